@@ -1,0 +1,1 @@
+//! Makes Berth the scheduler of a Kubernetes cluster.

@@ -1,0 +1,2 @@
+//! A durable, explainable scheduling service for pods and gangs.
+fn main() {}

@@ -1,0 +1,198 @@
+//! A resolved scheduler configuration.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{Name, NodeAffinity, Plugin, Point, SpreadConstraint};
+
+pub const DEFAULT_SCHEDULER_NAME: &str = "default-scheduler";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    profiles: Vec<Arc<Profile>>,
+    answers_to_any_name: bool,
+    queue: QueuePolicy,
+}
+
+impl Default for Config {
+    /// kube-scheduler's default profile, which answers to any scheduler name.
+    fn default() -> Self {
+        let profile = Profile::with_default_plugins(DEFAULT_SCHEDULER_NAME, PluginArgs::default());
+        Self { answers_to_any_name: true, ..Self::new(vec![profile], QueuePolicy::default()) }
+    }
+}
+
+impl Config {
+    pub fn new(profiles: Vec<Profile>, queue: QueuePolicy) -> Self {
+        Self { profiles: profiles.into_iter().map(Arc::new).collect(), answers_to_any_name: false, queue }
+    }
+
+    pub fn profiles(&self) -> &[Arc<Profile>] {
+        &self.profiles
+    }
+
+    pub fn queue(&self) -> &QueuePolicy {
+        &self.queue
+    }
+
+    /// The profile for a pod's `schedulerName`.
+    pub fn profile(&self, scheduler_name: &str) -> Option<&Arc<Profile>> {
+        let name = if scheduler_name.is_empty() { DEFAULT_SCHEDULER_NAME } else { scheduler_name };
+        self.profiles.iter().find(|profile| self.answers_to_any_name || profile.name == name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueuePolicy {
+    pub order: QueueOrder,
+    /// How long the first blocked gang waits before freed room is held for it. `None` never holds.
+    pub hold_after: Option<Duration>,
+    /// Whether jobs that end in time may use held room.
+    pub backfill: bool,
+}
+
+impl Default for QueuePolicy {
+    fn default() -> Self {
+        Self { order: QueueOrder::Priority, hold_after: Some(Duration::from_secs(300)), backfill: true }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueueOrder {
+    /// Priority, then age.
+    Priority,
+    /// The namespace with the smallest dominant resource share, then priority, then age.
+    FairShare,
+}
+
+/// The plugins that run at each extension point, each at most once, in order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Profile {
+    name: Name,
+    args: PluginArgs,
+    points: [Vec<Enabled>; Point::ALL.len()],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Enabled {
+    pub plugin: &'static Plugin,
+    /// Read only at [`Point::Score`]. Weights below 2^32, times 100, summed over every plugin, stay below 2^53.
+    pub weight: NonZeroU32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProfileError {
+    #[error("plugin {plugin:?} is enabled twice at {point}")]
+    Twice { plugin: &'static str, point: Point },
+    #[error("plugin {plugin:?} does not run at {point}")]
+    WrongPoint { plugin: &'static str, point: Point },
+}
+
+impl Profile {
+    /// A profile with no plugins yet.
+    pub fn new(name: impl Into<Name>, args: PluginArgs) -> Self {
+        Self { name: name.into(), args, points: Default::default() }
+    }
+
+    pub fn with_default_plugins(name: impl Into<Name>, args: PluginArgs) -> Self {
+        let points = Point::ALL.map(|point| {
+            let runs_here = Plugin::defaults().filter(|plugin| plugin.runs_at(point));
+            runs_here.map(|plugin| Enabled { plugin, weight: plugin.default_weight() }).collect()
+        });
+        Self { name: name.into(), args, points }
+    }
+
+    /// Appends a plugin to an extension point.
+    pub fn enable(&mut self, point: Point, plugin: &'static Plugin, weight: NonZeroU32) -> Result<(), ProfileError> {
+        if !plugin.runs_at(point) {
+            return Err(ProfileError::WrongPoint { plugin: plugin.name(), point });
+        }
+        if self.has(point, plugin) {
+            return Err(ProfileError::Twice { plugin: plugin.name(), point });
+        }
+        self.points[point as usize].push(Enabled { plugin, weight });
+        Ok(())
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    pub fn args(&self) -> &PluginArgs {
+        &self.args
+    }
+
+    pub fn at(&self, point: Point) -> &[Enabled] {
+        &self.points[point as usize]
+    }
+
+    pub fn has(&self, point: Point, plugin: &Plugin) -> bool {
+        self.at(point).iter().any(|enabled| enabled.plugin == plugin)
+    }
+}
+
+/// The arguments of every plugin that takes any. The default is kube-scheduler's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PluginArgs {
+    pub fit: FitArgs,
+    /// NodeResourcesBalancedAllocation's `resources`.
+    pub balanced_resources: Vec<Name>,
+    /// NodeAffinity's `addedAffinity`.
+    pub added_affinity: NodeAffinity,
+    /// PodTopologySpread's `defaultConstraints`, without selectors. `None` is `defaultingType: System`.
+    pub default_spread: Option<Vec<SpreadConstraint>>,
+    pub hard_pod_affinity_weight: i32,
+    pub ignore_preferred_terms_of_existing_pods: bool,
+    pub allocatable: AllocatableArgs,
+}
+
+impl Default for PluginArgs {
+    fn default() -> Self {
+        let weighted = |cpu, memory| vec![(crate::CPU.into(), cpu), (crate::MEMORY.into(), memory)];
+        Self {
+            fit: FitArgs {
+                strategy: FitStrategy::LeastAllocated,
+                resources: weighted(1, 1),
+                ignored_resources: Vec::new(),
+                ignored_resource_groups: Vec::new(),
+            },
+            balanced_resources: vec![crate::CPU.into(), crate::MEMORY.into()],
+            added_affinity: NodeAffinity::default(),
+            default_spread: None,
+            hard_pod_affinity_weight: 1,
+            ignore_preferred_terms_of_existing_pods: false,
+            allocatable: AllocatableArgs { mode: AllocatableMode::Least, resources: weighted(1 << 20, 1) },
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FitArgs {
+    pub strategy: FitStrategy,
+    /// With weights from 1 to 100.
+    pub resources: Vec<(Name, i64)>,
+    pub ignored_resources: Vec<Name>,
+    pub ignored_resource_groups: Vec<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum FitStrategy {
+    LeastAllocated,
+    MostAllocated,
+    /// Points of rising utilisation (0 to 100), each with its score (0 to 10).
+    RequestedToCapacityRatio(Vec<(u8, u8)>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct AllocatableArgs {
+    pub mode: AllocatableMode,
+    /// With positive weights.
+    pub resources: Vec<(Name, i64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AllocatableMode {
+    Least,
+    Most,
+}

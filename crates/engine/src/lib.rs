@@ -1,0 +1,26 @@
+//! Berth's scheduling engine: a deterministic state machine with no I/O, clock, async or randomness.
+//!
+//! A [`Cluster`] takes [`Command`]s and gives [`Effects`]: decisions for the audit record, and [`Changes`] for someone
+//! else to store.
+
+mod cluster;
+mod command;
+mod config;
+mod decision;
+mod objects;
+mod plugins;
+mod record;
+mod report;
+mod shared_specs;
+
+pub use cluster::Cluster;
+pub use command::*;
+pub use config::*;
+pub use decision::*;
+pub use objects::*;
+pub use plugins::{Plugin, Point};
+pub use record::*;
+pub use report::*;
+
+/// Stored with each decision. Raise it whenever the same inputs could give another outcome.
+pub const ENGINE_VERSION: u32 = 1;

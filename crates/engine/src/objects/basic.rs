@@ -1,0 +1,177 @@
+//! Names, times and the small maps that every object is made of.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Text that is cheap to clone, and inline when short.
+pub type Name = smol_str::SmolStr;
+
+pub type Labels = SortedMap<Name>;
+
+/// Amounts by resource name: millicores for [`CPU`], whole units for the rest. Never negative.
+pub type Resources = SortedMap<i64>;
+
+pub const CPU: &str = "cpu";
+pub const MEMORY: &str = "memory";
+pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+pub const PODS: &str = "pods";
+
+/// Names an object within its kind. The namespace is empty for cluster-scoped kinds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "(Name, Name)", into = "(Name, Name)")]
+pub struct Key {
+    pub namespace: Name,
+    pub name: Name,
+}
+
+impl Key {
+    pub fn new(namespace: impl Into<Name>, name: impl Into<Name>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn global(name: impl Into<Name>) -> Self {
+        Self::new("", name)
+    }
+
+    /// Another object in the same namespace.
+    pub fn sibling(&self, name: &Name) -> Self {
+        Self { namespace: self.namespace.clone(), name: name.clone() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.namespace.is_empty() {
+            f.write_str(&self.namespace)?;
+            f.write_str("/")?;
+        }
+        f.write_str(&self.name)
+    }
+}
+
+impl From<(Name, Name)> for Key {
+    fn from((namespace, name): (Name, Name)) -> Self {
+        Self { namespace, name }
+    }
+}
+
+impl From<Key> for (Name, Name) {
+    fn from(key: Key) -> Self {
+        (key.namespace, key.name)
+    }
+}
+
+/// Microseconds since the Unix epoch, which is what Postgres keeps. The engine is always told the time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Time(pub i64);
+
+impl std::ops::Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(i64::try_from(span.as_micros()).unwrap_or(i64::MAX)))
+    }
+}
+
+impl Time {
+    /// Zero when `earlier` is in fact later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
+    }
+}
+
+/// A small map in one allocation, sorted by name. When a name is collected twice, the later value wins.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct SortedMap<V>(Vec<(Name, V)>);
+
+impl<V> Default for SortedMap<V> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<V> SortedMap<V> {
+    fn position(&self, name: &str) -> Result<usize, usize> {
+        self.0.binary_search_by(|(key, _)| key.as_str().cmp(name))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&V> {
+        self.position(name).ok().map(|index| &self.0[index].1)
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.position(name).is_ok()
+    }
+
+    pub fn insert(&mut self, name: impl Into<Name>, value: V) {
+        let name = name.into();
+        match self.position(&name) {
+            Ok(index) => self.0[index].1 = value,
+            Err(index) => self.0.insert(index, (name, value)),
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<V> {
+        self.position(name).ok().map(|index| self.0.remove(index).1)
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Name, &V)> + Clone {
+        self.0.iter().map(|(name, value)| (name, value))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Resources {
+    /// Zero for a resource that is not named.
+    pub fn amount(&self, resource: &str) -> i64 {
+        self.get(resource).copied().unwrap_or(0)
+    }
+
+    /// Saturates, so that a huge sum stays huge.
+    pub fn add(&mut self, other: &Self) {
+        for (name, amount) in other.iter() {
+            self.insert(name.clone(), self.amount(name).saturating_add(*amount));
+        }
+    }
+
+    pub fn raise_to(&mut self, other: &Self) {
+        for (name, amount) in other.iter() {
+            self.insert(name.clone(), self.amount(name).max(*amount));
+        }
+    }
+}
+
+impl<K: Into<Name>, V> FromIterator<(K, V)> for SortedMap<V> {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
+        let mut entries: Vec<_> = entries.into_iter().map(|(name, value)| (name.into(), value)).collect();
+        entries.reverse();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries.dedup_by(|a, b| a.0 == b.0);
+        entries.shrink_to_fit();
+        Self(entries)
+    }
+}
+
+/// An amount as people write it: `1500m` or `4` CPUs, `1.5Gi` of memory, `8` GPUs.
+pub fn format_amount(resource: &str, amount: impl Into<i128>) -> String {
+    let amount = amount.into();
+    if resource == CPU {
+        return if amount % 1000 == 0 { (amount / 1000).to_string() } else { format!("{amount}m") };
+    }
+    let in_bytes = [MEMORY, EPHEMERAL_STORAGE, "storage"].contains(&resource) || resource.starts_with("hugepages-");
+    let units = [(60, "Ei"), (50, "Pi"), (40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")];
+    match units.into_iter().find(|(shift, _)| in_bytes && amount >> shift > 0) {
+        Some((shift, unit)) => format!("{}{unit}", ((amount * 100) >> shift) as f64 / 100.0),
+        None => amount.to_string(),
+    }
+}

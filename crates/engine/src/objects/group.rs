@@ -1,0 +1,71 @@
+//! Gangs, whichever dialect of PodGroup they came in.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Key, Name, Resources, Time, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PodGroup {
+    pub key: Key,
+    #[serde(skip_serializing_if = "is_default")]
+    pub uid: Name,
+    /// As given: 0 is valid only beside `min_resources`. See [`Self::minimum`].
+    pub min_member: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub min_resources: Resources,
+    /// How long its reservations wait for the minimum to be confirmed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub schedule_timeout_seconds: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub topology: Option<Topology>,
+    /// `status.scheduleStartTime`, when the manifest brings one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub schedule_start_time: Option<Time>,
+    /// As [`PodSpec::unsupported`](super::PodSpec::unsupported).
+    #[serde(skip_serializing_if = "is_default")]
+    pub unsupported: Vec<Name>,
+}
+
+impl PodGroup {
+    /// The fewest members that may run.
+    pub fn minimum(&self) -> u32 {
+        self.min_member.max(1)
+    }
+}
+
+/// Keeps a gang within one domain, of the narrowest level at which it fits.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Topology {
+    /// Node labels, narrowest first: rack, block, zone.
+    pub levels: Vec<Name>,
+    /// Whether the gang would rather wait than span domains of the widest level.
+    pub required: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GroupPhase {
+    #[default]
+    Pending,
+    Scheduling,
+    Running,
+    Finished,
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GroupStatus {
+    pub phase: GroupPhase,
+    pub members: u32,
+    /// Members that hold a node as reserved or bound.
+    pub placed: u32,
+    pub running: u32,
+    pub succeeded: u32,
+    pub failed: u32,
+    /// The members' owners as `namespace/name`, sorted.
+    pub occupied_by: Vec<Name>,
+    pub schedule_start_time: Option<Time>,
+    /// When the Timeout condition was set. It clears once a member runs.
+    pub timed_out: Option<Time>,
+}

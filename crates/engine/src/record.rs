@@ -1,0 +1,142 @@
+//! The durable state. Everything else in the engine is derived from these records.
+
+use serde::{Deserialize, Serialize};
+
+use crate::objects::is_default;
+use crate::{DecisionId, GroupStatus, Key, Name, Object, ObjectRef, Pod, Reason, Resources, Time, VolumeBinding};
+
+/// The records that a command wrote or removed, each at most once. A snapshot is the changes from an empty cluster.
+///
+/// Loading applies changes and never runs commands, so state survives a change in how the engine decides. The lists
+/// may be cut into several `Changes` and restored in any order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Changes {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<Object>,
+    #[serde(with = "crate::shared_specs", skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<PodRecord>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub statuses: Vec<(Key, GroupStatus)>,
+    /// A group's status goes with it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub removed: Vec<ObjectRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<HoldChange>,
+}
+
+impl Changes {
+    /// The number of records.
+    pub fn len(&self) -> usize {
+        self.objects.len() + self.pods.len() + self.statuses.len() + self.removed.len() + self.hold.iter().len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+/// A pod, and where it stands with Berth.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PodRecord {
+    pub pod: Pod,
+    pub state: PodState,
+    /// Resolved when the pod arrived, as the API server does: a later change of its class does not reach it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: i32,
+    /// The latest decision about it. `None` for a pod that someone else placed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub decision: Option<DecisionId>,
+    /// It was chosen as a victim, and has not been reported gone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evicted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PodState {
+    /// Seen pending, but nobody asked Berth to place it.
+    Observed,
+    Queued(Box<Waiting>),
+    /// Holds its seat while its victims leave.
+    Nominated(Seat, Box<Waiting>),
+    /// Placed, and not yet seen on the node.
+    Reserved(Seat),
+    Bound(Seat),
+    /// Kept only while it counts in a group.
+    Finished,
+}
+
+impl PodState {
+    pub fn seat(&self) -> Option<&Seat> {
+        match self {
+            Self::Nominated(seat, _) | Self::Reserved(seat) | Self::Bound(seat) => Some(seat),
+            Self::Observed | Self::Queued(_) | Self::Finished => None,
+        }
+    }
+
+    /// The seat of a pod that may run.
+    pub fn placement(&self) -> Option<&Seat> {
+        self.seat().filter(|_| !matches!(self, Self::Nominated(..)))
+    }
+
+    pub fn waiting(&self) -> Option<&Waiting> {
+        match self {
+            Self::Queued(waiting) | Self::Nominated(_, waiting) => Some(waiting),
+            _ => None,
+        }
+    }
+}
+
+/// Room on a node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Seat {
+    pub node: Name,
+    pub since: Time,
+    #[serde(skip_serializing_if = "is_default")]
+    pub expires: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub volumes: Vec<VolumeBinding>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Waiting {
+    pub since: Time,
+    /// The revision and input position that brought it, which order pods of the same age.
+    pub arrival: (u64, u32),
+    #[serde(skip_serializing_if = "is_default")]
+    pub forbid_preemption: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reservation_seconds: Option<u32>,
+    /// The last refusal on record.
+    #[serde(skip_serializing_if = "is_default")]
+    pub refusal: Option<Refusal>,
+    /// For a nominated pod, the victims that it was promised.
+    #[serde(skip_serializing_if = "is_default")]
+    pub victims: Vec<Key>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub reason: Reason,
+    pub message: Name,
+    /// Equal for refusals that differ only in their counts. A retry that gives the same one is not recorded.
+    pub fingerprint: u64,
+}
+
+/// Room kept for the blocked gang at the head of the queue.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    pub group: Key,
+    /// What the gang will need on each node, sorted by node.
+    pub room: Vec<(Name, Resources)>,
+    /// When the pods in its way will have ended, if they all declared a run time.
+    pub start: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HoldChange {
+    Set(Hold),
+    Cleared,
+}

@@ -1,0 +1,106 @@
+//! Answers to questions that change nothing.
+
+use crate::{ElasticQuota, GroupStatus, Job, Key, Name, Node, PodGroup, Reason, Resources, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeReport {
+    pub node: Node,
+    /// By placed and nominated pods. Includes `pods`.
+    pub requested: Resources,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupReport {
+    pub group: PodGroup,
+    pub status: GroupStatus,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QuotaReport {
+    pub quota: ElasticQuota,
+    pub used: Resources,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueueEntry {
+    pub job: Job,
+    /// From 1.
+    pub position: u32,
+    pub priority: i32,
+    pub since: Time,
+    /// How many of its pods wait.
+    pub pods: u32,
+    /// Of its last refusal. Empty before its first turn.
+    pub reason: Reason,
+    pub message: Name,
+    /// Whether freed room is held for it.
+    pub holds_room: bool,
+}
+
+/// A cluster in totals.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    pub nodes: u32,
+    /// Nodes with at least one pod.
+    pub nodes_used: u32,
+    /// Nodes with GPUs (a resource whose name ends in `/gpu`), none of them requested.
+    pub free_gpu_nodes: u32,
+    pub placed_pods: u32,
+    pub queued_pods: u32,
+    pub groups: u32,
+    pub allocatable: Resources,
+    pub requested: Resources,
+}
+
+/// How many copies of a pod or gang fit, without preemption.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Estimate {
+    pub copies: u64,
+    /// Counting stopped at its limit, so more may fit.
+    pub at_least: bool,
+    /// What stops the next copy.
+    pub reason: Reason,
+    pub limit: Name,
+}
+
+/// Why a job waits, and what would help.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Diagnosis {
+    pub position: u32,
+    /// What a turn would give now. [`Reason::None`] if it would be placed.
+    pub reason: Reason,
+    pub message: Name,
+    pub members_needed: u32,
+    pub members_fit: u32,
+    pub shortages: Vec<Shortage>,
+    /// The jobs that hold most of what is short, largest first.
+    pub holders: Vec<Holder>,
+    /// The quota that stops it.
+    pub quota: Option<Key>,
+    /// All of the above in sentences.
+    pub advice: Vec<String>,
+}
+
+/// A resource that is short, or present but too scattered, on the nodes that the job could use.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shortage {
+    pub resource: Name,
+    pub needed: i64,
+    pub largest_request: i64,
+    pub free: i64,
+    pub most_on_a_node: i64,
+}
+
+impl Shortage {
+    /// The room exists, but not in large enough pieces.
+    pub fn is_fragmented(&self) -> bool {
+        self.free >= self.needed
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holder {
+    pub job: Job,
+    pub resource: Name,
+    pub amount: i64,
+}

@@ -1,0 +1,1 @@
+//! Reads Kubernetes manifests and scheduler configurations into Berth's engine types.

@@ -1,0 +1,1 @@
+//! Berth's gRPC contract, generated from proto/.

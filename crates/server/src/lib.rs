@@ -1,0 +1,1 @@
+//! Berth's gRPC services, cluster workers and web page.

@@ -1,0 +1,1 @@
+//! Berth's Postgres store and embedded database.
