@@ -1,1 +1,15 @@
-//! Berth's gRPC contract, generated from proto/.
+//! Berth's gRPC contract, generated from `proto/`: messages, clients and servers, with proto3 JSON through serde.
+//!
+//! Messages gain fields between releases, so build them with `..Default::default()`.
+
+/// The package `berth.v1`.
+#[allow(clippy::all, unreachable_pub)]
+pub mod v1 {
+    include!(concat!(env!("OUT_DIR"), "/berth.v1.rs"));
+    include!(concat!(env!("OUT_DIR"), "/berth.v1.serde.rs"));
+}
+
+pub use pbjson_types::{Duration, Timestamp};
+
+/// The contract as an encoded `FileDescriptorSet`, for server reflection.
+pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.binpb"));
