@@ -1,0 +1,65 @@
+use berth_proto::v1::{WatchPlacementsRequest, WatchPlacementsResponse};
+use tonic::{Status, Streaming};
+
+use crate::retry::Backoff;
+use crate::{Client, Error};
+
+/// A cluster's decisions, in order and without gaps or repeats, across lost connections and failovers.
+///
+/// ```no_run
+/// # async fn follow(client: berth_client::Client) -> Result<(), berth_client::Error> {
+/// let mut watch = client.watch(Default::default());
+/// loop {
+///     for decision in watch.next().await?.decisions {
+///         println!("{} {:?} {}", decision.pod, decision.outcome(), decision.node);
+///     }
+/// }
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct Watch {
+    client: Client,
+    /// Its cursor moves with every response.
+    request: WatchPlacementsRequest,
+    stream: Option<Streaming<WatchPlacementsResponse>>,
+}
+
+impl Watch {
+    pub(crate) fn new(client: Client, request: WatchPlacementsRequest) -> Self {
+        Self { client, request, stream: None }
+    }
+
+    /// Waits for the next decisions, or for a bookmark, which has none. The first response is always a bookmark.
+    ///
+    /// Dropping the future loses nothing. After an error it may be called again, unless
+    /// [`Error::is_cursor_expired`].
+    pub async fn next(&mut self) -> Result<WatchPlacementsResponse, Error> {
+        let mut backoff = Backoff::new(self.client.retry_for);
+        loop {
+            match self.receive().await {
+                Ok(response) => {
+                    self.request.cursor.clone_from(&response.cursor);
+                    self.request.from_start = false;
+                    return Ok(response);
+                }
+                Err(status) => {
+                    self.stream = None;
+                    backoff.after(self.client.error(status)).await?;
+                }
+            }
+        }
+    }
+
+    /// Where the watch stands. Store it to resume after a restart.
+    pub fn cursor(&self) -> &str {
+        &self.request.cursor
+    }
+
+    async fn receive(&mut self) -> Result<WatchPlacementsResponse, Status> {
+        let stream = match &mut self.stream {
+            Some(stream) => stream,
+            closed => closed.insert(self.client.scheduler().watch_placements(self.request.clone()).await?.into_inner()),
+        };
+        stream.message().await?.ok_or_else(|| Status::unavailable("the server ended the watch"))
+    }
+}
