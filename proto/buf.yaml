@@ -1,5 +1,8 @@
 version: v2
 lint:
+  # Its names are fixed by Karmada.
+  ignore:
+    - karmada
   use:
     - STANDARD
     - COMMENT_ENUM

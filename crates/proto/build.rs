@@ -7,10 +7,11 @@ use std::{env, fs};
 fn main() -> Result<(), Box<dyn Error>> {
     let root = "../../proto";
     let package = format!("{root}/berth/v1");
-    println!("cargo::rerun-if-changed={package}");
+    println!("cargo::rerun-if-changed={root}");
     let mut files = fs::read_dir(package)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.retain(|file| file.extension().is_some_and(|extension| extension == "proto"));
     files.sort();
+    files.push(format!("{root}/karmada/estimator.proto").into());
 
     let mut compiler = protox::Compiler::new([root])?;
     compiler.include_imports(true).include_source_info(true).open_files(files)?;

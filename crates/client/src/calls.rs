@@ -35,6 +35,11 @@ impl Client {
         /// Says why a queued job waits.
         scheduler.diagnose(DiagnoseRequest) -> DiagnoseResponse;
 
+        /// Gives a page of the jobs that wait for a cluster.
+        fleet.list_fleet_jobs(ListFleetJobsRequest) -> ListFleetJobsResponse;
+        /// Takes a job out of the fleet queue.
+        fleet.cancel_fleet_job(CancelFleetJobRequest) -> CancelFleetJobResponse;
+
         /// Stores objects. Pods without a node join the queue.
         clusters.apply(ApplyRequest) -> ApplyResponse, by request_id;
         /// Forgets objects.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use berth_proto::v1::audit_service_client::AuditServiceClient;
 use berth_proto::v1::cluster_service_client::ClusterServiceClient;
+use berth_proto::v1::fleet_service_client::FleetServiceClient;
 use berth_proto::v1::pod_group_service_client::PodGroupServiceClient;
 use berth_proto::v1::profile_service_client::ProfileServiceClient;
 use berth_proto::v1::scheduler_service_client::SchedulerServiceClient;
@@ -178,6 +179,7 @@ impl Client {
 
     stubs! {
         scheduler: SchedulerServiceClient;
+        fleet: FleetServiceClient;
         clusters: ClusterServiceClient;
         pod_groups: PodGroupServiceClient;
         profiles: ProfileServiceClient;

@@ -9,6 +9,13 @@ pub mod v1 {
     include!(concat!(env!("OUT_DIR"), "/berth.v1.serde.rs"));
 }
 
+/// Karmada's estimator protocol, for the server. It follows Karmada, so it is not part of this crate's API.
+#[doc(hidden)]
+#[allow(clippy::all, unreachable_pub)]
+pub mod karmada {
+    include!(concat!(env!("OUT_DIR"), "/github.com.karmada_io.karmada.pkg.estimator.service.rs"));
+}
+
 pub use pbjson_types::{Duration, Timestamp};
 
 /// The contract as an encoded `FileDescriptorSet`, for server reflection.
