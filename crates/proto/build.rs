@@ -31,5 +31,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         .btree_map(["."])
         .emit_fields()
         .build(&[".berth"])?;
+
+    // pbjson passes a map of 64-bit numbers through a HashMap, which would shuffle the keys from run to run.
+    let json = PathBuf::from(env::var("OUT_DIR")?).join("berth.v1.serde.rs");
+    fs::write(&json, fs::read_to_string(&json)?.replace("HashMap<_, _> = self", "BTreeMap<_, _> = self"))?;
     Ok(())
 }

@@ -1,1 +1,4 @@
 //! Berth's gRPC services, cluster workers and web page.
+
+
+pub mod convert;
