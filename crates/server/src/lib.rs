@@ -2,3 +2,7 @@
 
 
 pub mod convert;
+mod access;
+mod limits;
+mod ports;
+mod telemetry;
