@@ -1,1 +1,39 @@
-//! End-to-end, conformance and fault tests.
+//! The harness of the end-to-end tests: real `berth` processes, on loopback, over a real Postgres.
+//!
+//! ```no_run
+//! # use berth_tests::*;
+//! # async fn a_gang_that_half_fits_holds_nothing() {
+//! let server = Server::start().await;
+//! server.apply(node("a").gpus(8)).await;
+//! let decisions = server.schedule(gang("train").members(2, pod("worker").gpus(8))).await;
+//! assert_eq!(placed(&decisions), []);
+//! # }
+//! ```
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `BERTH_BIN` | The binary under test. By default, the one that `cargo build` made. |
+//! | `BERTH_TEST_PGBOUNCER` | If set, servers reach Postgres through PgBouncer in transaction mode. |
+
+mod calls;
+mod certificates;
+mod cli;
+mod http;
+mod objects;
+mod pgbouncer;
+mod postgres;
+mod process;
+mod server;
+mod wait;
+
+pub use nix::sys::signal::Signal;
+
+pub use self::calls::{EVERY_OUTCOME, placed};
+pub use self::certificates::{Authority, Certificate};
+pub use self::cli::{Cli, Output, cli};
+pub use self::http::{Get, Page};
+pub use self::objects::{GPU, Gang, Node, Objects, Pod, Quota, gang, manifests, node, pod, quota, text};
+pub use self::postgres::{Database, Postgres, postgres_program};
+pub use self::process::{berth_binary, free_port, repository, scratch, supervised};
+pub use self::server::{Server, ServerBuilder};
+pub use self::wait::{PATIENCE, eventually};

@@ -1,0 +1,85 @@
+//! Short forms of the calls that most tests make. Each panics if the call fails.
+
+use berth_proto::v1::{
+    ApplyRequest, Decision, ListDecisionsRequest, ListPodsRequest, Outcome, Pod, ScheduleRequest, VerifyRequest,
+};
+
+use crate::{Objects, Server, manifests};
+
+pub const EVERY_OUTCOME: [i32; 8] = [
+    Outcome::Placed as i32,
+    Outcome::Nominated as i32,
+    Outcome::Unschedulable as i32,
+    Outcome::Evicted as i32,
+    Outcome::Released as i32,
+    Outcome::Expired as i32,
+    Outcome::PhaseChanged as i32,
+    Outcome::RoomHeld as i32,
+];
+
+const PAGE_SIZE: i32 = 1000;
+
+/// The pod and node of each placement.
+pub fn placed(decisions: &[Decision]) -> Vec<(&str, &str)> {
+    let placements = decisions.iter().filter(|decision| decision.outcome() == Outcome::Placed);
+    placements.map(|decision| (decision.pod.as_str(), decision.node.as_str())).collect()
+}
+
+impl Server {
+    pub async fn apply(&self, objects: impl Objects) {
+        self.apply_in("default", objects).await;
+    }
+
+    pub async fn apply_in(&self, cluster: &str, objects: impl Objects) {
+        let request = ApplyRequest { cluster: cluster.into(), manifests: manifests(objects), ..Default::default() };
+        self.client().apply(request).await.unwrap();
+    }
+
+    pub async fn schedule(&self, objects: impl Objects) -> Vec<Decision> {
+        self.schedule_in("default", objects).await
+    }
+
+    pub async fn schedule_in(&self, cluster: &str, objects: impl Objects) -> Vec<Decision> {
+        let request = ScheduleRequest { cluster: cluster.into(), manifests: manifests(objects), ..Default::default() };
+        self.client().schedule(request).await.unwrap().decisions
+    }
+
+    pub async fn pods(&self, cluster: &str) -> Vec<Pod> {
+        let (client, mut pods) = (self.client(), Vec::new());
+        let mut request = ListPodsRequest { cluster: cluster.into(), page_size: PAGE_SIZE, ..Default::default() };
+        loop {
+            let page = client.list_pods(request.clone()).await.unwrap();
+            pods.extend(page.pods);
+            if page.next_page_token.is_empty() {
+                return pods;
+            }
+            request.page_token = page.next_page_token;
+        }
+    }
+
+    /// Every kind of record, oldest first.
+    pub async fn history(&self, cluster: &str) -> Vec<Decision> {
+        let (client, mut decisions) = (self.client(), Vec::new());
+        let mut request = ListDecisionsRequest {
+            cluster: cluster.into(),
+            outcomes: EVERY_OUTCOME.into(),
+            page_size: PAGE_SIZE,
+            ..Default::default()
+        };
+        loop {
+            let page = client.list_decisions(request.clone()).await.unwrap();
+            decisions.extend(page.decisions);
+            if page.next_page_token.is_empty() {
+                decisions.reverse();
+                return decisions;
+            }
+            request.page_token = page.next_page_token;
+        }
+    }
+
+    /// Asserts that every cluster passes verification.
+    pub async fn verify(&self) {
+        let report = self.client().verify(VerifyRequest::default()).await.unwrap();
+        assert!(report.ok, "{report:#?}");
+    }
+}

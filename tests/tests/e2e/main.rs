@@ -1,0 +1,1 @@
+//! End-to-end tests, one module for each topic. They share one binary, and so one Postgres.
