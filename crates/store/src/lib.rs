@@ -1,1 +1,47 @@
-//! Berth's Postgres store and embedded database.
+//! Everything that Berth keeps in Postgres, and the private Postgres that it runs when it is given none.
+//!
+//! The truth about a cluster is its **log**: one row per committed batch, holding each command with the records that
+//! it changed. The state at any revision is a **checkpoint** plus the later changes, so loading never runs a command
+//! and survives a change in how the engine decides. **Decision rows** are written in the same transaction, and serve
+//! history, watches and SQL. A hash chain covers both.
+//!
+//! Only the holder of a cluster's **lease** appends to its log. A commit names the lease's epoch and the head that it
+//! continues, so neither a deposed holder nor one that missed a restore of the database can write.
+
+mod batch;
+mod chain;
+mod checkpoint;
+mod clusters;
+mod commit;
+mod connection;
+mod decision_row;
+mod embedded;
+mod error;
+mod feed;
+mod fleet;
+mod frames;
+mod history;
+mod leases;
+mod log;
+mod migrate;
+mod profiles;
+mod prune;
+mod requests;
+mod types;
+
+pub use batch::{Batch, Claim, Entry, Origin, PassedOver};
+pub use chain::{ChainReport, Head};
+pub use checkpoint::Checkpoint;
+pub use clusters::{ClusterRow, ClusterUpdate};
+pub use connection::{Settings, Store};
+pub use decision_row::Record;
+pub use embedded::{Embedded, EmbeddedError, postgres_bin_dir};
+pub use error::{Error, Result};
+pub use feed::{Cursor, Feed, InvalidCursor};
+pub use fleet::*;
+pub use history::{Filter, Page, PageKey};
+pub use leases::{Lease, Replica};
+pub use log::{AsOf, Loaded, LoggedCommand};
+pub use profiles::{NewProfile, ProfileVersion};
+pub use requests::Request;
+pub use uuid::Uuid;

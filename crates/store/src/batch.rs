@@ -1,0 +1,147 @@
+//! Turns executed commands into the bytes that a commit writes. It needs neither the database nor the previous batch,
+//! so it can run on any thread.
+
+use berth_engine::{Command, Effects, Name, Reason, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::chain::Link;
+use crate::decision_row::{COPY_HEADER, COPY_TRAILER, DecisionRow};
+use crate::frames::{self, FORMAT, LineWriter};
+use crate::types::cluster_id;
+use crate::{Head, Request};
+
+/// Up to this many decision rows travel with the batch in one statement. More repay COPY's extra round trips.
+const INLINE_ROWS: usize = 128;
+
+/// When, for whom and under which configuration a command ran.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    /// What the engine was told. It must never fall within a cluster: searches by time rely on that.
+    pub time: Time,
+    pub profile_version: u64,
+    #[serde(skip_serializing_if = "Name::is_empty")]
+    pub caller: Name,
+    #[serde(skip_serializing_if = "Name::is_empty")]
+    pub trace_id: Name,
+    #[serde(skip_serializing_if = "Name::is_empty")]
+    pub request_id: Name,
+}
+
+/// A command that took a revision.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub revision: u64,
+    pub origin: Origin,
+    pub command: Command,
+    pub effects: Effects,
+    pub passed_over: Vec<PassedOver>,
+}
+
+/// Why a job that was offered to several clusters did not go to this one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PassedOver {
+    pub cluster: Name,
+    pub reason: Reason,
+    pub message: Name,
+}
+
+/// Something that only one transaction in the whole fleet may take.
+#[derive(Clone, Debug)]
+pub enum Claim {
+    Request(Request),
+    /// The id of a [`FleetJob`](crate::FleetJob), which leaves the queue.
+    Job(String),
+}
+
+/// Everything that one transaction writes.
+pub struct Batch {
+    /// `None` without entries: the head then stays as it is.
+    pub(crate) link: Option<Link>,
+    pub(crate) entries: Vec<u8>,
+    pub(crate) rows: Rows,
+    /// With their replies compressed.
+    pub(crate) requests: Vec<Request>,
+    pub(crate) jobs: Vec<String>,
+    pub(crate) sync_id: Option<String>,
+}
+
+pub(crate) enum Rows {
+    Inline(Vec<DecisionRow>),
+    Copy(Vec<u8>),
+}
+
+impl Batch {
+    /// The entries' revisions must be consecutive. `sync_id`, if given, becomes the cluster's current one.
+    pub fn encode<'a>(
+        cluster: &str,
+        entries: impl IntoIterator<Item = &'a Entry>,
+        claims: &[Claim],
+        sync_id: Option<&str>,
+    ) -> Self {
+        let cluster = cluster_id(cluster);
+        let entries: Vec<&Entry> = entries.into_iter().collect();
+        debug_assert!(entries.is_sorted_by(|earlier, later| earlier.revision + 1 == later.revision));
+
+        let mut log = LineWriter::default();
+        for entry in &entries {
+            log.push(&(&entry.origin, &entry.command));
+            log.push(&entry.effects.changes);
+        }
+        let log = log.finish();
+        let (rows, rows_hash) = encode_rows(cluster, &entries);
+        let link = entries.first().zip(entries.last()).map(|(first, last)| Link {
+            cluster,
+            first_revision: first.revision,
+            last_revision: last.revision,
+            last_time: last.origin.time,
+            format: FORMAT,
+            entries: blake3::hash(&log),
+            rows: rows_hash,
+        });
+
+        let (mut requests, mut jobs) = (Vec::new(), Vec::new());
+        for claim in claims {
+            match claim {
+                Claim::Request(request) => requests.push(Request {
+                    id: request.id.clone(),
+                    reply: frames::compress(&request.reply),
+                    ..*request
+                }),
+                Claim::Job(id) => jobs.push(id.clone()),
+            }
+        }
+        Self { link, entries: log, rows, requests, jobs, sync_id: sync_id.map(str::to_owned) }
+    }
+
+    /// The head that committing this batch after `head` gives.
+    pub fn head_after(&self, head: &Head) -> Head {
+        self.link.as_ref().map_or(*head, |link| link.after(&head.hash))
+    }
+
+    /// Roughly how many bytes it sends.
+    pub fn size(&self) -> usize {
+        let rows = match &self.rows {
+            Rows::Inline(rows) => rows.iter().map(|row| row.detail.len()).sum(),
+            Rows::Copy(bytes) => bytes.len(),
+        };
+        self.entries.len() + rows + self.requests.iter().map(|request| request.reply.len()).sum::<usize>()
+    }
+}
+
+fn encode_rows(cluster: i64, entries: &[&Entry]) -> (Rows, blake3::Hash) {
+    const TYPICAL_ROW_BYTES: usize = 512;
+    let count: usize = entries.iter().map(|entry| entry.effects.decisions.len()).sum();
+    let mut inline = Vec::new();
+    let mut copy = Vec::with_capacity(count * TYPICAL_ROW_BYTES);
+    copy.extend(COPY_HEADER);
+    for row in entries.iter().flat_map(|entry| DecisionRow::all_of(entry)) {
+        row.write_tuple(cluster, &mut copy);
+        if count <= INLINE_ROWS {
+            inline.push(row);
+        }
+    }
+    let hash = blake3::hash(&copy[COPY_HEADER.len()..]);
+    copy.extend(COPY_TRAILER);
+    (if count <= INLINE_ROWS { Rows::Inline(inline) } else { Rows::Copy(copy) }, hash)
+}

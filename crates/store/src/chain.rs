@@ -1,0 +1,170 @@
+//! The hash chain over batches and their decision rows.
+
+use berth_engine::Time;
+use futures::TryStreamExt;
+use sqlx::Row;
+use sqlx::postgres::PgRow;
+
+use crate::connection::{Lane, PATIENCE, Session, within};
+use crate::decision_row::DecisionRow;
+use crate::log::Extent;
+use crate::types::{Columns, bigint, cluster_id, prefix};
+use crate::{Error, Result, Store};
+
+const BATCHES_PER_STEP: i64 = 500;
+/// Past this many, more examples tell nothing new.
+const PROBLEM_LIMIT: usize = 100;
+
+/// The end of a batch. Its hash covers all of the cluster's history up to there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Head {
+    pub revision: u64,
+    pub time: Time,
+    pub hash: [u8; 32],
+}
+
+impl Head {
+    /// Tells this history from any other that reaches the same revision, as one does after a restore.
+    pub fn generation(&self) -> u64 {
+        prefix(&self.hash)
+    }
+
+    pub fn hash_text(&self) -> String {
+        blake3::Hash::from_bytes(self.hash).to_string()
+    }
+
+    pub(crate) fn read(row: &PgRow) -> Result<Self> {
+        Ok(Self { revision: row.counter("revision")?, time: row.time("time")?, hash: row.try_get("hash")? })
+    }
+}
+
+/// What a batch adds to the chain.
+pub(crate) struct Link {
+    pub(crate) cluster: i64,
+    pub(crate) first_revision: u64,
+    pub(crate) last_revision: u64,
+    pub(crate) last_time: Time,
+    pub(crate) format: i32,
+    pub(crate) entries: blake3::Hash,
+    pub(crate) rows: blake3::Hash,
+}
+
+impl Link {
+    pub(crate) fn after(&self, previous: &[u8; 32]) -> Head {
+        let mut hasher = blake3::Hasher::new();
+        hasher
+            .update(previous)
+            .update(&self.cluster.to_be_bytes())
+            .update(&self.first_revision.to_be_bytes())
+            .update(&self.last_revision.to_be_bytes())
+            .update(&self.last_time.0.to_be_bytes())
+            .update(&self.format.to_be_bytes())
+            .update(self.entries.as_bytes())
+            .update(self.rows.as_bytes());
+        Head { revision: self.last_revision, time: self.last_time, hash: hasher.finalize().into() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ChainReport {
+    pub head: Head,
+    pub pruned_through: u64,
+    pub batches: u64,
+    pub decisions: u64,
+    /// Empty when the chain holds.
+    pub problems: Vec<String>,
+}
+
+impl Store {
+    /// Recomputes every retained link from the stored bytes.
+    pub async fn verify_chain(&self, cluster: &str) -> Result<ChainReport> {
+        let mut session = self.snapshot(Lane::Bulk).await?;
+        let Extent { head, pruned_through, anchor, .. } = Extent::read(&mut session, cluster).await?;
+        let mut report = ChainReport { head, pruned_through, ..ChainReport::default() };
+        let cluster = cluster_id(cluster);
+        let mut reached = Head { revision: pruned_through, hash: anchor, ..Head::default() };
+
+        while report.problems.len() < PROBLEM_LIMIT {
+            let mut links = stored_links(&mut session, cluster, reached.revision).await?;
+            if links.is_empty() {
+                if (reached.revision, reached.hash) != (head.revision, head.hash) {
+                    let (end, expected) = (reached.revision, head.revision);
+                    report.problems.push(format!("the log ends at revision {end}, and not in the head at {expected}"));
+                }
+                break;
+            }
+            report.decisions += hash_rows(&mut session, cluster, &mut links).await?;
+            for (link, hash) in links {
+                let (first, last) = (link.first_revision, link.last_revision);
+                if first != reached.revision + 1 {
+                    report.problems.push(format!("the log jumps from revision {} to {first}", reached.revision));
+                } else if link.after(&reached.hash).hash != hash {
+                    report.problems.push(format!(
+                        "revisions {first} to {last} do not match their hash: a record was altered, added or removed"
+                    ));
+                }
+                // Going on from the stored hash keeps one fault from condemning all that follows.
+                reached = Head { revision: last, time: link.last_time, hash };
+                report.batches += 1;
+            }
+        }
+
+        let stray = "SELECT revision FROM berth.decision_rows WHERE cluster = $1 AND revision > $2 LIMIT 1";
+        if let Some(row) = session.fetch_optional(sqlx::query(stray).bind(cluster).bind(bigint(head.revision))).await? {
+            report.problems.push(format!("a decision of revision {} is past the head", row.counter("revision")?));
+        }
+        session.finish().await?;
+        Ok(report)
+    }
+}
+
+/// The next batches, each with the hash that it claims. Their rows are not hashed yet.
+async fn stored_links(session: &mut Session, cluster: i64, after: u64) -> Result<Vec<(Link, [u8; 32])>> {
+    let sql = "SELECT * FROM berth.batches WHERE cluster = $1 AND last_revision > $2 ORDER BY last_revision LIMIT $3";
+    let mut rows =
+        sqlx::query(sql).bind(cluster).bind(bigint(after)).bind(BATCHES_PER_STEP).fetch(session.connection());
+    let mut links = Vec::new();
+    while let Some(row) = within(PATIENCE, rows.try_next()).await? {
+        let link = Link {
+            cluster,
+            first_revision: row.counter("first_revision")?,
+            last_revision: row.counter("last_revision")?,
+            last_time: row.time("last_time")?,
+            format: row.try_get("format")?,
+            entries: blake3::hash(row.try_get("entries")?),
+            rows: blake3::hash(&[]),
+        };
+        links.push((link, row.try_get("hash").unwrap_or_default()));
+    }
+    Ok(links)
+}
+
+/// Hashes the decision rows of each link, and counts them.
+async fn hash_rows(session: &mut Session, cluster: i64, links: &mut [(Link, [u8; 32])]) -> Result<u64> {
+    let (Some((first, _)), Some((last, _))) = (links.first(), links.last()) else { return Ok(0) };
+    let sql = "SELECT * FROM berth.decision_rows WHERE cluster = $1 AND revision BETWEEN $2 AND $3
+               ORDER BY revision, position";
+    let query = sqlx::query(sql).bind(cluster).bind(bigint(first.first_revision)).bind(bigint(last.last_revision));
+    let mut chunks = query.fetch(session.connection()).try_chunks(2048).map_err(|error| Error::from(error.1));
+    let mut hashers: Vec<_> = links.iter().map(|(link, _)| (link.last_revision, blake3::Hasher::new())).collect();
+    let mut count = 0;
+    while let Some(rows) = within(PATIENCE * 6, chunks.try_next()).await? {
+        count += rows.len() as u64;
+        let step = move || {
+            let mut tuple = Vec::new();
+            for row in &rows {
+                let row = DecisionRow::read(row)?;
+                tuple.clear();
+                row.write_tuple(cluster, &mut tuple);
+                let batch = hashers.partition_point(|(last, _)| bigint(*last) < row.revision);
+                hashers[batch].1.update(&tuple);
+            }
+            Ok::<_, Error>(hashers)
+        };
+        hashers = tokio::task::spawn_blocking(step).await??;
+    }
+    for ((link, _), (_, hasher)) in links.iter_mut().zip(hashers) {
+        link.rows = hasher.finalize();
+    }
+    Ok(count)
+}

@@ -1,0 +1,113 @@
+//! The fenced commit.
+
+use std::time::Duration;
+
+use sqlx::Row;
+use sqlx::postgres::PgRow;
+
+use crate::batch::Rows;
+use crate::connection::{Lane, PATIENCE, Query, within};
+use crate::decision_row::DecisionRow;
+use crate::frames::FORMAT;
+use crate::types::{Timestamp, bigint, cluster_id};
+use crate::{Batch, Error, Head, Lease, Result, Store};
+
+const APPEND: &str = "SELECT * FROM berth.append_batch(
+    $1, $2::uuid, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
+const APPEND_WITH_ROWS: &str = "SELECT * FROM berth.append_batch_and_rows(
+    $1, $2::uuid, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
+    $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31)";
+
+/// Postgres buffers each message of a COPY whole.
+const COPY_MESSAGE_BYTES: usize = 256 << 10;
+/// The slowest rate of writing that is not taken for a failure.
+const BYTES_PER_SECOND: u64 = 1 << 20;
+
+impl Store {
+    /// Appends a batch to the log that ends at `head`, all or nothing, and returns once it is on disk.
+    ///
+    /// After [`Error::Unavailable`] the batch may have been written, or may still be. Acquiring the lease again
+    /// settles that.
+    pub async fn commit(&self, lease: &Lease, head: &Head, batch: &Batch) -> Result<Head> {
+        let cluster = cluster_id(&lease.cluster);
+        if batch.link.as_ref().is_some_and(|link| (link.cluster, link.first_revision) != (cluster, head.revision + 1)) {
+            return Err(Error::Diverged);
+        }
+        let next = batch.head_after(head);
+        let append = |sql| bind_batch(sqlx::query(sql), lease, head, &next, batch);
+        match &batch.rows {
+            Rows::Inline(rows) => {
+                verdict(self.fetch_optional(Lane::Write, bind_rows(append(APPEND_WITH_ROWS), rows)).await?)?
+            }
+            Rows::Copy(bytes) => {
+                let mut session = self.begin(Lane::Write).await?;
+                session.patience = PATIENCE + Duration::from_secs(batch.size() as u64 / BYTES_PER_SECOND);
+                verdict(session.fetch_optional(append(APPEND)).await?)?;
+                within(session.patience, copy_rows(session.connection(), bytes)).await?;
+                session.finish().await?;
+            }
+        }
+        Ok(next)
+    }
+}
+
+async fn copy_rows(connection: &mut sqlx::PgConnection, bytes: &[u8]) -> sqlx::Result<u64> {
+    let mut copy = connection.copy_in_raw("COPY berth.decision_rows FROM STDIN (FORMAT binary)").await?;
+    for message in bytes.chunks(COPY_MESSAGE_BYTES) {
+        copy.send(message).await?;
+    }
+    copy.finish().await
+}
+
+fn verdict(row: Option<PgRow>) -> Result<()> {
+    let row = row.ok_or(sqlx::Error::RowNotFound)?;
+    match row.try_get("verdict")? {
+        "committed" => Ok(()),
+        "fenced" => Err(Error::Fenced),
+        "lost" => Err(Error::ClaimsLost(row.try_get("lost")?)),
+        _ => Err(Error::Diverged),
+    }
+}
+
+fn column<'a, R, T>(rows: &'a [R], field: impl Fn(&'a R) -> T) -> Vec<T> {
+    rows.iter().map(field).collect()
+}
+
+fn bind_batch<'q>(query: Query<'q>, lease: &Lease, head: &Head, next: &Head, batch: &Batch) -> Query<'q> {
+    query
+        .bind(cluster_id(&lease.cluster))
+        .bind(lease.holder.to_string())
+        .bind(bigint(lease.epoch))
+        .bind(bigint(head.revision))
+        .bind(head.hash)
+        .bind(bigint(next.revision))
+        .bind(Timestamp(next.time))
+        .bind(next.hash)
+        .bind(FORMAT)
+        .bind(&batch.entries)
+        .bind(&batch.sync_id)
+        .bind(column(&batch.requests, |request| request.id.as_str()))
+        .bind(column(&batch.requests, |request| request.body_hash.as_slice()))
+        .bind(column(&batch.requests, |request| request.revision.map(bigint)))
+        .bind(column(&batch.requests, |request| request.reply.as_slice()))
+        .bind(&batch.jobs)
+}
+
+fn bind_rows<'q>(query: Query<'q>, rows: &[DecisionRow]) -> Query<'q> {
+    query
+        .bind(column(rows, |row| row.revision))
+        .bind(column(rows, |row| Timestamp(row.origin.time)))
+        .bind(column(rows, |row| bigint(row.origin.profile_version)))
+        .bind(column(rows, |row| row.position))
+        .bind(column(rows, |row| row.engine_version))
+        .bind(column(rows, |row| row.outcome.as_str()))
+        .bind(column(rows, |row| row.namespace.as_str()))
+        .bind(column(rows, |row| row.pod.as_deref()))
+        .bind(column(rows, |row| row.group.as_deref()))
+        .bind(column(rows, |row| row.node.as_deref()))
+        .bind(column(rows, |row| row.origin.caller.as_str()))
+        .bind(column(rows, |row| row.origin.request_id.as_str()))
+        .bind(column(rows, |row| row.origin.trace_id.as_str()))
+        .bind(column(rows, |row| row.detail.as_str()))
+        .bind(column(rows, |row| row.passed_over.as_deref()))
+}

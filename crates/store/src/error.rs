@@ -1,0 +1,72 @@
+//! How a call to the store fails, and whether to try again.
+
+use std::fmt::Display;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Worth trying again. A write that fails this way may or may not have been committed.
+    #[error("the database is unavailable: {0}")]
+    Unavailable(String),
+    /// Nothing was written.
+    #[error("another replica has taken over the cluster")]
+    Fenced,
+    /// The database was restored, or a commit of unknown fate went through. Nothing was written.
+    #[error("the stored log does not end where memory does")]
+    Diverged,
+    /// These request ids or fleet jobs were claimed by someone else. Nothing was written.
+    #[error("already claimed: {}", .0.join(", "))]
+    ClaimsLost(Vec<String>),
+    #[error("cluster {0:?} does not exist")]
+    ClusterNotFound(String),
+    #[error("history up to revision {through} has been pruned")]
+    Pruned { through: u64 },
+    #[error("the cursor has expired: the history after it was pruned, or the database was restored")]
+    CursorExpired,
+    #[error("the database has schema version {found}, and this berth knows only up to {known}: upgrade berth")]
+    NewerSchema { found: i64, known: i64 },
+    #[error("stored data cannot be read: {0}")]
+    Corrupt(String),
+    /// It never quotes the URL, which may hold a password.
+    #[error("the database URL is not valid: expected postgres://USER:PASSWORD@HOST:PORT/DATABASE")]
+    InvalidUrl,
+    /// Trying again will not help.
+    #[error("the database refused: {0}")]
+    Refused(String),
+}
+
+impl Error {
+    pub(crate) fn corrupt(problem: impl Display) -> Self {
+        Self::Corrupt(problem.to_string())
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        // Connection, transaction state (read-only), rollback, resources, object state, operator and system errors.
+        const TRANSIENT_CLASSES: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
+        // What a restore in progress looks like: a schema, table or function is missing.
+        const MISSING: [&str; 3] = ["3F000", "42P01", "42883"];
+        match &error {
+            sqlx::Error::Database(refusal) => {
+                let code = refusal.code().unwrap_or_default();
+                let message = refusal.message().to_owned();
+                if TRANSIENT_CLASSES.iter().any(|class| code.starts_with(class)) || MISSING.contains(&&*code) {
+                    Self::Unavailable(message)
+                } else {
+                    Self::Refused(message)
+                }
+            }
+            sqlx::Error::ColumnDecode { .. } | sqlx::Error::Decode(_) => Self::corrupt(error),
+            sqlx::Error::PoolTimedOut => Self::Unavailable("no connection could be had in time".into()),
+            _ => Self::Unavailable(error.to_string()),
+        }
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Unavailable(format!("a background step ended early: {error}"))
+    }
+}

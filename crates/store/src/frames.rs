@@ -1,0 +1,117 @@
+//! The stored format of logs and checkpoints: JSON Lines in one or more zstd frames.
+
+use std::cell::RefCell;
+use std::io::{self, BufRead, BufReader, Write};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use zstd::bulk::Compressor;
+
+use crate::{Error, Result};
+
+/// Stored beside the bytes. A new format gets a new number, and the old ones stay readable.
+pub(crate) const FORMAT: i32 = 1;
+
+/// How much text is held before it is compressed.
+const FRAME_BYTES: usize = 1 << 20;
+const LEVEL: i32 = 1;
+
+pub(crate) fn compress(plain: &[u8]) -> Vec<u8> {
+    thread_local! {
+        // Making a context costs more than compressing a small batch.
+        static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new({
+            let mut compressor = Compressor::new(LEVEL).expect("the level is valid");
+            compressor.include_checksum(true).expect("zstd has checksums");
+            compressor
+        });
+    }
+    COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(plain)).expect("the output has room for any input")
+}
+
+pub(crate) fn decompress(frames: &[u8]) -> Result<Vec<u8>> {
+    zstd::decode_all(frames).map_err(Error::corrupt)
+}
+
+#[derive(Default)]
+pub(crate) struct LineWriter {
+    text: Vec<u8>,
+    frames: Vec<u8>,
+}
+
+impl LineWriter {
+    pub(crate) fn push(&mut self, value: &impl Serialize) {
+        serde_json::to_writer(&mut *self, value).expect("the engine's types are plain data");
+        self.text.push(b'\n');
+    }
+
+    pub(crate) fn finish(mut self) -> Vec<u8> {
+        self.end_frame();
+        self.frames
+    }
+
+    #[cold]
+    fn end_frame(&mut self) {
+        if !self.text.is_empty() {
+            self.frames.extend(compress(&self.text));
+            self.text.clear();
+        }
+    }
+}
+
+impl Write for LineWriter {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_all(bytes).map(|()| bytes.len())
+    }
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.text.extend_from_slice(bytes);
+        if self.text.len() >= FRAME_BYTES {
+            self.end_frame();
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Reads one stored value after another with the same decompression context.
+pub(crate) struct LineReader {
+    context: zstd::zstd_safe::DCtx<'static>,
+}
+
+pub(crate) struct Lines<'a> {
+    text: BufReader<zstd::stream::read::Decoder<'a, &'a [u8]>>,
+    line: Vec<u8>,
+}
+
+impl LineReader {
+    pub(crate) fn new() -> Self {
+        Self { context: zstd::zstd_safe::DCtx::create() }
+    }
+
+    pub(crate) fn open<'a>(&'a mut self, format: i32, frames: &'a [u8]) -> Result<Lines<'a>> {
+        if format != FORMAT {
+            return Err(Error::corrupt(format_args!("format {format} is unknown to this version")));
+        }
+        self.context.reset(zstd::zstd_safe::ResetDirective::SessionOnly).map_err(Error::corrupt)?;
+        let decoder = zstd::stream::read::Decoder::with_context(frames, &mut self.context);
+        Ok(Lines { text: BufReader::new(decoder), line: Vec::new() })
+    }
+}
+
+impl Lines<'_> {
+    pub(crate) fn read<T: DeserializeOwned>(&mut self) -> Result<T> {
+        self.line.clear();
+        self.text.read_until(b'\n', &mut self.line).map_err(Error::corrupt)?;
+        // Checking the whole line at once is faster than the parser's checking each string.
+        serde_json::from_str(str::from_utf8(&self.line).map_err(Error::corrupt)?).map_err(Error::corrupt)
+    }
+
+    pub(crate) fn skip(&mut self) -> Result<()> {
+        self.text.skip_until(b'\n').map(drop).map_err(Error::corrupt)
+    }
+}

@@ -1,0 +1,200 @@
+//! Searches decisions, newest first.
+
+use std::cmp::{Ordering, Reverse};
+
+use berth_engine::{DecisionId, Key, Name, Outcome, Time};
+use sqlx::{AssertSqlSafe, Postgres, QueryBuilder};
+
+use crate::connection::Lane;
+use crate::decision_row::{RECORD_COLUMNS, key_text, outcome_name};
+use crate::types::{Timestamp, bigint, cluster_id, integer};
+use crate::{Error, Record, Result, Store};
+
+/// A decision must match every field that is set.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// The clusters to search. None gives nothing.
+    pub clusters: Vec<String>,
+    pub namespace: Option<String>,
+    pub pod: Option<Key>,
+    pub group: Option<Key>,
+    pub node: Option<String>,
+    /// Any of these. Empty matches all.
+    pub outcomes: Vec<Outcome>,
+    pub caller: Option<String>,
+    pub request_id: Option<String>,
+    /// Inclusive.
+    pub since: Option<Time>,
+    /// Exclusive.
+    pub until: Option<Time>,
+}
+
+/// A decision's place in the order of all clusters' histories. Later decisions never move it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PageKey {
+    pub time: Time,
+    pub cluster: Name,
+    pub id: DecisionId,
+}
+
+impl PageKey {
+    fn of(record: &Record) -> Self {
+        Self { time: record.origin.time, cluster: record.cluster.clone(), id: record.id }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Page {
+    pub records: Vec<Record>,
+    /// `None` on the last page.
+    pub next: Option<PageKey>,
+}
+
+impl Store {
+    /// Up to `limit` decisions older than `before`.
+    pub async fn history(&self, filter: &Filter, before: Option<PageKey>, limit: u32) -> Result<Page> {
+        let mut records = Vec::new();
+        for cluster in &filter.clusters {
+            let mut search = search(cluster, filter, before.as_ref(), i64::from(limit) + 1);
+            for row in self.fetch(Lane::Read, search.build()).await? {
+                records.push(Record::read(cluster, &row)?);
+            }
+            if filter.clusters.len() > 1 {
+                records.sort_by_cached_key(|record| Reverse(PageKey::of(record)));
+                records.truncate(limit as usize + 1);
+            }
+        }
+        let has_more = records.len() > limit as usize;
+        records.truncate(limit as usize);
+        Ok(Page { next: records.last().filter(|_| has_more).map(PageKey::of), records })
+    }
+
+    /// `None` if there never was such a decision, and [`Error::Pruned`] if there may have been.
+    pub async fn decision(&self, cluster: &str, id: DecisionId) -> Result<Option<Record>> {
+        let found = self.decisions(cluster, id, id).await?.pop();
+        if found.is_none() {
+            let through = self.existing_cluster(cluster).await?.pruned_through;
+            if (1..=through).contains(&id.revision) {
+                return Err(Error::Pruned { through });
+            }
+        }
+        Ok(found)
+    }
+
+    /// The retained decisions from `first` to `last`, oldest first.
+    pub async fn decisions(&self, cluster: &str, first: DecisionId, last: DecisionId) -> Result<Vec<Record>> {
+        let sql = format!(
+            "SELECT {RECORD_COLUMNS} FROM berth.decision_rows d
+             WHERE cluster = $1 AND revision BETWEEN $2 AND $4
+                AND (revision, position) >= ($2, $3) AND (revision, position) <= ($4, $5)
+                AND revision > (SELECT pruned_through FROM berth.clusters WHERE id = $1)
+             ORDER BY revision, position"
+        );
+        let query = sqlx::query(AssertSqlSafe(sql))
+            .bind(cluster_id(cluster))
+            .bind(bigint(first.revision))
+            .bind(integer(first.position))
+            .bind(bigint(last.revision))
+            .bind(integer(last.position));
+        let (rows, cluster) = (self.fetch(Lane::Read, query).await?, cluster.to_owned());
+        tokio::task::spawn_blocking(move || rows.iter().map(|row| Record::read(&cluster, row)).collect()).await?
+    }
+}
+
+/// Every search walks one index backwards, between two revisions that are worked out first.
+fn search(cluster: &str, filter: &Filter, before: Option<&PageKey>, limit: i64) -> QueryBuilder<Postgres> {
+    let mut until = filter.until;
+    let mut below = None;
+    if let Some(key) = before {
+        let mut end_at = |time: Time| until = Some(until.map_or(time, |until| until.min(time)));
+        match cluster.cmp(&key.cluster) {
+            Ordering::Less => end_at(Time(key.time.0.saturating_add(1))),
+            Ordering::Equal => below = Some(key.id),
+            Ordering::Greater => end_at(key.time),
+        }
+    }
+
+    let mut sql = QueryBuilder::new("WITH span AS MATERIALIZED (");
+    push_span(&mut sql, cluster, filter, until, below);
+    sql.push(") SELECT ").push(RECORD_COLUMNS).push(" FROM berth.decision_rows d WHERE cluster = $1");
+
+    let keys = [
+        ("pod", filter.pod.as_ref().map(key_text)),
+        ("pod_group", filter.group.as_ref().map(key_text)),
+        ("node", filter.node.clone()),
+    ];
+    let mut keys = keys.into_iter().filter_map(|(column, value)| Some((column, value?)));
+    let order = match keys.next() {
+        // As a range, the key stays part of the order, which only its own index gives. Given an equality, the planner
+        // may walk the primary key instead, through all of history.
+        Some((column, value)) => {
+            for (bound, end) in [(">=", "first"), ("<=", "last")] {
+                sql.push(format_args!(" AND {column} {bound} ")).push_bind(&value);
+                sql.push(format_args!(" AND ({column}, revision, position) {bound} (")).push_bind(&value);
+                sql.push(format_args!(", (SELECT {end} FROM span), (SELECT {end}_position FROM span))"));
+            }
+            format!("{column} DESC, ")
+        }
+        None => {
+            sql.push(" AND revision BETWEEN (SELECT first FROM span) AND (SELECT last FROM span)");
+            sql.push(" AND (revision, position) <= ((SELECT last FROM span), (SELECT last_position FROM span))");
+            String::new()
+        }
+    };
+
+    let texts = [("namespace", &filter.namespace), ("caller", &filter.caller), ("request_id", &filter.request_id)];
+    for (column, value) in keys.chain(texts.into_iter().filter_map(|(column, value)| Some((column, value.clone()?)))) {
+        // The empty string hides the column from the planner, which would otherwise be tempted to sort.
+        sql.push(format_args!(" AND {column} || '' = ")).push_bind(value);
+    }
+    if !filter.outcomes.is_empty() {
+        let names: Vec<_> = filter.outcomes.iter().copied().map(outcome_name).collect();
+        sql.push(" AND outcome = ANY (").push_bind(names).push(")");
+    }
+    if let Some(since) = filter.since {
+        sql.push(" AND time >= ").push_bind(Timestamp(since));
+    }
+    if let Some(until) = until {
+        sql.push(" AND time < ").push_bind(Timestamp(until));
+    }
+    sql.push(format_args!(" ORDER BY {order}revision DESC, position DESC LIMIT ")).push_bind(limit);
+    sql
+}
+
+/// The first and last decision that could match. Times and request ids need no index of their own on decisions,
+/// because the batches and the requests turn them into revisions.
+fn push_span(
+    sql: &mut QueryBuilder<Postgres>,
+    cluster: &str,
+    filter: &Filter,
+    until: Option<Time>,
+    below: Option<DecisionId>,
+) {
+    let batch_reaching = |sql: &mut QueryBuilder<Postgres>, column: &str, time: Time| {
+        sql.push(format_args!("(SELECT {column} FROM berth.batches WHERE cluster = c.id AND last_time >= "));
+        sql.push_bind(Timestamp(time)).push(" ORDER BY last_time, last_revision LIMIT 1)");
+    };
+    let (revision, position) = below.map_or((i64::MAX, 0), |id| (bigint(id.revision), integer(id.position)));
+
+    sql.push("WITH c AS (SELECT * FROM berth.clusters WHERE id = ").push_bind(cluster_id(cluster));
+    sql.push("), below AS (SELECT ")
+        .push_bind(revision)
+        .push(" AS revision, ")
+        .push_bind(position)
+        .push(" AS position");
+    sql.push(") SELECT first, 0 AS first_position, last,");
+    sql.push(" CASE WHEN last = below.revision THEN below.position - 1 ELSE 2147483647 END AS last_position");
+    sql.push(" FROM c CROSS JOIN below LEFT JOIN berth.requests r ON r.cluster = c.id AND r.id = ");
+    sql.push_bind(filter.request_id.clone()).push(", LATERAL (SELECT greatest(c.pruned_through + 1, r.revision");
+    if let Some(since) = filter.since {
+        sql.push(", coalesce(");
+        batch_reaching(sql, "first_revision", since);
+        sql.push(", 9223372036854775807)");
+    }
+    sql.push(") AS first, least(below.revision, r.revision");
+    if let Some(until) = until {
+        sql.push(", ");
+        batch_reaching(sql, "last_revision", until);
+    }
+    sql.push(") AS last) bounds");
+}

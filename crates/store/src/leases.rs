@@ -1,0 +1,129 @@
+//! Replicas, and the leases that give each cluster one writer. Only the database's clock times them.
+//!
+//! Every write here is a single message, so a replica that freezes never holds a lock that its successor needs.
+
+use std::fmt;
+use std::time::Duration;
+
+use sqlx::Row;
+use sqlx::postgres::PgRow;
+
+use crate::connection::Lane;
+use crate::types::{Columns, cluster_id};
+use crate::{Error, Result, Store, Uuid};
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Replica {
+    pub id: Uuid,
+    /// Where other replicas reach it.
+    pub address: String,
+    /// What they must present to it.
+    pub secret: String,
+}
+
+impl Replica {
+    /// With a fresh id and secret.
+    pub fn new(address: impl Into<String>) -> Self {
+        Self { id: Uuid::new_v4(), address: address.into(), secret: Uuid::new_v4().simple().to_string() }
+    }
+
+    pub(crate) fn read(row: &PgRow) -> Result<Self> {
+        let id = Uuid::try_parse(row.try_get("id")?).map_err(Error::corrupt)?;
+        Ok(Self { id, address: row.try_get("address")?, secret: row.try_get("secret")? })
+    }
+
+    fn announcement(&self, term: Duration) -> String {
+        format!(
+            "INSERT INTO berth.replicas VALUES ('{}', {}, {}, clock_timestamp() + {})
+             ON CONFLICT (id) DO UPDATE SET expires = excluded.expires",
+            self.id,
+            text(&self.address),
+            text(&self.secret),
+            interval(term),
+        )
+    }
+}
+
+impl fmt::Debug for Replica {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Replica").field("id", &self.id).field("address", &self.address).finish_non_exhaustive()
+    }
+}
+
+/// The right to write a cluster's log, until someone acquires it again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lease {
+    pub cluster: String,
+    pub holder: Uuid,
+    pub epoch: u64,
+}
+
+impl Store {
+    /// Takes a lease that is free, expired or the replica's own. `None` if another holds it, or there is no such cluster.
+    ///
+    /// It always raises the epoch and ends any transaction that is still writing, so the log cannot grow behind a
+    /// load that follows.
+    pub async fn acquire(&self, cluster: &str, replica: &Replica, term: Duration) -> Result<Option<Lease>> {
+        let sql = format!(
+            "{}; SELECT epoch FROM berth.acquire_lease({}, '{}', {}) AS epoch WHERE epoch IS NOT NULL",
+            replica.announcement(term),
+            cluster_id(cluster),
+            replica.id,
+            interval(term),
+        );
+        let Some(row) = self.fetch_literal(Lane::Lease, sql).await?.pop() else { return Ok(None) };
+        Ok(Some(Lease { cluster: cluster.into(), holder: replica.id, epoch: row.counter("epoch")? }))
+    }
+
+    /// Says that the replica is alive, and extends those of `leases` that nobody has taken. Returns these.
+    pub async fn renew(&self, replica: &Replica, term: Duration, leases: &[Lease]) -> Result<Vec<Lease>> {
+        let list = |number: fn(&Lease) -> String| leases.iter().map(number).collect::<Vec<_>>().join(",");
+        let sql = format!(
+            "{}; UPDATE berth.leases SET expires = clock_timestamp() + {}
+             FROM unnest('{{{}}}'::bigint[], '{{{}}}'::bigint[]) WITH ORDINALITY AS held (cluster, epoch, number)
+             WHERE (leases.cluster, leases.epoch, holder) = (held.cluster, held.epoch, '{}') RETURNING number",
+            replica.announcement(term),
+            interval(term),
+            list(|lease| cluster_id(&lease.cluster).to_string()),
+            list(|lease| lease.epoch.to_string()),
+            replica.id,
+        );
+        let rows = self.fetch_literal(Lane::Lease, sql).await?;
+        rows.iter().map(|row| Ok(leases[row.counter("number")? as usize - 1].clone())).collect()
+    }
+
+    /// Lets a successor take over at once.
+    pub async fn release(&self, lease: &Lease) -> Result<()> {
+        let (cluster, Lease { holder, epoch, .. }) = (cluster_id(&lease.cluster), lease);
+        let sql = format!(
+            "UPDATE berth.leases SET holder = NULL WHERE (cluster, holder, epoch) = ({cluster}, '{holder}', {epoch})"
+        );
+        self.fetch_literal(Lane::Lease, sql).await.map(drop)
+    }
+
+    /// Releases all of a replica's leases and forgets it, along with any that died long ago.
+    pub async fn retire(&self, replica: &Replica) -> Result<()> {
+        let sql = format!(
+            "DELETE FROM berth.replicas WHERE id = '{0}' OR expires < clock_timestamp() - interval '1 hour';
+             UPDATE berth.leases SET holder = NULL WHERE holder = '{0}'",
+            replica.id
+        );
+        self.fetch_literal(Lane::Lease, sql).await.map(drop)
+    }
+
+    /// Those that are alive, by id.
+    pub async fn replicas(&self) -> Result<Vec<Replica>> {
+        let sql = "SELECT id::text, address, secret FROM berth.replicas WHERE expires > clock_timestamp() ORDER BY 1";
+        self.fetch(Lane::Lease, sqlx::query(sql)).await?.iter().map(Replica::read).collect()
+    }
+}
+
+fn interval(span: Duration) -> String {
+    format!("interval '{} ms'", span.as_millis())
+}
+
+/// Hex digits need no quoting rules.
+fn text(value: &str) -> String {
+    let hex: String = value.bytes().map(|byte| format!("{byte:02x}")).collect();
+    format!("convert_from(decode('{hex}', 'hex'), 'UTF8')")
+}

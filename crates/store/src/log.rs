@@ -1,0 +1,282 @@
+//! Reads the log back: as the state at some revision, or as the commands that were run.
+
+use berth_engine::{Changes, Cluster, Command, Time};
+use futures::TryStreamExt;
+use sqlx::Row;
+use sqlx::postgres::PgRow;
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use crate::connection::{Lane, PATIENCE, Session, within};
+use crate::frames::LineReader;
+use crate::types::{Columns, Timestamp, bigint, cluster_id};
+use crate::{Error, Head, Origin, Result, Store};
+
+/// How many stored bytes are decoded in one step.
+const STEP_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AsOf {
+    Now,
+    /// The state that the command of this revision met.
+    Before(u64),
+}
+
+pub struct Loaded {
+    pub cluster: Cluster,
+    /// The end of the log, whichever state was asked for.
+    pub head: Head,
+    pub sync_id: String,
+    /// For [`Checkpoint::is_due`](crate::Checkpoint::is_due).
+    pub changed_since_checkpoint: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct LoggedCommand {
+    pub revision: u64,
+    pub origin: Origin,
+    pub command: Command,
+    pub changes: Changes,
+}
+
+/// Where a cluster's retained log begins and ends.
+pub(crate) struct Extent {
+    pub(crate) pruned_through: u64,
+    pub(crate) anchor: [u8; 32],
+    pub(crate) head: Head,
+    pub(crate) sync_id: String,
+}
+
+impl Extent {
+    pub(crate) async fn read(session: &mut Session, cluster: &str) -> Result<Self> {
+        let sql = "SELECT pruned_through, anchor, revision, time, hash, sync_id
+                   FROM berth.clusters JOIN berth.heads ON cluster = id WHERE id = $1";
+        let row = session.fetch_optional(sqlx::query(sql).bind(cluster_id(cluster))).await?;
+        let row = row.ok_or_else(|| Error::ClusterNotFound(cluster.into()))?;
+        Ok(Self {
+            pruned_through: row.counter("pruned_through")?,
+            anchor: row.try_get("anchor")?,
+            head: Head::read(&row)?,
+            sync_id: row.try_get("sync_id")?,
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Start {
+    LatestCheckpoint,
+    OldestRetained,
+}
+
+impl Store {
+    pub async fn load(&self, cluster: &str, as_of: AsOf) -> Result<Loaded> {
+        self.load_from(Start::LatestCheckpoint, cluster, as_of).await
+    }
+
+    /// Loads by way of the whole retained log, which the hash chain covers, to hold checkpoints against it.
+    pub async fn load_without_checkpoints(&self, cluster: &str, as_of: AsOf) -> Result<Loaded> {
+        self.load_from(Start::OldestRetained, cluster, as_of).await
+    }
+
+    async fn load_from(&self, start: Start, cluster: &str, as_of: AsOf) -> Result<Loaded> {
+        let mut session = self.snapshot(Lane::Bulk).await?;
+        let Extent { pruned_through, head, sync_id, .. } = Extent::read(&mut session, cluster).await?;
+        let through = match as_of {
+            AsOf::Now => head.revision,
+            AsOf::Before(revision) => revision.saturating_sub(1),
+        };
+        if through < pruned_through {
+            return Err(Error::Pruned { through: pruned_through });
+        } else if through > head.revision {
+            return Err(Error::Diverged);
+        }
+        let newest_checkpoint = match start {
+            Start::LatestCheckpoint => through,
+            Start::OldestRetained => pruned_through,
+        };
+
+        let id = cluster_id(cluster);
+        let mut loader = Loader::new();
+        let checkpoint = read_checkpoint(&mut session, id, newest_checkpoint, &mut loader).await?;
+        read_changes(&mut session, id, checkpoint, through, &mut loader).await?;
+        session.finish().await?;
+        let (cluster, changed_since_checkpoint) = loader.finish().await?;
+        Ok(Loaded { cluster, head, sync_id, changed_since_checkpoint })
+    }
+
+    /// The commands from revision `from` on: at least one if there is any, and as many as make a convenient step.
+    pub async fn commands(&self, cluster: &str, from: u64) -> Result<Vec<LoggedCommand>> {
+        let sql = "
+            SELECT * FROM (
+                SELECT *, sum(octet_length(entries)) OVER (ORDER BY last_revision) - octet_length(entries) AS before
+                FROM berth.batches WHERE cluster = $1 AND last_revision >= $2 ORDER BY last_revision LIMIT 256
+            ) batches WHERE before < $3 ORDER BY last_revision";
+        let mut session = self.snapshot(Lane::Read).await?;
+        let extent = Extent::read(&mut session, cluster).await?;
+        let query = sqlx::query(sql).bind(cluster_id(cluster)).bind(bigint(from)).bind(STEP_BYTES as i64);
+        let rows = session.fetch(query).await?;
+        session.finish().await?;
+        if from <= extent.pruned_through {
+            return Err(Error::Pruned { through: extent.pruned_through });
+        }
+        let commands = spawn_blocking(move || decode_commands(&rows, from)).await??;
+        if commands.is_empty() && from <= extent.head.revision {
+            return Err(missing(from));
+        }
+        Ok(commands)
+    }
+
+    /// The first revision of the first batch that holds a command at or after `time`. Times never fall, so no earlier
+    /// revision is as late.
+    pub async fn first_revision_near(&self, cluster: &str, time: Time) -> Result<Option<u64>> {
+        let sql = "SELECT first_revision FROM berth.batches WHERE cluster = $1 AND last_time >= $2
+                   ORDER BY last_time, last_revision LIMIT 1";
+        let row = self.fetch_optional(Lane::Read, sqlx::query(sql).bind(cluster_id(cluster)).bind(Timestamp(time)));
+        row.await?.map(|row| row.counter("first_revision")).transpose()
+    }
+}
+
+fn missing(revision: u64) -> Error {
+    Error::corrupt(format_args!("revision {revision} is missing from the log"))
+}
+
+fn decode_commands(rows: &[PgRow], from: u64) -> Result<Vec<LoggedCommand>> {
+    let mut reader = LineReader::new();
+    let mut commands = Vec::new();
+    for row in rows {
+        let mut lines = reader.open(row.try_get("format")?, row.try_get("entries")?)?;
+        for revision in row.counter("first_revision")?..=row.counter("last_revision")? {
+            let expected = from + commands.len() as u64;
+            if revision < from {
+                lines.skip()?;
+                lines.skip()?;
+            } else if revision == expected {
+                let (origin, command) = lines.read()?;
+                commands.push(LoggedCommand { revision, origin, command, changes: lines.read()? });
+            } else {
+                return Err(missing(expected));
+            }
+        }
+    }
+    Ok(commands)
+}
+
+/// Feeds the loader the last checkpoint up to `newest`, and gives its revision, or 0 if there is none.
+async fn read_checkpoint(session: &mut Session, cluster: i64, newest: u64, loader: &mut Loader) -> Result<u64> {
+    let sql = "SELECT revision, format, chunks FROM berth.checkpoints WHERE cluster = $1 AND revision <= $2
+               ORDER BY revision DESC LIMIT 1";
+    let Some(header) = session.fetch_optional(sqlx::query(sql).bind(cluster).bind(bigint(newest))).await? else {
+        return Ok(0);
+    };
+    let (revision, format) = (header.counter("revision")?, header.try_get("format")?);
+    let sql = "SELECT records FROM berth.checkpoint_chunks WHERE cluster = $1 AND revision = $2 ORDER BY number";
+    let mut rows = sqlx::query(sql).bind(cluster).bind(bigint(revision)).fetch(session.connection());
+    let mut chunks = 0;
+    while let Some(row) = within(PATIENCE, rows.try_next()).await? {
+        loader.push(Piece { format, frames: row.try_get("records")?, holds: Holds::Chunk }).await?;
+        chunks += 1;
+    }
+    if chunks != header.try_get::<i32, _>("chunks")? {
+        return Err(Error::corrupt(format_args!("the checkpoint at revision {revision} is incomplete")));
+    }
+    Ok(revision)
+}
+
+async fn read_changes(
+    session: &mut Session,
+    cluster: i64,
+    after: u64,
+    through: u64,
+    loader: &mut Loader,
+) -> Result<()> {
+    let sql = "
+        SELECT first_revision, last_revision, format, entries FROM berth.batches
+        WHERE cluster = $1 AND last_revision > $2
+            AND last_revision <= (SELECT min(last_revision) FROM berth.batches WHERE cluster = $1 AND last_revision >= $3)
+        ORDER BY last_revision";
+    if after == through {
+        return Ok(());
+    }
+    let mut rows = sqlx::query(sql).bind(cluster).bind(bigint(after)).bind(bigint(through)).fetch(session.connection());
+    let mut reached = after;
+    while let Some(row) = within(PATIENCE, rows.try_next()).await? {
+        if row.counter("first_revision")? != reached + 1 {
+            break;
+        }
+        let last = row.counter("last_revision")?.min(through);
+        let holds = Holds::Entries(last - reached);
+        loader.push(Piece { format: row.try_get("format")?, frames: row.try_get("entries")?, holds }).await?;
+        reached = last;
+    }
+    if reached == through { Ok(()) } else { Err(missing(reached + 1)) }
+}
+
+struct Piece {
+    format: i32,
+    frames: Vec<u8>,
+    holds: Holds,
+}
+
+enum Holds {
+    Chunk,
+    /// How many of a batch's entries are wanted.
+    Entries(u64),
+}
+
+/// Decodes one step on one thread while another restores the step before. Memory beyond the state stays bounded.
+struct Loader {
+    pending: Vec<Piece>,
+    pending_bytes: usize,
+    logged_records: usize,
+    restoring: JoinHandle<Cluster>,
+}
+
+impl Loader {
+    fn new() -> Self {
+        Self { pending: Vec::new(), pending_bytes: 0, logged_records: 0, restoring: spawn_blocking(Cluster::default) }
+    }
+
+    async fn push(&mut self, piece: Piece) -> Result<()> {
+        self.pending_bytes += piece.frames.len();
+        self.pending.push(piece);
+        if self.pending_bytes >= STEP_BYTES { self.step().await } else { Ok(()) }
+    }
+
+    async fn step(&mut self) -> Result<()> {
+        let pieces = std::mem::take(&mut self.pending);
+        self.pending_bytes = 0;
+        let (decoded, logged_records) = spawn_blocking(move || decode_changes(&pieces)).await??;
+        self.logged_records += logged_records;
+        let mut cluster = (&mut self.restoring).await?;
+        self.restoring = spawn_blocking(move || {
+            decoded.into_iter().for_each(|changes| cluster.restore(changes));
+            cluster
+        });
+        Ok(())
+    }
+
+    async fn finish(mut self) -> Result<(Cluster, usize)> {
+        self.step().await?;
+        Ok((self.restoring.await?, self.logged_records))
+    }
+}
+
+/// Also counts the records that came from the log. An entry that changed none still costs a load something.
+fn decode_changes(pieces: &[Piece]) -> Result<(Vec<Changes>, usize)> {
+    let mut reader = LineReader::new();
+    let (mut decoded, mut logged_records) = (Vec::new(), 0);
+    for piece in pieces {
+        let mut lines = reader.open(piece.format, &piece.frames)?;
+        match piece.holds {
+            Holds::Chunk => decoded.push(lines.read()?),
+            Holds::Entries(count) => {
+                for _ in 0..count {
+                    lines.skip()?;
+                    let changes: Changes = lines.read()?;
+                    logged_records += changes.len().max(1);
+                    decoded.push(changes);
+                }
+            }
+        }
+    }
+    Ok((decoded, logged_records))
+}
