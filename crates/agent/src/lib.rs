@@ -1,1 +1,102 @@
 //! Makes Berth the scheduler of a Kubernetes cluster.
+//!
+//! Watches keep a [`mirror`] of the cluster. A session with Berth sends it as a snapshot and then as deltas
+//! ([`report`]), and carries out what Berth decides ([`act`]). Any failure on Berth's side ends the session, and the
+//! next begins with a snapshot, so there is one way to recover and it is the way that the agent starts.
+
+mod act;
+mod backoff;
+mod berth;
+mod crds;
+mod kubernetes;
+mod mirror;
+mod options;
+mod report;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_client::Client;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use crate::backoff::Backoff;
+use crate::berth::Interrupted;
+pub use crate::crds::crds;
+use crate::kubernetes::Kubernetes;
+use crate::mirror::Mirror;
+use crate::mirror::sources::SOURCES;
+pub use crate::options::Options;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// Why the agent could not start or go on. It outlasts every failure of Berth or of the API server.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot use the kubeconfig: {0}")]
+    Kubeconfig(#[from] kube::config::KubeconfigError),
+    #[error("no cluster to schedule for; give --kubeconfig: {0}")]
+    NoCluster(#[from] kube::config::InferConfigError),
+    #[error("cannot set up the Kubernetes client: {0}")]
+    Client(#[from] kube::Error),
+    #[error("a watch stopped: {0}")]
+    Watch(#[from] tokio::task::JoinError),
+}
+
+struct Agent {
+    options: Options,
+    berth: Client,
+    cluster: String,
+    kubernetes: Kubernetes,
+    mirror: Mirror,
+}
+
+/// Schedules for the Kubernetes cluster that Berth knows as `cluster`, until `shutdown` is cancelled.
+pub async fn run(berth: Client, cluster: String, options: Options, shutdown: CancellationToken) -> Result<(), Error> {
+    let kubernetes = Kubernetes::connect(options.kubeconfig.as_deref(), &options.scheduler_name).await?;
+    info!(cluster, scheduler_name = options.scheduler_name, "listing the cluster");
+    let agent = Arc::new(Agent { options, berth, cluster, kubernetes, mirror: Mirror::default() });
+    let mut watches: JoinSet<_> = SOURCES.iter().map(|source| mirror::follow(agent.clone(), source)).collect();
+    tokio::select! {
+        () = shutdown.cancelled() => Ok(()),
+        never = agent.keep_in_session() => match never {},
+        Some(Err(panic)) = watches.join_next() => Err(panic.into()),
+    }
+}
+
+impl Agent {
+    async fn keep_in_session(&self) -> Infallible {
+        let mut backoff = Backoff::up_to(LONGEST_PAUSE);
+        loop {
+            self.mirror.until_current().await;
+            let started = Instant::now();
+            let Err(error) = self.session().await else { continue };
+            warn!(%error, "starting over with a snapshot");
+            if started.elapsed() > self.options.stale_after {
+                backoff.reset();
+            }
+            sleep(backoff.pause()).await;
+        }
+    }
+
+    /// Ends without an error when the next snapshot is due.
+    async fn session(&self) -> Result<(), Interrupted> {
+        let session = report::snapshot(self).await?;
+        let changed = watch::Sender::new(());
+        let work = async {
+            tokio::try_join!(
+                report::deltas(self, &session, &changed),
+                report::heartbeats(self, &session),
+                session.follow_decisions(&changed),
+                act::carry_out(self, &session, changed.subscribe()),
+                act::publish(self, &session, changed.subscribe()),
+            )
+        };
+        timeout(self.options.resync_period, work).await.map_or(Ok(()), |ended| ended.map(drop))
+    }
+}

@@ -1,0 +1,252 @@
+//! Turns reservations into bindings.
+//!
+//! Kubernetes binds one pod at a time and cannot undo it. So no member of a gang is bound until enough of them have
+//! their volumes and have passed a dry run of their bind.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_proto::v1::Pod;
+use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use tokio::time::Instant;
+use tracing::{info, warn};
+
+use super::pods::mark_unscheduled;
+use super::volumes::Volumes;
+use super::{Progress, Retry};
+use crate::Agent;
+use crate::berth::{Interrupted, Session};
+use crate::kubernetes::{CONCURRENCY, Event, Failure, Run};
+use crate::mirror::Object;
+use crate::mirror::sources::POD;
+
+/// No job is begun from a list of reservations older than this: Berth may have taken them back.
+const LIST_LIFETIME: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct Binder {
+    /// By UID, the pods that the mirror still shows waiting after an attempt.
+    attempts: HashMap<String, Attempt>,
+    volumes: Volumes,
+}
+
+struct Attempt {
+    pod: Arc<Object>,
+    /// `None` once it is bound.
+    retry: Option<Retry>,
+}
+
+/// A lone pod, or the members of a gang that are reserved and not yet bound.
+#[derive(Default)]
+struct Job<'a> {
+    group: &'a str,
+    members: Vec<Member<'a>>,
+    /// Reserved members that do not exist in the cluster: not yet, or no longer.
+    absent: i64,
+}
+
+struct Member<'a> {
+    pod: Arc<Object>,
+    reservation: &'a Pod,
+    step: Step,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Step {
+    Ready,
+    AwaitsVolumes,
+    /// Another attempt may succeed.
+    Failed,
+    /// The reservation goes back to Berth, for this cause.
+    Refused(String),
+    /// The same, through no fault of its own.
+    Abandoned(String),
+    Bound,
+}
+
+impl Step {
+    fn cause(&self) -> Option<&str> {
+        match self {
+            Self::Refused(cause) | Self::Abandoned(cause) => Some(cause),
+            _ => None,
+        }
+    }
+}
+
+impl Binder {
+    pub(super) async fn pass(
+        &mut self,
+        agent: &Agent,
+        session: &Session<'_>,
+        reserved: &[Pod],
+    ) -> Result<Progress, Interrupted> {
+        let listed = Instant::now();
+        self.volumes.forget_all_but(reserved);
+        self.attempts.retain(|uid, attempt| {
+            agent.mirror.get(POD, &attempt.pod.key).is_some_and(|pod| pod.uid == *uid && pod.awaits_binding())
+        });
+        let mut jobs = self.jobs(agent, reserved);
+        let progress = if jobs.is_empty() { Progress::Done } else { Progress::WorkRemains };
+        jobs.retain(|job| job.members.iter().filter_map(|member| self.retry_of(&member.pod)).all(Retry::is_due));
+
+        let attempted: Vec<_> = stream::iter(jobs)
+            .take_while(|_| ready(listed.elapsed() < LIST_LIFETIME))
+            .map(|job| job.bind(agent, session, &self.volumes))
+            .buffer_unordered(CONCURRENCY)
+            .try_collect()
+            .await?;
+        attempted.into_iter().flat_map(|job| job.members).for_each(|member| self.remember(member));
+        Ok(progress)
+    }
+
+    /// Highest priority first.
+    fn jobs<'a>(&self, agent: &Agent, reserved: &'a [Pod]) -> Vec<Job<'a>> {
+        let mut jobs = BTreeMap::<_, Job>::new();
+        for reservation in reserved {
+            let group = reservation.group.as_str();
+            let job = jobs.entry((group, group.is_empty().then_some(&reservation.pod))).or_default();
+            job.group = group;
+            let bound_by_us = self.attempts.get(&reservation.uid).is_some_and(|attempt| attempt.retry.is_none());
+            match agent.mirror.pod(reservation) {
+                Some(pod) if pod.awaits_binding() && !bound_by_us => {
+                    job.members.push(Member { pod, reservation, step: Step::Ready });
+                }
+                Some(_) => {}
+                None => job.absent += 1,
+            }
+        }
+        let mut jobs: Vec<_> = jobs.into_values().filter(|job| !job.members.is_empty()).collect();
+        jobs.sort_by_key(|job| Reverse(job.members.iter().map(|member| member.reservation.priority).max()));
+        jobs
+    }
+
+    fn retry_of(&self, pod: &Object) -> Option<&Retry> {
+        self.attempts.get(&pod.uid)?.retry.as_ref()
+    }
+
+    fn remember(&mut self, Member { pod, step, .. }: Member) {
+        let attempt = self.attempts.entry(pod.uid.clone()).or_insert(Attempt { pod, retry: Some(Retry::default()) });
+        match step {
+            Step::Bound => attempt.retry = None,
+            Step::Failed | Step::Refused(_) | Step::Abandoned(_) => attempt.retry.iter_mut().for_each(Retry::postpone),
+            Step::Ready | Step::AwaitsVolumes => {}
+        }
+    }
+}
+
+impl Job<'_> {
+    async fn bind(mut self, agent: &Agent, session: &Session<'_>, volumes: &Volumes) -> Result<Self, Interrupted> {
+        let spares = self.spares(session).await?;
+        if spares < 0 {
+            self.abandon("Its gang lost a member before it was bound.");
+        }
+        join_all(self.members.iter_mut().map(|member| member.bind_volumes(agent, volumes))).await;
+        if self.members.len() > 1 && self.not_ready() <= spares {
+            join_all(self.members.iter_mut().map(|member| member.bind(agent, Run::Dry))).await;
+        }
+        if self.not_ready() <= spares {
+            join_all(self.members.iter_mut().map(|member| member.bind(agent, Run::Real))).await;
+        } else if let Some(culprit) = self.one_refusal_too_many(spares) {
+            self.abandon(&format!("Member {culprit} of its gang cannot be bound."));
+        }
+        self.give_back(agent, session).await?;
+        Ok(self)
+    }
+
+    /// How many placed members the job can do without. Negative if it is below its minimum already.
+    async fn spares(&self, session: &Session<'_>) -> Result<i64, Interrupted> {
+        let group = if self.group.is_empty() { None } else { session.group(self.group).await? };
+        let Some(group) = group else { return Ok(i64::MAX) };
+        let (status, minimum) = (group.status.unwrap_or_default(), group.spec.unwrap_or_default().min_member);
+        Ok(i64::from(status.placed) + i64::from(status.succeeded) - i64::from(minimum))
+    }
+
+    fn not_ready(&self) -> i64 {
+        self.absent + self.members.iter().filter(|member| member.step != Step::Ready).count() as i64
+    }
+
+    fn refused(&self) -> impl Iterator<Item = (&Member<'_>, &str)> {
+        self.members.iter().filter_map(|member| match &member.step {
+            Step::Refused(cause) => Some((member, cause.as_str())),
+            _ => None,
+        })
+    }
+
+    fn one_refusal_too_many(&self, spares: i64) -> Option<String> {
+        self.refused().nth(usize::try_from(spares).ok()?).map(|(member, _)| member.pod.key.name.clone())
+    }
+
+    /// Room is not held for a gang that cannot start.
+    fn abandon(&mut self, cause: &str) {
+        for member in self.members.iter_mut().filter(|member| !matches!(member.step, Step::Refused(_))) {
+            member.step = Step::Abandoned(cause.into());
+        }
+    }
+
+    /// In one call, so that Berth never holds room for part of a gang.
+    async fn give_back(&self, agent: &Agent, session: &Session<'_>) -> Result<(), Interrupted> {
+        let given: Vec<_> = self.members.iter().filter_map(|member| Some((member, member.step.cause()?))).collect();
+        let Some((_, cause)) = self.refused().next().or(given.first().copied()) else { return Ok(()) };
+        join_all(given.iter().map(|(member, cause)| mark_unscheduled(agent, &member.pod, "SchedulerError", cause, "")))
+            .await;
+        session.requeue(given.iter().map(|(member, _)| member.reservation), cause).await
+    }
+}
+
+impl Member<'_> {
+    async fn bind_volumes(&mut self, agent: &Agent, volumes: &Volumes) {
+        if self.step != Step::Ready {
+            return;
+        }
+        self.step = match volumes.bind(agent, self.reservation).await {
+            Ok(None) => Step::Ready,
+            Ok(Some(claim)) if self.is_overdue(agent) => self.refused(&format!("claim {claim} was not bound in time")),
+            Ok(Some(_)) => Step::AwaitsVolumes,
+            Err(failure) => self.after(agent, failure),
+        };
+    }
+
+    async fn bind(&mut self, agent: &Agent, run: Run) {
+        if self.step != Step::Ready {
+            return;
+        }
+        let (pod, node) = (&self.pod, &self.reservation.node);
+        match agent.kubernetes.bind(pod, node, run).await {
+            Ok(()) if run == Run::Dry => {}
+            Ok(()) => {
+                info!(pod = %pod.key, node, decision = self.reservation.decision_id, "bound");
+                let note = format!("Successfully assigned {} to {node}", pod.key);
+                agent.kubernetes.record(pod, Event::Scheduled, &note).await;
+                self.step = Step::Bound;
+            }
+            Err(failure) => self.step = self.after(agent, failure),
+        }
+    }
+
+    /// Only a plain refusal frees the room at once. After any other failure the pod may be on its node.
+    fn after(&self, agent: &Agent, failure: Failure) -> Step {
+        if matches!(failure, Failure::Refused(_)) || self.is_overdue(agent) {
+            return self.refused(&failure.to_string());
+        }
+        if matches!(failure, Failure::Unknown(_)) {
+            warn!(pod = %self.pod.key, error = %failure, "cannot bind; will try again");
+        }
+        Step::Failed
+    }
+
+    fn refused(&self, problem: &str) -> Step {
+        warn!(pod = %self.pod.key, node = self.reservation.node, problem, "cannot bind; giving the reservation back");
+        Step::Refused(format!("Binding {} to {} failed: {problem}", self.pod.key, self.reservation.node))
+    }
+
+    /// Counted from the placement, so that a restart of the agent does not extend it.
+    fn is_overdue(&self, agent: &Agent) -> bool {
+        let waited = self.reservation.state_time.map(|placed| Timestamp::now().as_second() - placed.seconds);
+        waited.and_then(|seconds| u64::try_from(seconds).ok()) > Some(agent.options.bind_timeout.as_secs())
+    }
+}

@@ -1,0 +1,147 @@
+//! Writes each PodGroup's status in the terms of its dialect.
+
+use std::collections::HashMap;
+
+use berth_proto::v1::{GroupPhase, PodGroup, PodGroupStatus};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use kube::api::ApiResource;
+use serde_json::{Value, json};
+use tracing::warn;
+
+use super::conditions::Condition;
+use crate::Agent;
+use crate::crds;
+use crate::kubernetes::{CONCURRENCY, Failure};
+use crate::mirror::sources::{NATIVE, POD_GROUP, VOLCANO};
+use crate::mirror::{Key, items};
+
+#[derive(Default)]
+pub(super) struct GroupWriter {
+    /// By UID, the resourceVersion and status of the last write. A CRD drops the fields that it does not define, so
+    /// comparing with the object alone could write for ever.
+    written: HashMap<String, (String, Value)>,
+}
+
+impl GroupWriter {
+    pub(super) async fn pass(&mut self, agent: &Agent, groups: &[PodGroup]) {
+        let own = if groups.is_empty() { Default::default() } else { agent.mirror.own_groups() };
+        let mut before = std::mem::take(&mut self.written);
+        let mut writes = Vec::new();
+        for group in groups {
+            let Some(object) = agent.mirror.get(POD_GROUP, &Key::parse(&group.group)) else { continue };
+            // Another scheduler's groups have a controller of their own.
+            if object.uid != group.uid || !(object.written || own.contains(&object.key)) {
+                continue;
+            }
+            let current = object.tree()["status"].take();
+            let Some(wanted) = status(&object.resource, group, &current) else { continue };
+            if wanted.as_object().into_iter().flatten().all(|(field, value)| current[field] == *value) {
+                continue;
+            }
+            let write = (object.resource_version.clone(), wanted);
+            if before.remove(&object.uid).as_ref() == Some(&write) {
+                self.written.insert(object.uid.clone(), write);
+            } else {
+                writes.push((object, write));
+            }
+        }
+
+        let mut results = stream::iter(writes)
+            .map(|(object, write)| async move {
+                let result = agent.kubernetes.patch_status(&object, write.1.clone()).await;
+                (object, write, result)
+            })
+            .buffer_unordered(CONCURRENCY / 4);
+        while let Some((object, write, result)) = results.next().await {
+            if let Err(error @ (Failure::Refused(_) | Failure::Unknown(_))) = &result {
+                warn!(group = %object.key, %error, "cannot write the PodGroup's status");
+            }
+            if !matches!(result, Err(Failure::Unknown(_))) {
+                self.written.insert(object.uid.clone(), write);
+            }
+        }
+    }
+}
+
+/// The fields of the status that Berth owns. `None` when there is nothing to say.
+fn status(resource: &ApiResource, group: &PodGroup, current: &Value) -> Option<Value> {
+    let status = group.status.as_ref()?;
+    match resource.group.as_str() {
+        NATIVE => native(&resource.version, group.spec.as_ref()?.min_member, status, current),
+        VOLCANO => Some(volcano(status)),
+        _ => serde_json::to_value(coscheduling(status)).ok(),
+    }
+}
+
+fn coscheduling(status: &PodGroupStatus) -> crds::PodGroupStatus {
+    let time = |time: berth_proto::Timestamp| Some(Timestamp::from_second(time.seconds).ok()?.to_string());
+    let conditions = status.conditions.iter().map(|condition| crds::Condition {
+        r#type: condition.r#type.clone(),
+        status: "True".into(),
+        message: condition.message.clone(),
+        last_transition_time: condition.start_time.and_then(time).unwrap_or_default(),
+    });
+    crds::PodGroupStatus {
+        phase: match status.phase() {
+            GroupPhase::Scheduling => "Scheduling",
+            GroupPhase::Running => "Running",
+            GroupPhase::Finished => "Finished",
+            GroupPhase::Failed => "Failed",
+            _ => "Pending",
+        }
+        .into(),
+        running: status.running,
+        succeeded: status.succeeded,
+        failed: status.failed,
+        occupied_by: status.occupied_by.join(","),
+        schedule_start_time: status.schedule_start_time.and_then(time),
+        conditions: conditions.collect(),
+    }
+}
+
+fn volcano(status: &PodGroupStatus) -> Value {
+    let phase = match status.phase() {
+        GroupPhase::Running => "Running",
+        GroupPhase::Finished | GroupPhase::Failed => "Completed",
+        // To Volcano's controllers, Pending means that the pods may not be created yet.
+        _ => "Inqueue",
+    };
+    json!({"phase": phase, "running": status.running, "succeeded": status.succeeded, "failed": status.failed})
+}
+
+/// Kubernetes' own PodGroup has one condition for this, which stays true once it is.
+fn native(version: &str, minimum: i32, status: &PodGroupStatus, current: &Value) -> Option<Value> {
+    let kind = if version == "v1alpha2" { "PodGroupScheduled" } else { "PodGroupInitiallyScheduled" };
+    if items(&current["conditions"]).any(|it| it["type"] == kind && it["status"] == "True") {
+        return None;
+    }
+    let condition = if i64::from(status.placed) + i64::from(status.succeeded) >= i64::from(minimum.max(1)) {
+        Condition { kind, holds: true, reason: "Scheduled", message: "" }
+    } else {
+        let message = status.waiting.as_ref().map(|waiting| &waiting.message).filter(|text| !text.is_empty())?;
+        Condition { kind, holds: false, reason: "Unschedulable", message }
+    };
+    Some(json!({"conditions": condition.merged_into(current)}))
+}
+
+#[cfg(test)]
+mod tests {
+    use berth_proto::v1::QueueEntry;
+
+    use super::*;
+
+    #[test]
+    fn a_native_group_is_unschedulable_then_scheduled_for_good() {
+        let entry = QueueEntry { message: "1 of 2 members fit".into(), ..Default::default() };
+        let waiting = PodGroupStatus { waiting: Some(entry), ..Default::default() };
+        let placed = PodGroupStatus { placed: 2, ..Default::default() };
+
+        let refused = native("v1beta1", 2, &waiting, &Value::Null).unwrap();
+        assert_eq!(refused["conditions"][0]["reason"], "Unschedulable");
+        let scheduled = native("v1beta1", 2, &placed, &refused).unwrap();
+        assert_eq!(scheduled["conditions"][0]["type"], "PodGroupInitiallyScheduled");
+        assert_eq!(scheduled["conditions"][0]["status"], "True");
+        assert_eq!(native("v1beta1", 2, &waiting, &scheduled), None);
+    }
+}

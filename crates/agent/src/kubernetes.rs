@@ -1,0 +1,212 @@
+//! Every request to the API server but list and watch. Each write names its object's UID, so that none can reach a
+//! successor of the same name.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::Request;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use tracing::warn;
+
+use crate::mirror::Object;
+use crate::mirror::sources::Source;
+
+pub(crate) const FIELD_MANAGER: &str = "berth";
+/// Requests in flight at once.
+pub(crate) const CONCURRENCY: usize = 32;
+const TIMEOUT: Duration = Duration::from_secs(15);
+/// The API server's limit for an event's note, in bytes.
+const NOTE_LIMIT: usize = 1024;
+
+/// Why a request failed, by what can be done about it.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    /// The object is gone or has changed. The mirror will hear of it.
+    #[error("{0}")]
+    Outdated(String),
+    /// The same request would be refused again.
+    #[error("{0}")]
+    Refused(String),
+    /// It may or may not have taken effect.
+    #[error("{0}")]
+    Unknown(String),
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => match status.code {
+                404 | 409 => Self::Outdated(status.message),
+                401 | 408 | 429 => Self::Unknown(status.message),
+                400..500 => Self::Refused(status.message),
+                _ => Self::Unknown(status.message),
+            },
+            other => Self::Unknown(other.to_string()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Run {
+    /// Passes authorisation and admission, and stores nothing.
+    Dry,
+    Real,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Event {
+    Scheduled,
+    FailedScheduling,
+    Preempted,
+    /// Berth cannot read the object.
+    Rejected,
+}
+
+pub(crate) struct Kubernetes {
+    client: kube::Client,
+    slots: Semaphore,
+    scheduler_name: String,
+}
+
+impl Kubernetes {
+    pub(crate) async fn connect(kubeconfig: Option<&Path>, scheduler_name: &str) -> Result<Self, crate::Error> {
+        let config = match kubeconfig {
+            Some(path) => {
+                kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default())
+                    .await?
+            }
+            None => kube::Config::infer().await?,
+        };
+        let client = kube::Client::try_from(config)?;
+        Ok(Self { client, slots: Semaphore::new(CONCURRENCY), scheduler_name: scheduler_name.into() })
+    }
+
+    pub(crate) fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    pub(crate) async fn ping(&self) -> Result<(), Failure> {
+        self.send(self.client.apiserver_version()).await.map(drop)
+    }
+
+    /// `None` if the cluster does not serve the source.
+    pub(crate) async fn discover(&self, source: &Source) -> Result<Option<ApiResource>, Failure> {
+        for version in source.versions {
+            let resource = source.at(version);
+            if !source.optional {
+                return Ok(Some(resource));
+            }
+            match self.send(self.client.list_api_group_resources(&resource.api_version)).await {
+                Ok(served) if served.resources.iter().any(|it| it.name == source.plural) => return Ok(Some(resource)),
+                Ok(_) | Err(Failure::Outdated(_)) => {}
+                Err(failure) => return Err(failure),
+            }
+        }
+        Ok(None)
+    }
+
+    pub(crate) async fn bind(&self, pod: &Object, node: &str, run: Run) -> Result<(), Failure> {
+        let binding = json!({
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"namespace": pod.key.namespace, "name": pod.key.name, "uid": pod.uid},
+            "target": {"kind": "Node", "name": node},
+        });
+        let params = PostParams { dry_run: run == Run::Dry, field_manager: Some(FIELD_MANAGER.into()) };
+        let api = self.api(pod);
+        self.send(api.create_subresource::<_, Value>("binding", &pod.key.name, &params, &binding)).await.map(drop)
+    }
+
+    pub(crate) async fn delete(&self, object: &Object) -> Result<(), Failure> {
+        let preconditions = Preconditions { uid: Some(object.uid.clone()), resource_version: None };
+        let params = DeleteParams::default().preconditions(preconditions);
+        self.send(self.api(object).delete(&object.key.name, &params)).await.map(drop)
+    }
+
+    /// Merges `patch` into the object, if that is still as the mirror shows it.
+    pub(crate) async fn patch(&self, object: &Object, patch: Value) -> Result<(), Failure> {
+        let patch = Patch::Merge(if_unchanged(object, patch));
+        self.send(self.api(object).patch(&object.key.name, &patch_params(), &patch)).await.map(drop)
+    }
+
+    /// As [`Self::patch`], for the status.
+    pub(crate) async fn patch_status(&self, object: &Object, status: Value) -> Result<(), Failure> {
+        let patch = Patch::Merge(if_unchanged(object, json!({"status": status})));
+        self.send(self.api(object).patch_status(&object.key.name, &patch_params(), &patch)).await.map(drop)
+    }
+
+    /// Records an event, or logs why it could not. The name comes from the content, so a repeat adds nothing.
+    pub(crate) async fn record(&self, object: &Object, event: Event, note: &str) {
+        let (severity, reason, action) = match event {
+            Event::Scheduled => ("Normal", "Scheduled", "Binding"),
+            Event::FailedScheduling => ("Warning", "FailedScheduling", "Scheduling"),
+            Event::Preempted => ("Normal", "Preempted", "Preempting"),
+            Event::Rejected => ("Warning", "RejectedByScheduler", "Mirroring"),
+        };
+        let mut content = DefaultHasher::new();
+        (reason, note).hash(&mut content);
+        let body = json!({
+            "apiVersion": "events.k8s.io/v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{}.{:x}", object.uid, content.finish())},
+            "eventTime": format!("{:.6}", Timestamp::now()),
+            "reportingController": self.scheduler_name,
+            "reportingInstance": "berth-agent",
+            "type": severity,
+            "reason": reason,
+            "action": action,
+            "note": note[..note.floor_char_boundary(NOTE_LIMIT)],
+            "regarding": {
+                "apiVersion": object.resource.api_version,
+                "kind": object.resource.kind,
+                "namespace": object.key.namespace,
+                "name": object.key.name,
+                "uid": object.uid,
+            },
+        });
+        let namespace = if object.key.namespace.is_empty() { "default" } else { &object.key.namespace };
+        let events = Request::new(format!("/apis/events.k8s.io/v1/namespaces/{namespace}/events"));
+        let create = async {
+            let request = events.create(&PostParams::default(), body.to_string().into());
+            self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await
+        };
+        if let Err(error @ (Failure::Refused(_) | Failure::Unknown(_))) = self.send(create).await {
+            warn!(object = %object.key, reason, %error, "cannot record an event");
+        }
+    }
+
+    fn api(&self, object: &Object) -> Api<DynamicObject> {
+        match object.key.namespace.as_str() {
+            "" => Api::all_with(self.client(), object.resource.as_ref()),
+            namespace => Api::namespaced_with(self.client(), namespace, object.resource.as_ref()),
+        }
+    }
+
+    async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+        let _slot = self.slots.acquire().await;
+        match tokio::time::timeout(TIMEOUT, request).await {
+            Ok(result) => Ok(result?),
+            Err(_) => Err(Failure::Unknown("the API server did not answer in time".into())),
+        }
+    }
+}
+
+/// The time as Kubernetes keeps it in conditions, in whole seconds.
+pub(crate) fn now() -> String {
+    format!("{:.0}", Timestamp::now())
+}
+
+fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
+}
+
+/// A resourceVersion is never shared by two incarnations, so this pins the UID too.
+fn if_unchanged(object: &Object, mut patch: Value) -> Value {
+    patch["metadata"]["resourceVersion"] = object.resource_version.as_str().into();
+    patch
+}

@@ -1,0 +1,157 @@
+//! The agent's copy of the cluster, and what in it Berth has yet to hear of.
+
+mod object;
+pub(crate) mod sources;
+#[cfg(test)]
+mod tests;
+mod watch;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::Notify;
+
+pub(crate) use self::object::{Key, Object, items, text};
+use self::sources::{POD, SOURCES, Source};
+pub(crate) use self::watch::follow;
+
+type Objects = HashMap<Key, Arc<Object>>;
+
+#[derive(Default)]
+pub(crate) struct Mirror {
+    state: Mutex<State>,
+    changed: Notify,
+    /// The sources that are listed and whose watch is unbroken.
+    current: tokio::sync::watch::Sender<HashSet<&'static Source>>,
+}
+
+#[derive(Default)]
+struct State {
+    objects: HashMap<&'static Source, Objects>,
+    /// What changed since Berth was last told, each with the UID that Berth knows it by. Only the latest version of
+    /// an object is ever sent, so a slow Berth gets fewer and larger deltas.
+    unsent: BTreeMap<(&'static str, Key), Option<String>>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Delta {
+    pub(crate) removed: Vec<Removed>,
+    pub(crate) stored: Vec<Arc<Object>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Removed {
+    pub(crate) kind: &'static str,
+    pub(crate) key: Key,
+    pub(crate) uid: String,
+}
+
+impl Mirror {
+    pub(crate) fn get(&self, kind: &str, key: &Key) -> Option<Arc<Object>> {
+        self.state().get(kind, key).cloned()
+    }
+
+    /// The pod that Berth means, unless it is gone or another has taken its name.
+    pub(crate) fn pod(&self, pod: &berth_proto::v1::Pod) -> Option<Arc<Object>> {
+        self.get(POD, &Key::parse(&pod.pod)).filter(|object| object.uid == pod.uid)
+    }
+
+    /// The groups that have a pod with the agent's scheduler name.
+    pub(crate) fn own_groups(&self) -> HashSet<Key> {
+        let state = self.state();
+        let pods = state.of_kind(POD).flat_map(HashMap::values);
+        pods.filter_map(|pod| Some(Key::new(&pod.key.namespace, pod.own.as_ref()?.group.as_ref()?))).collect()
+    }
+
+    /// Waits until no source is behind the cluster.
+    pub(crate) async fn until_current(&self) {
+        // The sender is `self`, so the channel cannot close.
+        let _ = self.current.subscribe().wait_for(|current| current.len() == SOURCES.len()).await;
+    }
+
+    pub(crate) async fn until_changed(&self) {
+        self.changed.notified().await;
+    }
+
+    /// Everything, for a Sync. Deltas start from here.
+    pub(crate) fn take_snapshot(&self) -> Vec<Arc<Object>> {
+        let mut state = self.state();
+        state.unsent.clear();
+        let is_shadowed = |object| !state.get_like(object).is_some_and(|first| Arc::ptr_eq(first, object));
+        let all = state.objects.values().flat_map(HashMap::values);
+        let mut snapshot: Vec<_> = all.filter(|object| !is_shadowed(object)).cloned().collect();
+        drop(state);
+        // Berth breaks ties in its queue by order of arrival.
+        snapshot.sort_unstable_by(|a, b| (&a.resource.kind, &a.key).cmp(&(&b.resource.kind, &b.key)));
+        snapshot
+    }
+
+    /// If it cannot be delivered, only a snapshot can make up for it.
+    pub(crate) fn take_delta(&self) -> Delta {
+        let mut state = self.state();
+        let mut delta = Delta::default();
+        for ((kind, key), known) in std::mem::take(&mut state.unsent) {
+            let now = state.get(kind, &key).cloned();
+            if let Some(uid) = known.filter(|uid| now.as_ref().is_none_or(|object| object.uid != *uid)) {
+                delta.removed.push(Removed { kind, key, uid });
+            }
+            delta.stored.extend(now);
+        }
+        // A large delta takes several calls, and a pod must not get its turn before what it refers to has arrived,
+        // nor before the pods that already hold room.
+        delta.stored.sort_by_key(|object| (object.resource.kind == POD, object.awaits_binding()));
+        delta
+    }
+
+    fn set(&self, source: &'static Source, key: Key, object: Option<Object>) {
+        self.state().set(source, key, object.map(Arc::new));
+        self.changed.notify_one();
+    }
+
+    /// Takes a fresh list. What it lacks was deleted while nobody watched.
+    fn replace(&self, source: &'static Source, listed: Objects) {
+        let mut state = self.state();
+        let known = state.objects.get(source).into_iter().flat_map(HashMap::keys);
+        let gone: Vec<_> = known.filter(|key| !listed.contains_key(key)).cloned().collect();
+        gone.into_iter().for_each(|key| state.set(source, key, None));
+        listed.into_iter().for_each(|(key, object)| state.set(source, key, Some(object)));
+        if !state.unsent.is_empty() {
+            self.changed.notify_one();
+        }
+        self.current.send_if_modified(|current| current.insert(source));
+    }
+
+    fn fall_behind(&self, source: &'static Source) {
+        self.current.send_if_modified(|current| current.remove(source));
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn of_kind(&self, kind: &str) -> impl Iterator<Item = &Objects> {
+        SOURCES.iter().filter(move |source| source.kind == kind).filter_map(|source| self.objects.get(source))
+    }
+
+    fn get(&self, kind: &str, key: &Key) -> Option<&Arc<Object>> {
+        self.of_kind(kind).find_map(|objects| objects.get(key))
+    }
+
+    fn get_like(&self, object: &Arc<Object>) -> Option<&Arc<Object>> {
+        self.get(&object.resource.kind, &object.key)
+    }
+
+    fn set(&mut self, source: &'static Source, key: Key, object: Option<Arc<Object>>) {
+        let before = self.get(source.kind, &key).cloned();
+        let objects = self.objects.entry(source).or_default();
+        match object {
+            Some(object) => objects.insert(key.clone(), object),
+            None => objects.remove(&key),
+        };
+        if before.as_ref().map(|it| &it.json) != self.get(source.kind, &key).map(|it| &it.json) {
+            self.unsent.entry((source.kind, key)).or_insert_with(|| before.map(|it| it.uid.clone()));
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The Kubernetes resources that Berth's engine reads.
+
+use kube::api::{ApiResource, GroupVersionKind};
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Source {
+    pub(crate) kind: &'static str,
+    pub(crate) group: &'static str,
+    pub(crate) plural: &'static str,
+    /// The first that the cluster serves is used.
+    pub(crate) versions: &'static [&'static str],
+    /// A cluster may lack it, and gain or lose it while the agent runs.
+    pub(crate) optional: bool,
+}
+
+impl Source {
+    const fn built_in(group: &'static str, kind: &'static str, plural: &'static str) -> Self {
+        Self { kind, group, plural, versions: &["v1"], optional: false }
+    }
+
+    const fn pod_groups(group: &'static str, versions: &'static [&'static str]) -> Self {
+        Self { kind: POD_GROUP, group, plural: "podgroups", versions, optional: true }
+    }
+
+    pub(crate) fn at(&self, version: &str) -> ApiResource {
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(self.group, version, self.kind), self.plural)
+    }
+}
+
+pub(crate) const POD: &str = "Pod";
+pub(crate) const POD_GROUP: &str = "PodGroup";
+pub(crate) const VOLUME: &str = "PersistentVolume";
+pub(crate) const CLAIM: &str = "PersistentVolumeClaim";
+
+pub(crate) const COSCHEDULING: &str = "scheduling.x-k8s.io";
+pub(crate) const NATIVE: &str = "scheduling.k8s.io";
+pub(crate) const VOLCANO: &str = "scheduling.volcano.sh";
+const STORAGE: &str = "storage.k8s.io";
+
+/// Berth has one PodGroup of a name, so where dialects share a name, the earlier one here is used.
+pub(crate) const SOURCES: &[Source] = &[
+    Source::built_in("", "Node", "nodes"),
+    Source::built_in("", "Namespace", "namespaces"),
+    Source::built_in("", POD, "pods"),
+    Source::built_in("", "Service", "services"),
+    Source::built_in("", "ReplicationController", "replicationcontrollers"),
+    Source::built_in("", VOLUME, "persistentvolumes"),
+    Source::built_in("", CLAIM, "persistentvolumeclaims"),
+    Source::built_in("apps", "ReplicaSet", "replicasets"),
+    Source::built_in("apps", "StatefulSet", "statefulsets"),
+    Source::built_in("node.k8s.io", "RuntimeClass", "runtimeclasses"),
+    Source::built_in("policy", "PodDisruptionBudget", "poddisruptionbudgets"),
+    Source::built_in(NATIVE, "PriorityClass", "priorityclasses"),
+    Source::built_in(STORAGE, "StorageClass", "storageclasses"),
+    Source::built_in(STORAGE, "CSINode", "csinodes"),
+    Source::built_in(STORAGE, "CSIDriver", "csidrivers"),
+    Source::built_in(STORAGE, "CSIStorageCapacity", "csistoragecapacities"),
+    Source::built_in(STORAGE, "VolumeAttachment", "volumeattachments"),
+    Source { kind: "ElasticQuota", plural: "elasticquotas", ..Source::pod_groups(COSCHEDULING, &["v1alpha1"]) },
+    Source::pod_groups(COSCHEDULING, &["v1alpha1"]),
+    Source::pod_groups(NATIVE, &["v1beta1", "v1alpha3", "v1alpha2"]),
+    Source::pod_groups(VOLCANO, &["v1beta1"]),
+];
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn every_kind_that_the_engine_reads_is_mirrored() {
+        let mirrored: BTreeSet<_> = SOURCES.iter().map(|source| source.kind).collect();
+        assert_eq!(mirrored, berth_engine::Kind::ALL.iter().map(|kind| kind.name()).collect());
+    }
+}
