@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// Boxed, because nearly every field that is read passes through one.
-pub(crate) type Result<T> = std::result::Result<T, Box<Error>>;
+pub(crate) type Result<T, E = Box<Error>> = std::result::Result<T, E>;
 
 /// Displays as `file: object: field: problem`, without the parts that are empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,6 +29,16 @@ impl Error {
 
     pub(crate) fn in_file(self, file: &str) -> Self {
         Self { file: file.replace(char::is_control, "?"), ..self }
+    }
+
+    /// A field that is missing was probably misspelt, if an unknown one stands beside it.
+    pub(crate) fn with_likely_cause(mut self, warnings: &[Self]) -> Self {
+        let (parent, name) = self.field.rsplit_once('.').unwrap_or(("", &self.field));
+        let nearest = format!("{name:?}");
+        if let Some(stray) = warnings.iter().find(|it| it.field.starts_with(parent) && it.problem.ends_with(&nearest)) {
+            self.problem = format!("{} (is {} misspelt?)", self.problem, stray.field);
+        }
+        self
     }
 
     pub(crate) fn in_object(self, object: impl fmt::Display) -> Self {

@@ -1,24 +1,27 @@
 //! Reads Kubernetes manifests and scheduler configurations into validated, defaulted engine objects.
 //!
-//! Text becomes a [`tree::Tree`], whichever of JSON and YAML it was. The modules under `kinds`, `pod` and `config` walk
-//! it with a [`field::Field`], which can work out its own path when there is something to report.
+//! `syntax` turns JSON and YAML into one flat tree. `pod`, `kinds` and `config` walk it with a `Field`, which works out
+//! its own path when there is something to report, and `reader` gathers what they make.
 
+mod common;
+mod config;
 mod error;
+mod kinds;
 mod label_selector;
 pub mod limits;
 mod names;
+mod pod;
 mod quantity;
+mod reader;
+mod syntax;
 
-use berth_engine::{Config, Input, PodGroup, PodSpec};
+use berth_engine::{Config, Input, ObjectRef, PodSpec};
 pub use error::Error;
+pub use kinds::{PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, validate_pod_group};
 pub use label_selector::parse_selector;
 pub use names::{validate_label_key, validate_label_value, validate_name, validate_namespace, validate_uid};
 pub use quantity::{parse_quantity, validate_resource_name};
-
-/// On a PodGroup: node labels, narrowest first and separated by commas. The gang stays within one domain.
-pub const REQUIRED_TOPOLOGY: &str = "berth.dev/required-topology";
-/// As [`REQUIRED_TOPOLOGY`], but a gang that fits in no domain spreads out instead of waiting.
-pub const PREFERRED_TOPOLOGY: &str = "berth.dev/preferred-topology";
+use syntax::Field;
 
 /// JSON or YAML, in UTF-8 or UTF-16: one object, many, or lists of them.
 #[derive(Clone, Copy, Debug)]
@@ -35,11 +38,13 @@ pub struct Options<'a> {
     /// For objects that name none.
     pub namespace: &'a str,
     pub max_pods: usize,
+    /// Lists a bad object in [`Manifests::refused`] and goes on, so that it cannot stop the mirroring of a cluster.
+    pub skip_invalid: bool,
 }
 
 impl Default for Options<'_> {
     fn default() -> Self {
-        Self { expand_workloads: false, namespace: "default", max_pods: limits::MAX_PODS }
+        Self { expand_workloads: false, namespace: "default", max_pods: limits::MAX_PODS, skip_invalid: false }
     }
 }
 
@@ -49,20 +54,47 @@ pub struct Manifests {
     pub input: Input,
     /// Each names its file, object and field.
     pub warnings: Vec<String>,
+    pub refused: Vec<Refusal>,
 }
 
-pub fn read(_sources: &[Source], _options: Options) -> Result<Manifests, Error> {
-    Err(Error::invalid("", "not available yet"))
+/// An object that was left out under [`Options::skip_invalid`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// `None` if its kind or name is what is wrong.
+    pub object: Option<ObjectRef>,
+    pub error: Error,
 }
 
-pub fn read_config(_name: &str, _bytes: &[u8]) -> Result<(Config, Vec<String>), Error> {
-    Err(Error::invalid("", "not available yet"))
+/// Reads the objects of all the sources, in whatever order they come.
+pub fn read(sources: &[Source], options: Options) -> Result<Manifests, Error> {
+    validate_namespace(options.namespace).map_err(|problem| Error::invalid("namespace", problem))?;
+    let mut reader = reader::Reader::new(options);
+    sources.iter().try_for_each(|source| reader.source(source))?;
+    reader.finish()
 }
 
-pub fn read_pod_template(_name: &str, _bytes: &[u8]) -> Result<(PodSpec, Vec<String>), Error> {
-    Err(Error::invalid("", "not available yet"))
+/// Reads a KubeSchedulerConfiguration, and gives its warnings.
+pub fn read_config(name: &str, bytes: &[u8]) -> Result<(Config, Vec<String>), Error> {
+    read_document(name, bytes, config::read)
 }
 
-pub fn validate_pod_group(_group: &PodGroup) -> Result<(), Error> {
-    Ok(())
+/// Reads a pod template (`metadata` and `spec`), a whole pod or a bare pod spec, and gives its warnings.
+pub fn read_pod_template(name: &str, bytes: &[u8]) -> Result<(PodSpec, Vec<String>), Error> {
+    read_document(name, bytes, |document| {
+        let is_bare = document.get("containers").is_list();
+        let spec = if is_bare { document } else { document.get("spec") };
+        if !spec.get("nodeName").text()?.is_empty() {
+            return Err(spec.get("nodeName").invalid("a template cannot name a node; use nodeSelector"));
+        }
+        if is_bare { pod::spec(document.get("metadata"), spec) } else { pod::template(document) }
+    })
+}
+
+fn read_document<T>(name: &str, bytes: &[u8], read: fn(Field) -> error::Result<T>) -> Result<(T, Vec<String>), Error> {
+    let tree = syntax::only_document(bytes).map_err(|error| error.in_file(name))?;
+    let document = Field::root(&tree, 0);
+    let result = read(document);
+    let warnings = document.take_warnings();
+    let value = result.map_err(|error| error.with_likely_cause(&warnings).in_file(name))?;
+    Ok((value, warnings.into_iter().map(|warning| warning.in_file(name).to_string()).collect()))
 }

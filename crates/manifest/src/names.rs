@@ -71,3 +71,7 @@ fn is_label_word(text: &str) -> bool {
 fn has_plain_ends(bytes: &[u8]) -> bool {
     [bytes.first(), bytes.last()].iter().all(|end| end.is_some_and(u8::is_ascii_alphanumeric))
 }
+
+pub(crate) fn any_text(_: &str) -> Result<(), String> {
+    Ok(())
+}

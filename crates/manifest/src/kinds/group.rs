@@ -1,0 +1,196 @@
+//! The three dialects of PodGroup, and ElasticQuota.
+
+use berth_engine::{ElasticQuota, Key, Kind, Name, PodGroup, PreemptionPolicy, Resources, Topology, format_amount};
+
+use crate::common::resources;
+use crate::error::{Error, Result, quoted};
+use crate::limits::MAX_RESOURCES;
+use crate::names::{validate_label_key, validate_name, validate_namespace, validate_uid};
+use crate::pod::{NO_DYNAMIC_RESOURCES, PREEMPTION_POLICIES};
+use crate::syntax::Field;
+
+/// On a PodGroup: node labels, narrowest first and separated by commas. The gang stays within one domain.
+pub const REQUIRED_TOPOLOGY: &str = "berth.dev/required-topology";
+/// As [`REQUIRED_TOPOLOGY`], but a gang that fits in no domain spreads out instead of waiting.
+pub const PREFERRED_TOPOLOGY: &str = "berth.dev/preferred-topology";
+
+/// The API group of scheduler-plugins, and its former one.
+pub(super) const PLUGINS: [&str; 2] = ["scheduling.x-k8s.io", "scheduling.sigs.k8s.io"];
+pub(super) const VOLCANO: &str = "scheduling.volcano.sh";
+pub(super) const NATIVE: &str = "scheduling.k8s.io";
+
+const MAX_LEVELS: usize = 8;
+const MOST: u32 = i32::MAX as u32;
+const OWN_PRIORITY: &str = "is not used: a gang has the priority of its pods";
+
+/// Checks a group that was built from typed fields as one from a manifest is checked.
+pub fn validate_pod_group(group: &PodGroup) -> Result<(), Error> {
+    let check = |field, result: Result<(), String>| result.map_err(|problem| Error::invalid(field, problem));
+    check("metadata.namespace", validate_namespace(&group.key.namespace))?;
+    check("metadata.name", validate_name(&group.key.name))?;
+    let rest = || {
+        check("metadata.uid", validate_uid(&group.uid))?;
+        check("spec.minMember", check_minimum(group))?;
+        if group.min_resources.len() > MAX_RESOURCES {
+            return Err(Error::limit(format!("minResources names more than {MAX_RESOURCES} resources")));
+        }
+        check("spec.minResources", group.min_resources.iter().try_for_each(|(name, _)| validate_label_key(name)))?;
+        check("spec.topology.levels", group.topology.as_ref().map_or(Ok(()), |it| check_levels(&it.levels)))
+    };
+    rest().map_err(|error| error.in_object(format_args!("{} {}", Kind::PodGroup, group.key)))
+}
+
+fn check_minimum(group: &PodGroup) -> Result<(), String> {
+    match group.min_member {
+        0 if group.min_resources.is_empty() => Err("minMember must be at least 1, unless minResources is set".into()),
+        0..=MOST => Ok(()),
+        _ => Err(format!("minMember must be at most {MOST}")),
+    }
+}
+
+fn check_levels(levels: &[Name]) -> Result<(), String> {
+    if !(1..=MAX_LEVELS).contains(&levels.len()) {
+        return Err(format!("a topology has 1 to {MAX_LEVELS} levels"));
+    }
+    for (index, level) in levels.iter().enumerate() {
+        validate_label_key(level)?;
+        if levels[..index].contains(level) {
+            return Err(format!("the level {} is given twice", quoted(level)));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn pod_group(api_group: &str, key: Key, object: Field) -> Result<PodGroup> {
+    let (metadata, spec) = (object.get("metadata"), object.get("spec"));
+    let mut group = PodGroup {
+        key,
+        uid: metadata.get("uid").name(validate_uid)?,
+        topology: annotated_topology(metadata.get("annotations"))?,
+        schedule_start_time: object.get("status").get("scheduleStartTime").time()?,
+        ..PodGroup::default()
+    };
+    match api_group {
+        NATIVE => native(spec, &mut group)?,
+        VOLCANO => volcano(spec, &mut group)?,
+        _ => {
+            minimum(spec.known(&["minMember", "minResources", "scheduleTimeoutSeconds"])?, &mut group)?;
+            // Upstream takes 0 for "not set".
+            let timeout = spec.get("scheduleTimeoutSeconds").integer(0..=MOST)?;
+            group.schedule_timeout_seconds = timeout.filter(|seconds| *seconds > 0);
+        }
+    }
+    Ok(group)
+}
+
+fn minimum(spec: Field, group: &mut PodGroup) -> Result<()> {
+    group.min_member = spec.get("minMember").integer(0..=MOST)?.unwrap_or(0);
+    group.min_resources = resources(spec.get("minResources"), validate_label_key)?;
+    spec.get("minMember").check(check_minimum(group))
+}
+
+fn annotated_topology(annotations: Field) -> Result<Option<Topology>> {
+    const KEYS: [&str; 2] = [REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY];
+    let mut topology = None;
+    for (key, field) in annotations.entries()?.filter(|(key, _)| key.starts_with("berth.dev/")) {
+        if !KEYS.contains(&key) {
+            field.warn(format!("unknown annotation{}", crate::error::suggestion(key, KEYS)));
+            continue;
+        }
+        let levels: Vec<Name> = field.text()?.split(',').map(|level| level.trim().into()).collect();
+        field.check(check_levels(&levels))?;
+        if topology.replace(Topology { levels, required: key == REQUIRED_TOPOLOGY }).is_some() {
+            return Err(field.invalid("a topology is either required or preferred"));
+        }
+    }
+    Ok(topology)
+}
+
+fn volcano(spec: Field, group: &mut PodGroup) -> Result<()> {
+    #[rustfmt::skip]
+    spec.known(&[
+        "minMember", "minResources", "minTaskMember", "queue", "priorityClassName", "networkTopology", "subGroupPolicy",
+    ])?;
+    minimum(spec, group)?;
+    // Volcano writes these in the form of a ResourceQuota, beside the plain names.
+    let is_plain = |name: &str| !["count/", "requests.", "limits."].iter().any(|prefix| name.starts_with(prefix));
+    let plain = group.min_resources.iter().filter(|(name, _)| is_plain(name));
+    group.min_resources = plain.map(|(name, amount)| (name.clone(), *amount)).collect();
+    spec.get("minMember").check(check_minimum(group))?;
+
+    let tasks = spec.get("minTaskMember");
+    let minimums = tasks.entries()?.map(|(_, count)| count.required_integer(0..=MOST).map(u64::from));
+    let minimums = minimums.collect::<Result<Vec<_>>>()?;
+    // Volcano itself drops minimums that add up to more than minMember, and a lone task's follows from minMember.
+    if minimums.len() > 1 && (1..=group.min_member.into()).contains(&minimums.iter().sum::<u64>()) {
+        group.unsupported.push("minTaskMember for several tasks is unsupported".into());
+    }
+    let network = spec.get("networkTopology");
+    if network.is_set() {
+        match network.get("mode").choice(&[("hard", true), ("soft", false)])? {
+            Some(false) => network.warn(format!("is not used; annotate the group with {PREFERRED_TOPOLOGY}")),
+            _ => group.unsupported.push(format!("networkTopology is unsupported; use {REQUIRED_TOPOLOGY}").into()),
+        }
+    }
+    if spec.get("subGroupPolicy").items()?.next().is_some() {
+        group.unsupported.push("subGroupPolicy is unsupported".into());
+    }
+    if !matches!(spec.get("queue").text()?, "" | "default") {
+        spec.get("queue").warn("is not used: Berth shares a cluster by ElasticQuota");
+    }
+    if !spec.get("priorityClassName").text()?.is_empty() {
+        spec.get("priorityClassName").warn(OWN_PRIORITY);
+    }
+    Ok(())
+}
+
+fn native(spec: Field, group: &mut PodGroup) -> Result<()> {
+    #[rustfmt::skip]
+    spec.known(&[
+        "schedulingPolicy", "schedulingConstraints", "resourceClaims", "disruptionMode", "priority", "priorityClassName",
+        "preemptionPolicy", "parentCompositePodGroupName", "workloadRef", "podGroupTemplateRef",
+    ])?;
+    let policy = spec.get("schedulingPolicy").known(&["basic", "gang"])?;
+    group.min_member = match (policy.get("basic").is_set(), policy.get("gang").is_set()) {
+        (true, false) => 1,
+        (false, true) => policy.get("gang").known(&["minCount"])?.get("minCount").required_integer(1..=MOST)?,
+        _ => return Err(policy.invalid("needs exactly one of basic and gang")),
+    };
+    for constraint in spec.get("schedulingConstraints").known(&["topology"])?.get("topology").items()? {
+        let levels = vec![constraint.known(&["key"])?.get("key").name(validate_label_key)?];
+        if group.topology.replace(Topology { levels, required: true }).is_some() {
+            return Err(constraint.invalid("a group has one topology, from this list or from an annotation"));
+        }
+    }
+    if spec.get("resourceClaims").items()?.next().is_some() {
+        group.unsupported.push(NO_DYNAMIC_RESOURCES.into());
+    }
+    if !spec.get("parentCompositePodGroupName").text()?.is_empty() {
+        group.unsupported.push("composite pod groups are unsupported".into());
+    }
+    if spec.get("preemptionPolicy").choice(PREEMPTION_POLICIES)? == Some(PreemptionPolicy::Never) {
+        group.unsupported.push("a group's preemptionPolicy is unsupported; set it on the pods".into());
+    }
+    if spec.get("priority").integer(i32::MIN..=i32::MAX)?.unwrap_or(0) != 0 || spec.get("priorityClassName").is_set() {
+        spec.get("priorityClassName").or(spec.get("priority")).warn(OWN_PRIORITY);
+    }
+    // A word in the first version that had it, and a union since.
+    let mode = spec.get("disruptionMode");
+    if mode.text().map_or_else(|_| mode.get("all").is_set(), |word| word == "PodGroup") {
+        mode.warn("is not used: members past the minimum may be evicted alone");
+    }
+    Ok(())
+}
+
+pub(super) fn elastic_quota(key: Key, object: Field) -> Result<ElasticQuota> {
+    let spec = object.get("spec").known(&["min", "max"])?;
+    let min = resources(spec.get("min"), validate_label_key)?;
+    let max: Resources = resources(spec.get("max"), validate_label_key)?;
+    if let Some((name, most)) = max.iter().find(|(name, most)| min.amount(name) > **most) {
+        return Err(spec
+            .get("min")
+            .get(name)
+            .invalid(format!("is more than the max of {}", format_amount(name, *most))));
+    }
+    Ok(ElasticQuota { key, min, max })
+}

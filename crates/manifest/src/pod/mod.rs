@@ -1,0 +1,168 @@
+//! Pods and pod templates.
+
+mod containers;
+mod placement;
+mod volumes;
+
+use std::sync::Arc;
+
+use berth_engine::{Key, Name, Owner, Pod, PodPhase, PodSpec, PreemptionPolicy};
+use foldhash::HashSet;
+pub(crate) use placement::spread_constraints;
+pub(crate) use volumes::migrated_volume;
+
+use crate::common::{labels, node_affinity, resources, toleration};
+use crate::error::{Result, quoted};
+use crate::names::{any_text, validate_label_key, validate_name, validate_path_segment, validate_uid};
+use crate::quantity::validate_resource_name;
+use crate::syntax::Field;
+
+pub(crate) const PREEMPTION_POLICIES: &[(&str, PreemptionPolicy)] =
+    &[("PreemptLowerPriority", PreemptionPolicy::PreemptLowerPriority), ("Never", PreemptionPolicy::Never)];
+pub(crate) const NO_DYNAMIC_RESOURCES: &str = "dynamic resource allocation is unsupported";
+
+const PHASES: &[(&str, PodPhase)] = &[
+    ("Pending", PodPhase::Pending),
+    ("Running", PodPhase::Running),
+    ("Succeeded", PodPhase::Succeeded),
+    ("Failed", PodPhase::Failed),
+    ("Unknown", PodPhase::Unknown),
+];
+
+#[rustfmt::skip]
+const SPEC_FIELDS: &[&str] = &[
+    "containers", "activeDeadlineSeconds", "affinity", "automountServiceAccountToken", "dnsConfig", "dnsPolicy",
+    "enableServiceLinks", "ephemeralContainers", "evictionResponders", "hostAliases", "hostIPC", "hostNetwork",
+    "hostPID", "hostUsers", "hostname", "hostnameOverride", "imagePullSecrets", "initContainers", "nodeName",
+    "nodeSelector", "os", "overhead", "preemptionPolicy", "priority", "priorityClassName", "readinessGates",
+    "resourceClaims", "resources", "restartPolicy", "runtimeClassName", "schedulerName", "schedulingGates",
+    "schedulingGroup", "securityContext", "serviceAccount", "serviceAccountName", "setHostnameAsFQDN",
+    "shareProcessNamespace", "subdomain", "terminationGracePeriodSeconds", "tolerations", "topologySpreadConstraints",
+    "volumes", "workloadRef",
+];
+
+/// Hands out one copy of each distinct spec.
+#[derive(Default)]
+pub(crate) struct Specs(HashSet<Arc<PodSpec>>);
+
+impl Specs {
+    pub(crate) fn share(&mut self, spec: PodSpec) -> Arc<PodSpec> {
+        self.0.get(&spec).cloned().unwrap_or_else(|| {
+            let spec = Arc::new(spec);
+            self.0.insert(spec.clone());
+            spec
+        })
+    }
+}
+
+pub(crate) fn read(key: Key, object: Field, specs: &mut Specs) -> Result<Pod> {
+    let (metadata, status) = (object.get("metadata"), object.get("status"));
+    let mut spec = template(object)?;
+    let node = object.get("spec").get("nodeName").optional_name(validate_name)?;
+    if node.is_some() {
+        containers::count_resize(&mut spec, object)?;
+    }
+    Ok(Pod {
+        key,
+        uid: metadata.get("uid").name(validate_uid)?,
+        spec: specs.share(spec),
+        node,
+        phase: status.get("phase").choice(PHASES)?.unwrap_or_default(),
+        terminating: metadata.get("deletionTimestamp").time()?.is_some(),
+        created: metadata.get("creationTimestamp").time()?,
+        started: status.get("startTime").time()?,
+    })
+}
+
+/// Reads the `metadata` and `spec` of a pod or a template.
+pub(crate) fn template(object: Field) -> Result<PodSpec> {
+    object.known(&["apiVersion", "kind", "metadata", "spec", "status"])?;
+    spec(object.get("metadata"), object.get("spec").required()?)
+}
+
+pub(crate) fn spec(metadata: Field, spec: Field) -> Result<PodSpec> {
+    spec.known(SPEC_FIELDS)?;
+    let name = |key| spec.get(key).optional_name(validate_name);
+    let gate = |gate: Field| gate.known(&["name"])?.get("name").name(validate_label_key);
+    let mut pod = PodSpec {
+        labels: labels(metadata.get("labels"))?,
+        group: group(metadata, spec)?,
+        owners: metadata.get("ownerReferences").list(owner)?,
+        scheduler_name: spec.get("schedulerName").optional_name(validate_path_segment)?.unwrap_or_default(),
+        priority: spec.get("priority").integer(i32::MIN..=i32::MAX)?,
+        preemption_policy: spec.get("preemptionPolicy").choice(PREEMPTION_POLICIES)?,
+        priority_class: name("priorityClassName")?,
+        runtime_class: name("runtimeClassName")?,
+        overhead: resources(spec.get("overhead"), validate_resource_name)?,
+        node_selector: labels(spec.get("nodeSelector"))?,
+        volumes: volumes::read(spec.get("volumes"))?,
+        gates: spec.get("schedulingGates").list(gate)?,
+        run_seconds: spec.get("activeDeadlineSeconds").integer(1..=i32::MAX as u64)?,
+        ..PodSpec::default()
+    };
+    if pod.scheduler_name == berth_engine::DEFAULT_SCHEDULER_NAME {
+        pod.scheduler_name = Name::default();
+    }
+    containers::read(spec, &mut pod)?;
+    tolerations(spec.get("tolerations"), &mut pod)?;
+
+    let affinity = spec.get("affinity");
+    if affinity.is_set() {
+        affinity.known(&["nodeAffinity", "podAffinity", "podAntiAffinity"])?;
+        pod.node_affinity = node_affinity(affinity.get("nodeAffinity"))?;
+        pod.affinity = placement::pod_affinity(affinity.get("podAffinity"), &pod.labels)?;
+        pod.anti_affinity = placement::pod_affinity(affinity.get("podAntiAffinity"), &pod.labels)?;
+    }
+    pod.spread = spread_constraints(spec.get("topologySpreadConstraints"), &pod.labels)?;
+
+    if spec.get("resourceClaims").items()?.next().is_some() {
+        pod.unsupported.push(NO_DYNAMIC_RESOURCES.into());
+    }
+    if spec.get("workloadRef").is_set() {
+        pod.unsupported.push("spec.workloadRef is unsupported; name a PodGroup in spec.schedulingGroup".into());
+    }
+    Ok(pod)
+}
+
+fn tolerations(list: Field, pod: &mut PodSpec) -> Result<()> {
+    let mut compares = false;
+    for field in list.items()? {
+        // Later releases of Kubernetes have these, and a pod that they placed must still count.
+        match field.get("operator").text()? {
+            "Gt" | "Lt" => compares = true,
+            _ => pod.tolerations.push(toleration(field)?),
+        }
+    }
+    pod.unsupported.extend(compares.then(|| "the toleration operators Gt and Lt are unsupported".into()));
+    Ok(())
+}
+
+pub(crate) fn owner(field: Field) -> Result<Owner> {
+    Ok(Owner {
+        api_version: field.get("apiVersion").name(any_text)?,
+        kind: field.get("kind").name(validate_path_segment)?,
+        name: field.get("name").name(validate_path_segment)?,
+        controller: field.get("controller").flag()?,
+    })
+}
+
+/// Each dialect of PodGroup has its own way to join.
+fn group(metadata: Field, spec: Field) -> Result<Option<Name>> {
+    let (labels, annotations) = (metadata.get("labels"), metadata.get("annotations"));
+    let mut group: Option<Name> = None;
+    for field in [
+        labels.get("scheduling.x-k8s.io/pod-group"),
+        labels.get("pod-group.scheduling.sigs.k8s.io"),
+        annotations.get("scheduling.k8s.io/group-name"),
+        annotations.get("scheduling.volcano.sh/group-name"),
+        spec.get("schedulingGroup").known(&["podGroupName"])?.get("podGroupName"),
+    ] {
+        match (field.optional_name(validate_path_segment)?, &group) {
+            (Some(name), Some(first)) if name != *first => {
+                return Err(field.invalid(format!("the pod already joins the group {}", quoted(first))));
+            }
+            (name, _) => group = group.or(name),
+        }
+    }
+    Ok(group)
+}

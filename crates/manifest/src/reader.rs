@@ -1,0 +1,310 @@
+//! Gathers the objects of any number of documents into one input.
+
+use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+
+use berth_engine::{Key, Kind, Object, ObjectRef, Pod};
+use foldhash::{HashMap, HashSet};
+
+use crate::error::{Error, Result, quoted};
+use crate::kinds::{self, Controller, Workload, owned_by_controllers};
+use crate::limits::{MAX_OBJECTS, MAX_VALUES, MAX_WARNINGS};
+use crate::names::{Rule, validate_name, validate_namespace};
+use crate::pod::{self, Specs};
+use crate::syntax::{self, Field};
+use crate::{Manifests, Options, Refusal, Source};
+
+#[rustfmt::skip]
+const METADATA_FIELDS: &[&str] = &[
+    "name", "namespace", "labels", "annotations", "uid", "creationTimestamp", "resourceVersion", "generation",
+    "generateName", "ownerReferences", "finalizers", "managedFields", "deletionTimestamp", "deletionGracePeriodSeconds",
+    "selfLink", "clusterName",
+];
+
+#[derive(Clone, Copy, Default)]
+struct Type<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+}
+
+impl<'a> Type<'a> {
+    /// An item of a typed list has the list's type.
+    fn of(object: Field<'a>, inherited: Self) -> Result<Self> {
+        let own = |key, inherited| object.get(key).text().map(|text| if text.is_empty() { inherited } else { text });
+        Ok(Self { api_version: own("apiVersion", inherited.api_version)?, kind: own("kind", inherited.kind)? })
+    }
+
+    /// `None` where the object does not say.
+    fn group(self) -> Option<&'a str> {
+        (!self.api_version.is_empty()).then(|| self.api_version.split_once('/').map_or("", |(group, _)| group))
+    }
+
+    fn stored_kind(self) -> Option<Kind> {
+        Kind::named(self.kind).filter(|kind| self.group().is_none_or(|group| kinds::is_in_group(*kind, group)))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Reader<'a> {
+    options: Options<'a>,
+    file: &'a str,
+    /// Objects met in this file, by which one without a name is told.
+    position: usize,
+    read: Manifests,
+    specs: Specs,
+    pod_positions: HashMap<Key, usize>,
+    object_positions: HashMap<ObjectRef, usize>,
+    workloads: Vec<(&'a str, Workload)>,
+    workload_positions: HashMap<(Controller, Key), usize>,
+    /// Counts of this file's objects by what to say of them.
+    skipped: BTreeMap<String, usize>,
+    more_warnings: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(options: Options<'a>) -> Self {
+        Self { options, ..Self::default() }
+    }
+
+    pub(crate) fn source(&mut self, source: &Source<'a>) -> Result<(), Error> {
+        (self.file, self.position) = (source.name, 0);
+        syntax::for_each_document(source.bytes, &mut |document| self.document(document, Type::default()))
+            .map_err(|error| error.in_file(source.name))?;
+        for (note, count) in std::mem::take(&mut self.skipped) {
+            self.warn(Error::invalid("", format!("skipped {count} of {note}")));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(mut self) -> Result<Manifests, Error> {
+        self.expand_workloads()?;
+        if self.more_warnings {
+            self.read.warnings.push(format!("only the first {MAX_WARNINGS} warnings are shown"));
+        }
+        Ok(self.read)
+    }
+
+    fn document(&mut self, document: Field, inherited: Type) -> Result<()> {
+        if document.is_list() {
+            return document.objects()?.try_for_each(|item| self.document(item.rooted(), inherited));
+        }
+        if !document.is_set() || (document.size() == 1 && document.entries().is_ok()) {
+            return Ok(());
+        }
+        let type_ = Type::of(document, inherited);
+        let items = document.get("items");
+        if let Ok(list) = type_
+            && (items.is_list()
+                || list.kind == "List"
+                || (list.kind.ends_with("List") && !document.get("spec").is_set()))
+        {
+            let kind = list.kind.strip_suffix("List").unwrap_or("");
+            let inherited = if kind.is_empty() { Type::default() } else { Type { kind, ..list } };
+            return items.objects()?.try_for_each(|item| self.document(item.rooted(), inherited));
+        }
+
+        self.position += 1;
+        let known_type = type_.as_ref().copied().unwrap_or_default();
+        let result = type_.and_then(|type_| self.object(document, type_));
+        let warnings = document.take_warnings();
+        let Err(error) = result else {
+            for warning in warnings {
+                self.warn(warning.in_object(self.describe(document, known_type)));
+            }
+            return Ok(());
+        };
+        let error = error.with_likely_cause(&warnings).in_object(self.describe(document, known_type));
+        if !self.options.skip_invalid || self.is_full() {
+            return Err(error.into());
+        }
+        let object = known_type.stored_kind().and_then(|kind| self.reference(kind, document).ok());
+        self.read.refused.push(Refusal { object, error: error.in_file(self.file) });
+        Ok(())
+    }
+
+    fn object(&mut self, object: Field, type_: Type) -> Result<()> {
+        if type_.kind.is_empty() {
+            return Err(object.get("kind").invalid("is required"));
+        }
+        let controller = Controller::named(type_.kind, type_.group());
+        if let Some(controller) = controller.filter(|_| self.options.expand_workloads) {
+            let key = self.key(object, true, validate_name)?;
+            self.add_workload(Workload::read(controller, key, object)?)?;
+        }
+        match type_.stored_kind() {
+            Some(kind) if kind.name() != type_.kind => Err(object.get("kind").invalid(format!("is spelt {kind}"))),
+            Some(kind) => {
+                object.get("metadata").known(METADATA_FIELDS)?;
+                let key = self.reference(kind, object)?.key;
+                match kinds::read(kind, type_.group().unwrap_or(""), key.clone(), object)? {
+                    Some(object) => self.add_object(object),
+                    None => pod::read(key, object, &mut self.specs).and_then(|pod| self.add_pod(pod)),
+                }
+            }
+            None if controller.is_some() && self.options.expand_workloads => Ok(()),
+            None => {
+                let why = match controller {
+                    Some(_) => "only plan and schedule turn it into pods",
+                    None => "Berth does not read it",
+                };
+                let note = format!("kind {} in {}: {why}", quoted(type_.kind), quoted(type_.api_version));
+                if self.skipped.len() <= MAX_WARNINGS || self.skipped.contains_key(&note) {
+                    *self.skipped.entry(note).or_default() += 1;
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn reference(&self, kind: Kind, object: Field) -> Result<ObjectRef> {
+        Ok(ObjectRef { kind, key: self.key(object, kind.is_namespaced(), kinds::name_rule(kind))? })
+    }
+
+    fn key(&self, object: Field, namespaced: bool, rule: Rule) -> Result<Key> {
+        let metadata = object.get("metadata");
+        if !metadata.get("name").is_set() && metadata.get("generateName").is_set() {
+            return Err(metadata.get("name").invalid("is required: Berth does not generate names"));
+        }
+        let name = metadata.get("name").name(rule)?;
+        if !namespaced {
+            return Ok(Key::global(name));
+        }
+        let namespace = metadata.get("namespace").optional_name(validate_namespace)?;
+        Ok(Key::new(namespace.unwrap_or_else(|| self.options.namespace.into()), name))
+    }
+
+    /// Names an object as well as it can be named.
+    fn describe(&self, object: Field, type_: Type) -> String {
+        let kind = type_.stored_kind();
+        if let Some(reference) = kind.and_then(|kind| self.reference(kind, object).ok()) {
+            return reference.to_string();
+        }
+        match (kind, Controller::named(type_.kind, None), self.key(object, true, validate_name)) {
+            (_, Some(controller), Ok(key)) => format!("{controller:?} {key}"),
+            (Some(kind), ..) => format!("{kind} (object {})", self.position),
+            _ => format!("object {}", self.position),
+        }
+    }
+
+    fn warn(&mut self, warning: Error) {
+        if self.read.warnings.len() >= MAX_WARNINGS {
+            self.more_warnings = true;
+            return;
+        }
+        let warning = warning.in_file(self.file).to_string();
+        if !self.read.warnings.contains(&warning) {
+            self.read.warnings.push(warning);
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        let Manifests { input, refused, .. } = &self.read;
+        input.pods.len() > self.options.max_pods
+            || input.objects.len() + self.workloads.len() + refused.len() > MAX_OBJECTS
+    }
+
+    fn check_room(&self) -> Result<()> {
+        if self.is_full() { Err(self.too_many().into()) } else { Ok(()) }
+    }
+
+    fn too_many(&self) -> Error {
+        Error::limit(format!("a request may hold {} pods and {MAX_OBJECTS} other objects", self.options.max_pods))
+    }
+
+    fn add_pod(&mut self, pod: Pod) -> Result<()> {
+        add_once(&mut self.pod_positions, &mut self.read.input.pods, pod.key.clone(), pod, PartialEq::eq)?;
+        self.check_room()
+    }
+
+    fn add_object(&mut self, object: Object) -> Result<()> {
+        add_once(&mut self.object_positions, &mut self.read.input.objects, object.reference(), object, PartialEq::eq)?;
+        self.check_room()
+    }
+
+    fn add_workload(&mut self, workload: Workload) -> Result<()> {
+        let key = (workload.controller, workload.key.clone());
+        add_once(&mut self.workload_positions, &mut self.workloads, key, (self.file, workload), |a, b| a.1 == b.1)?;
+        self.check_room()
+    }
+
+    /// Comes last, since the pods that make it needless may be anywhere in the input.
+    fn expand_workloads(&mut self) -> Result<(), Error> {
+        if self.workloads.is_empty() {
+            return Ok(());
+        }
+        let have_pods = owned_by_controllers(&self.read.input.pods);
+        let mut workloads = std::mem::take(&mut self.workloads);
+        workloads.retain(|(_, it)| !have_pods.contains(&(it.controller, it.key.clone())));
+
+        let (mut pods, mut values) = (self.read.input.pods.len(), 0usize);
+        for (file, workload) in &workloads {
+            pods = pods.saturating_add(workload.ordinals.len());
+            values = values.saturating_add(workload.values_per_pod.saturating_mul(workload.ordinals.len()));
+            if pods > self.options.max_pods {
+                return Err(blame(self.too_many(), file, workload));
+            }
+            if values > MAX_VALUES {
+                let problem = format!("pods with claims of their own may come to {MAX_VALUES} values in all");
+                return Err(blame(Error::limit(problem), file, workload));
+            }
+        }
+        let stateful = workloads.iter().filter(|(_, it)| it.controller == Controller::StatefulSet);
+        let mut prefixes: HashSet<Key> = stateful.map(|(_, it)| it.key.clone()).collect();
+        for (file, workload) in &workloads {
+            // Workloads of different kinds may share a name. A StatefulSet's pods have no other.
+            let prefix = match workload.controller {
+                Controller::StatefulSet => workload.key.name.to_string(),
+                _ if prefixes.insert(workload.key.clone()) => workload.key.name.to_string(),
+                controller => format!("{}-{controller:?}", workload.key.name).to_lowercase(),
+            };
+            self.expand(workload, &prefix).map_err(|error| blame(*error, file, workload))?;
+        }
+        Ok(())
+    }
+
+    fn expand(&mut self, workload: &Workload, prefix: &str) -> Result<()> {
+        let shared = self.specs.share(workload.template.clone());
+        for ordinal in workload.ordinals.clone() {
+            let key = workload.key.sibling(&format!("{prefix}-{ordinal}").into());
+            validate_name(&key.name).map_err(|problem| Error::invalid("metadata.name", problem))?;
+            if self.pod_positions.contains_key(&key) {
+                continue;
+            }
+            let mut spec = shared.clone();
+            if !workload.claims.is_empty() {
+                let (claims, own) = workload.with_claims(&key.name);
+                claims.into_iter().try_for_each(|claim| self.add_unless_given(Object::PersistentVolumeClaim(claim)))?;
+                spec = own.into();
+            }
+            self.add_pod(Pod { key, spec, node: workload.node.clone(), ..Pod::default() })?;
+        }
+        workload.replica_set.clone().map_or(Ok(()), |replica_set| self.add_unless_given(replica_set))
+    }
+
+    fn add_unless_given(&mut self, object: Object) -> Result<()> {
+        if self.object_positions.contains_key(&object.reference()) { Ok(()) } else { self.add_object(object) }
+    }
+}
+
+fn blame(error: Error, file: &str, workload: &Workload) -> Error {
+    error.in_file(file).in_object(format_args!("{:?} {}", workload.controller, workload.key))
+}
+
+/// Overlapping dumps repeat objects, which is harmless while the copies agree.
+fn add_once<K: Eq + std::hash::Hash, T>(
+    positions: &mut HashMap<K, usize>,
+    items: &mut Vec<T>,
+    key: K,
+    item: T,
+    same: impl Fn(&T, &T) -> bool,
+) -> Result<()> {
+    match positions.entry(key) {
+        Entry::Occupied(earlier) if same(&items[*earlier.get()], &item) => {}
+        Entry::Occupied(_) => return Err(Error::invalid("", "is given twice, with different contents").into()),
+        Entry::Vacant(position) => {
+            position.insert(items.len());
+            items.push(item);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! From bytes to fields: encodings, JSON and YAML. Nothing here knows Kubernetes.
+
+mod field;
+mod tree;
+
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8};
+pub(crate) use field::Field;
+use serde::de::DeserializeSeed;
+pub(crate) use tree::Tree;
+use tree::{Builder, Sink};
+
+use crate::error::{Error, Result};
+use crate::limits::{MAX_ALIASED_VALUES, MAX_DEPTH, MAX_VALUES};
+
+/// Gives each document to `sink`.
+///
+/// The items of a JSON list come as documents of their own, as soon as each is read. Text that starts as JSON and
+/// turns out to be YAML is read again, so `sink` may see a document twice.
+pub(crate) fn for_each_document(bytes: &[u8], sink: Sink) -> Result<()> {
+    let text = decode(bytes)?;
+    let mut json_error = None;
+    if looks_like_json(&text) {
+        match stream_json(&text, sink)? {
+            Ok(()) => return Ok(()),
+            Err(error) if error.is_eof() => return Err(invalid_json(&error)),
+            Err(error) => json_error = Some(invalid_json(&error)),
+        }
+    }
+    let documents = parse_yaml(&text).map_err(|error| json_error.unwrap_or(error))?;
+    documents.iter().try_for_each(|tree| sink(Field::root(tree, 0)))
+}
+
+pub(crate) fn only_document(bytes: &[u8]) -> Result<Tree> {
+    let text = decode(bytes)?;
+    if let Ok(tree) = serde_json::from_str(&text) {
+        return Ok(tree);
+    }
+    match <[Tree; 1]>::try_from(parse_yaml(&text)?) {
+        Ok([tree]) => Ok(tree),
+        Err(all) => Err(Error::invalid("", format!("expected one document, found {}", all.len())).into()),
+    }
+}
+
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]);
+    let problem = match text {
+        // The YAML parser would take a NUL for the end of the file.
+        Some(text) if !text.contains('\0') => return Ok(text),
+        Some(_) => "the text holds a NUL byte",
+        None => "the text is not valid Unicode",
+    };
+    Err(Error::invalid("", format!("{problem}; save it as UTF-8, or as UTF-16 with a byte order mark")).into())
+}
+
+fn looks_like_json(text: &str) -> bool {
+    let text = text.trim_start();
+    text.starts_with(['{', '['])
+        && text.trim_start_matches(|c: char| c.is_whitespace() || "{[".contains(c)).starts_with('"')
+}
+
+/// The inner error is one of syntax, which YAML may yet make sense of.
+fn stream_json(text: &str, sink: Sink) -> Result<serde_json::Result<()>> {
+    let mut json = serde_json::Deserializer::from_str(text);
+    let mut builder = Builder::new(Some(sink));
+    loop {
+        if let Err(error) = builder.document().deserialize(&mut json) {
+            return builder.failure.map_or(Ok(Err(error)), Err);
+        }
+        builder.finish_document()?;
+        if json.end().is_ok() {
+            return Ok(Ok(()));
+        }
+    }
+}
+
+fn invalid_json(error: &serde_json::Error) -> Box<Error> {
+    Error::invalid("", format!("invalid JSON: {error}")).into()
+}
+
+fn parse_yaml(text: &str) -> Result<Vec<Tree>> {
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_nodes: MAX_VALUES,
+            max_events: 3 * MAX_VALUES,
+            max_documents: MAX_VALUES / 10,
+            max_anchors: MAX_VALUES / 10,
+            max_aliases: MAX_ALIASED_VALUES,
+            max_merge_keys: MAX_ALIASED_VALUES,
+            max_recorded_anchor_events: MAX_ALIASED_VALUES,
+            max_total_scalar_bytes: text.len() + 32 * MAX_ALIASED_VALUES,
+            enforce_alias_anchor_ratio: false,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_VALUES },
+        legacy_octal_numbers: true,
+        // `yes` and `n` stay text, and `Field::flag` takes them where a boolean belongs.
+        strict_booleans: true,
+        non_finite_float_policy: serde_saphyr::options::NonFiniteFloatPolicy::AsString,
+        // A snippet could show an environment value.
+        with_snippet: false,
+        emit_comments: false,
+    };
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
+        use serde_saphyr::Error::{AliasReplayLimitExceeded, AliasReplayStackDepthExceeded};
+        let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        let message: String = message.chars().take(300).map(|c| if c.is_control() { ' ' } else { c }).collect();
+        let aliases =
+            matches!(error.original_error(), AliasReplayLimitExceeded { .. } | AliasReplayStackDepthExceeded { .. });
+        Box::new(if aliases || error.budget_breach().is_some() {
+            Error::limit(format!("the YAML is past a limit on size, nesting or aliases: {message}"))
+        } else {
+            Error::invalid("", format!("invalid YAML: {message}"))
+        })
+    })
+}
