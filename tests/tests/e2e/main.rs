@@ -1,1 +1,2 @@
 //! End-to-end tests, one module for each topic. They share one binary, and so one Postgres.
+mod store;
