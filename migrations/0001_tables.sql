@@ -1,8 +1,6 @@
 -- A cluster's id is a hash of its name, so it means the same in every backup and needs no look-up.
 -- The tables on the commit path have no foreign keys: each would cost a look-up and a row lock per row.
 
-CREATE SCHEMA berth;
-
 -- What an operator sets, and where retained history begins.
 CREATE TABLE berth.clusters (
     id             bigint PRIMARY KEY,
@@ -31,7 +29,6 @@ CREATE TABLE berth.heads (
 CREATE TABLE berth.replicas (
     id      uuid PRIMARY KEY,
     address text NOT NULL,
-    secret  text NOT NULL,
     expires timestamptz NOT NULL
 ) WITH (fillfactor = 20);
 

@@ -17,7 +17,7 @@ macro_rules! select_clusters {
             "SELECT c.name, c.labels::text, c.cordoned, c.heartbeat, c.created, c.pruned_through,
                 (extract(epoch FROM c.stale_after) * 1000)::bigint AS stale_after_ms,
                 coalesce(coalesce(c.heartbeat, c.created) + c.stale_after < clock_timestamp(), false) AS stale,
-                h.epoch, h.revision, h.time, h.hash, h.sync_id, r.id::text, r.address, r.secret,
+                h.epoch, h.revision, h.time, h.hash, h.sync_id, r.id::text, r.address,
                 coalesce(
                     (SELECT CASE WHEN source <> '' THEN version END FROM berth.profiles WHERE cluster = c.name
                      ORDER BY version DESC LIMIT 1),

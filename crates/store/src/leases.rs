@@ -2,7 +2,6 @@
 //!
 //! Every write here is a single message, so a replica that freezes never holds a lock that its successor needs.
 
-use std::fmt;
 use std::time::Duration;
 
 use sqlx::Row;
@@ -12,41 +11,32 @@ use crate::connection::Lane;
 use crate::types::{Columns, cluster_id};
 use crate::{Error, Result, Store, Uuid};
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Replica {
     pub id: Uuid,
     /// Where other replicas reach it.
     pub address: String,
-    /// What they must present to it.
-    pub secret: String,
 }
 
 impl Replica {
-    /// With a fresh id and secret.
+    /// With a fresh id.
     pub fn new(address: impl Into<String>) -> Self {
-        Self { id: Uuid::new_v4(), address: address.into(), secret: Uuid::new_v4().simple().to_string() }
+        Self { id: Uuid::new_v4(), address: address.into() }
     }
 
     pub(crate) fn read(row: &PgRow) -> Result<Self> {
         let id = Uuid::try_parse(row.try_get("id")?).map_err(Error::corrupt)?;
-        Ok(Self { id, address: row.try_get("address")?, secret: row.try_get("secret")? })
+        Ok(Self { id, address: row.try_get("address")? })
     }
 
     fn announcement(&self, term: Duration) -> String {
         format!(
-            "INSERT INTO berth.replicas VALUES ('{}', {}, {}, clock_timestamp() + {})
+            "INSERT INTO berth.replicas VALUES ('{}', {}, clock_timestamp() + {})
              ON CONFLICT (id) DO UPDATE SET expires = excluded.expires",
             self.id,
             text(&self.address),
-            text(&self.secret),
             interval(term),
         )
-    }
-}
-
-impl fmt::Debug for Replica {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Replica").field("id", &self.id).field("address", &self.address).finish_non_exhaustive()
     }
 }
 
@@ -113,7 +103,7 @@ impl Store {
 
     /// Those that are alive, by id.
     pub async fn replicas(&self) -> Result<Vec<Replica>> {
-        let sql = "SELECT id::text, address, secret FROM berth.replicas WHERE expires > clock_timestamp() ORDER BY 1";
+        let sql = "SELECT id::text, address FROM berth.replicas WHERE expires > clock_timestamp() ORDER BY 1";
         self.fetch(Lane::Lease, sqlx::query(sql)).await?.iter().map(Replica::read).collect()
     }
 }

@@ -19,7 +19,11 @@ async fn every_field_of_a_decision_comes_back_as_it_went_in() {
         victims: vec![Key::new("other", "low")],
         preemptor: Some(Key::new("team", "boss")),
         candidates: vec![
-            Candidate { node: "a".into(), total: 390, scores: vec![("TaintToleration", 300), ("NodeResourcesFit", 90)] },
+            Candidate {
+                node: "a".into(),
+                total: 390,
+                scores: vec![("TaintToleration", 300), ("NodeResourcesFit", 90)],
+            },
             Candidate { node: "b".into(), total: 80, scores: vec![("NodeResourcesFit", 80)] },
         ],
         feasible_nodes: 2,
@@ -41,7 +45,10 @@ async fn every_field_of_a_decision_comes_back_as_it_went_in() {
         let entry = &entries[0];
         let decision = entry.effects.decisions.last().unwrap();
         let record = writer.store.decision("default", decision.id.unwrap()).await.unwrap().unwrap();
-        assert_eq!((&record.decision, &record.origin, &record.passed_over), (decision, &entry.origin, &entry.passed_over));
+        assert_eq!(
+            (&record.decision, &record.origin, &record.passed_over),
+            (decision, &entry.origin, &entry.passed_over)
+        );
     }
     assert_eq!(writer.store.verify_chain("default").await.unwrap().problems, [""; 0]);
 }
@@ -112,8 +119,14 @@ async fn the_chain_finds_what_was_altered_added_or_removed() {
         ("UPDATE berth.batches SET entries = entries || 'x' WHERE last_revision = 4".into(), "revisions 3 to 4"),
         ("DELETE FROM berth.batches WHERE last_revision = 4".into(), "jumps from revision 2 to 5"),
         ("DELETE FROM berth.batches WHERE last_revision = 6".into(), "ends at revision 4"),
-        (format!("{copy_of_a_row}; UPDATE forged SET position = 9; INSERT INTO berth.decision_rows TABLE forged"), "1 to 2"),
-        (format!("{copy_of_a_row}; UPDATE forged SET revision = 9; INSERT INTO berth.decision_rows TABLE forged"), "past"),
+        (
+            format!("{copy_of_a_row}; UPDATE forged SET position = 9; INSERT INTO berth.decision_rows TABLE forged"),
+            "1 to 2",
+        ),
+        (
+            format!("{copy_of_a_row}; UPDATE forged SET revision = 9; INSERT INTO berth.decision_rows TABLE forged"),
+            "past",
+        ),
     ];
     let mut writer = Writer::start().await;
     for _ in 0..3 {

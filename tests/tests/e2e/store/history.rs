@@ -119,13 +119,20 @@ async fn the_views_show_decisions_and_the_placements_that_stand() {
     let mut writer = Writer::start().await;
     let candidates = vec![Candidate { node: "a".into(), total: 90, scores: vec![("NodeResourcesFit", 90)] }];
     let evicted = Decision { outcome: Outcome::Evicted, message: "for the boss".into(), ..placed("leaving", "a") };
-    writer.commit([vec![Decision { candidates, ..placed("stays", "a") }, placed("moves", "a"), placed("ends", "a")]]).await;
-    writer.commit([vec![placed("leaving", "a"), released("moves", "a"), placed("moves", "b"), released("ends", "a")]]).await;
+    writer
+        .commit([vec![Decision { candidates, ..placed("stays", "a") }, placed("moves", "a"), placed("ends", "a")]])
+        .await;
+    writer
+        .commit([vec![placed("leaving", "a"), released("moves", "a"), placed("moves", "b"), released("ends", "a")]])
+        .await;
     writer.commit([vec![evicted]]).await;
 
     let mut sql = writer.database.connect().await;
     let placements = sqlx::query_scalar::<_, String>("SELECT pod || ' ' || node FROM berth.placements ORDER BY 1");
-    assert_eq!(placements.fetch_all(&mut sql).await.unwrap(), ["default/leaving a", "default/moves b", "default/stays a"]);
+    assert_eq!(
+        placements.fetch_all(&mut sql).await.unwrap(),
+        ["default/leaving a", "default/moves b", "default/stays a"]
+    );
     let scored = "SELECT count(*) FROM berth.decisions WHERE pod = 'default/stays'
                   AND candidates = '[{\"node\": \"a\", \"total\": 90, \"scores\": {\"NodeResourcesFit\": 90}}]'";
     assert_eq!(writer.database.count(scored).await, 1);

@@ -41,7 +41,11 @@ impl Writer {
 
     /// One entry for each list of decisions. Revision N happens at second N.
     fn entries(&self, commands: impl IntoIterator<Item = Vec<Decision>>) -> Vec<Entry> {
-        commands.into_iter().zip(self.head.revision + 1..).map(|(decisions, revision)| entry(revision, decisions)).collect()
+        commands
+            .into_iter()
+            .zip(self.head.revision + 1..)
+            .map(|(decisions, revision)| entry(revision, decisions))
+            .collect()
     }
 
     async fn try_commit(&mut self, entries: &[Entry], claims: &[Claim]) -> berth_store::Result<()> {

@@ -13,7 +13,7 @@ async fn replicas_that_start_together_all_get_the_schema() {
 #[tokio::test]
 async fn a_newer_schema_is_refused() {
     let writer = Writer::start().await;
-    writer.sql("INSERT INTO _sqlx_migrations VALUES (9999, 'from the future', now(), true, '', 0)").await;
+    writer.sql("INSERT INTO berth.migrations VALUES (9999, 'from the future', now(), true, '', 0)").await;
     let error = Store::connect(&writer.database.url()).await.err().unwrap();
     assert!(matches!(error, Error::NewerSchema { found: 9999, .. }), "{error}");
 }

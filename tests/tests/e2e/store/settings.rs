@@ -11,7 +11,10 @@ fn labels(pairs: &[(&str, &str)]) -> Labels {
 async fn an_update_changes_only_what_it_names() {
     let Writer { store, .. } = Writer::start().await;
     let set_labels = labels(&[("region", "eu"), ("tier", "1")]);
-    store.update_cluster("default", &ClusterUpdate { set_labels, cordoned: Some(true), ..Default::default() }).await.unwrap();
+    store
+        .update_cluster("default", &ClusterUpdate { set_labels, cordoned: Some(true), ..Default::default() })
+        .await
+        .unwrap();
     let update =
         ClusterUpdate { set_labels: labels(&[("gpu", "")]), remove_labels: vec!["tier".into()], ..Default::default() };
 
