@@ -1,2 +1,118 @@
-//! A durable, explainable scheduling service for pods and gangs.
-fn main() {}
+//! The `berth` command.
+
+mod commands;
+mod connection;
+mod files;
+mod output;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::*;
+use crate::connection::Remote;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Berth decides where pods and gangs of pods run, and can explain every decision it ever made.
+#[derive(Parser)]
+#[command(name = "berth", version)]
+#[command(after_help = "Exit status: 0 done, 1 error, 2 usage, 3 some pod not placed (yet).")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Store objects; pods without a node are queued
+    Apply(Remote<objects::Apply>),
+    /// Store the files' other objects, and decide their pods now
+    Schedule(Remote<schedule::Schedule>),
+    /// Decide pods with the same engine, but no server or database
+    Plan(plan::Plan),
+    /// Count the copies of a pod or gang that fit in each cluster
+    Estimate(Remote<schedule::Estimate>),
+    /// Report pods as observed, and get their group's status
+    Reconcile(Remote<lifecycle::Reconcile>),
+    /// Give up the room of pods or whole gangs
+    Release(Remote<lifecycle::Release>),
+    /// Withdraw a job that waits for one of several clusters
+    Cancel(Remote<lifecycle::Cancel>),
+    /// Forget objects
+    Delete(Remote<objects::Delete>),
+    /// List what Berth knows
+    Get(Remote<get::Get>),
+    /// Follow placements, evictions and releases as they happen
+    Watch(Remote<watch::Watch>),
+    /// Change a cluster's settings
+    Cluster(Remote<cluster::Cluster>),
+    /// Store and show versions of the scheduler configuration
+    Profile(Remote<profile::Profile>),
+    /// Work with a scheduler configuration file
+    #[command(subcommand)]
+    Config(config::Config),
+    /// Search past decisions, newest first
+    History(Remote<history::History>),
+    /// Say why a pod went where it did, or why a job waits
+    Explain(Remote<explain::Explain>),
+    /// Recompute history, as it was or under another configuration
+    Replay(Remote<audit::Replay>),
+    /// Check the stored invariants and hash chain, and memory against a fresh load
+    Verify(Remote<audit::Verify>),
+    /// Be the scheduler of a Kubernetes cluster
+    Agent(daemons::Agent),
+    /// Print the CustomResourceDefinitions for a Kubernetes cluster that has none
+    Crds,
+}
+
+/// How a command ended. Clap itself exits with 2 for wrong usage.
+#[derive(Clone, Copy)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    NotPlaced = 3,
+}
+
+fn main() -> ExitCode {
+    let exit = match run(Cli::parse().command) {
+        Ok(exit) => exit,
+        Err(error) if output::is_closed_pipe(&error) => Exit::Done,
+        Err(error) => {
+            output::report(&error);
+            Exit::Failed
+        }
+    };
+    ExitCode::from(exit as u8)
+}
+
+fn run(command: Command) -> anyhow::Result<Exit> {
+    match command {
+        Command::Apply(remote) => remote.run(objects::apply),
+        Command::Schedule(remote) => remote.run(schedule::schedule),
+        Command::Plan(options) => plan::plan(options),
+        Command::Estimate(remote) => remote.run(schedule::estimate),
+        Command::Reconcile(remote) => remote.run(lifecycle::reconcile),
+        Command::Release(remote) => remote.run(lifecycle::release),
+        Command::Cancel(remote) => remote.run(lifecycle::cancel),
+        Command::Delete(remote) => remote.run(objects::delete),
+        Command::Get(remote) => remote.run(get::get),
+        Command::Watch(remote) => remote.run(watch::watch),
+        Command::Cluster(remote) => remote.run(cluster::cluster),
+        Command::Profile(remote) => remote.run(profile::profile),
+        Command::Config(options) => config::config(options),
+        Command::History(remote) => remote.run(history::history),
+        Command::Explain(remote) => remote.run(explain::explain),
+        Command::Replay(remote) => remote.run(audit::replay),
+        Command::Verify(remote) => remote.run(audit::verify),
+        Command::Agent(options) => daemons::agent(options),
+        Command::Crds => daemons::crds(),
+    }
+}
+
+#[test]
+fn the_commands_and_their_flags_do_not_clash() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
+}

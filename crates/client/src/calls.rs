@@ -99,7 +99,11 @@ impl Client {
     ///
     /// A stream cannot be read twice, so this is not retried. It is safe to call again.
     pub async fn sync(&self, parts: impl Stream<Item = SyncRequest> + Send + 'static) -> Result<SyncResponse, Error> {
-        self.clusters().sync(parts).await.map(Response::into_inner).map_err(|status| self.error(status))
+        self.clusters()
+            .sync(parts)
+            .await
+            .map(Response::into_inner)
+            .map_err(|status| Error::from_status(&self.server, status))
     }
 
     /// Follows a cluster's decisions. Nothing is sent until the first [`Watch::next`].
@@ -111,16 +115,15 @@ impl Client {
     where
         F: Future<Output = Result<Response<R>, Status>>,
     {
-        let mut backoff = Backoff::new(self.retry_for);
+        let mut backoff = Backoff::new(self);
         loop {
             match call(self, request.clone()).await {
-                Ok(response) => return Ok(response.into_inner()),
-                Err(status) => backoff.after(self.error(status)).await?,
+                Ok(response) => {
+                    self.note_reached();
+                    return Ok(response.into_inner());
+                }
+                Err(status) => backoff.after(status).await?,
             }
         }
-    }
-
-    pub(crate) fn error(&self, status: Status) -> Error {
-        Error::from_status(&self.server, status)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use berth_proto::v1::audit_service_client::AuditServiceClient;
@@ -53,6 +54,7 @@ pub struct Builder {
     identity: Option<Identity>,
     server_name: Option<String>,
     retry_for: Duration,
+    fail_fast: bool,
 }
 
 impl fmt::Debug for Builder {
@@ -87,11 +89,18 @@ impl Builder {
         Self { retry_for, ..self }
     }
 
+    /// Does not retry a failure to connect until the server has been reached once. For interactive tools, where the
+    /// likely cause is a wrong address.
+    pub fn fail_fast(self) -> Self {
+        Self { fail_fast: true, ..self }
+    }
+
     /// Builds the client, which connects at its first call. Needs a Tokio runtime.
     pub fn build(self) -> Result<Client, Error> {
         let credentials = Credentials(self.token.as_deref().map(authorization).transpose()?);
         let channel = self.endpoint()?.connect_lazy();
-        Ok(Client { server: self.server.into(), channel, credentials, retry_for: self.retry_for })
+        let fail_fast = Arc::new(self.fail_fast.into());
+        Ok(Client { server: self.server.into(), channel, credentials, retry_for: self.retry_for, fail_fast })
     }
 
     fn endpoint(&self) -> Result<Endpoint, Error> {
@@ -145,6 +154,8 @@ fn authorization(token: &str) -> Result<AsciiMetadataValue, Error> {
 pub struct Client {
     pub(crate) server: Arc<str>,
     pub(crate) retry_for: Duration,
+    /// Cleared once the server has been reached.
+    pub(crate) fail_fast: Arc<AtomicBool>,
     channel: Channel,
     credentials: Credentials,
 }
@@ -174,6 +185,7 @@ impl Client {
             identity: None,
             server_name: None,
             retry_for: DEFAULT_RETRY_FOR,
+            fail_fast: false,
         }
     }
 

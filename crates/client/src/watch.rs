@@ -34,17 +34,19 @@ impl Watch {
     /// Dropping the future loses nothing. After an error it may be called again, unless
     /// [`Error::is_cursor_expired`].
     pub async fn next(&mut self) -> Result<WatchPlacementsResponse, Error> {
-        let mut backoff = Backoff::new(self.client.retry_for);
+        let client = self.client.clone();
+        let mut backoff = Backoff::new(&client);
         loop {
             match self.receive().await {
                 Ok(response) => {
+                    client.note_reached();
                     self.request.cursor.clone_from(&response.cursor);
                     self.request.from_start = false;
                     return Ok(response);
                 }
                 Err(status) => {
                     self.stream = None;
-                    backoff.after(self.client.error(status)).await?;
+                    backoff.after(status).await?;
                 }
             }
         }

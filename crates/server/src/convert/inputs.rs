@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use berth_engine::{IfUnplaced, Input, Kind, Schedule};
 use berth_manifest::limits::MAX_PODS;
-use berth_manifest::{Options, Source};
+use berth_manifest::{Manifests, Options, Refusal, Source};
 use berth_proto::v1;
 
 use super::values::parse_time_limit;
@@ -23,25 +23,38 @@ pub enum Workloads {
 pub struct Read {
     pub input: Input,
     pub warnings: Vec<String>,
+    /// Only from [`read_valid`].
+    pub skipped: Vec<v1::SkippedObject>,
 }
 
 /// The gangs' members follow the manifests' pods.
 pub fn read_input(manifests: &[v1::Manifest], gangs: &[v1::Gang], workloads: Workloads) -> Result<Read, Invalid> {
-    let members = gangs::count_members(gangs)?;
+    read(manifests, gangs, Options { expand_workloads: workloads == Workloads::Expand, ..Options::default() })
+}
+
+/// As [`read_input`], but a manifest's invalid object is left out and reported. Workloads are not expanded.
+pub fn read_valid(manifests: &[v1::Manifest], gangs: &[v1::Gang]) -> Result<Read, Invalid> {
+    read(manifests, gangs, Options { skip_invalid: true, ..Options::default() })
+}
+
+fn read(manifests: &[v1::Manifest], gangs: &[v1::Gang], options: Options) -> Result<Read, Invalid> {
+    let max_pods = MAX_PODS - gangs::count_members(gangs)?;
     let sources: Vec<_> =
         manifests.iter().map(|manifest| Source { name: &manifest.name, bytes: &manifest.content }).collect();
-    let options = Options {
-        expand_workloads: workloads == Workloads::Expand,
-        max_pods: MAX_PODS - members,
-        ..Options::default()
-    };
-    let mut read = Read::default();
-    if !sources.is_empty() {
-        let manifests = berth_manifest::read(&sources, options)?;
-        read = Read { input: manifests.input, warnings: manifests.warnings };
-    }
+    let Manifests { input, warnings, refused } = berth_manifest::read(&sources, Options { max_pods, ..options })?;
+    let mut read = Read { input, warnings, skipped: refused.iter().map(skipped).collect() };
     gangs::add_gangs(gangs, &mut read)?;
     Ok(read)
+}
+
+fn skipped(refusal: &Refusal) -> v1::SkippedObject {
+    let object = refusal.object.as_ref().map(|object| v1::ObjectReference {
+        kind: object.kind.name().into(),
+        namespace: object.key.namespace.as_str().into(),
+        name: object.key.name.as_str().into(),
+        uid: String::new(),
+    });
+    v1::SkippedObject { object, message: refusal.error.to_string() }
 }
 
 /// The command that a request stands for, and the warnings for its caller.

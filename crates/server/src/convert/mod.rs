@@ -15,7 +15,7 @@ mod values;
 pub use decisions::{decision, node_verdict};
 pub use enums::{outcome, parse_outcomes, phase, pod_state, reason};
 pub use gangs::parse_pod_group;
-pub use inputs::{Read, Workloads, applied, read_input, read_schedule};
+pub use inputs::{Read, Workloads, applied, read_input, read_schedule, read_valid};
 pub use invalid::Invalid;
 pub use names::{cluster_name, decision_id, parse_decision_id, parse_job, parse_key, parse_pod_removal, parse_removal};
 pub use reports::{diagnosis, estimate, node, pod, pod_group, queue_entry, quota, summary};

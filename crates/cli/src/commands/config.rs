@@ -1,0 +1,109 @@
+//! `config check`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use berth_engine::{Point, Profile, QueueOrder};
+use clap::Subcommand;
+use serde::Serialize;
+
+use crate::output::{self, Out, Output, Table};
+use crate::{Exit, files};
+
+#[derive(Subcommand)]
+pub(crate) enum Config {
+    /// Validate a KubeSchedulerConfiguration, and print its plugins and weights at each extension point
+    Check {
+        /// The configuration, or - for standard input
+        file: PathBuf,
+        #[command(flatten)]
+        output: Output,
+    },
+}
+
+/// A configuration and the warnings about it.
+pub(super) fn read(path: &Path) -> Result<(berth_engine::Config, Vec<String>)> {
+    let file = files::read(path)?;
+    Ok(berth_manifest::read_config(&file.name, &file.content)?)
+}
+
+#[derive(Serialize)]
+struct Resolved<'a> {
+    profiles: Vec<ResolvedProfile<'a>>,
+    queue: Queue,
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ResolvedProfile<'a> {
+    scheduler_name: &'a str,
+    /// By extension point, in the order that they run.
+    #[serde(serialize_with = "as_map")]
+    plugins: Vec<(String, Vec<Plugin>)>,
+}
+
+#[derive(Serialize)]
+struct Plugin {
+    name: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    weight: Option<u32>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Queue {
+    order: &'static str,
+    hold_after_seconds: Option<u64>,
+    backfill: bool,
+}
+
+fn as_map<S: serde::Serializer>(points: &[(String, Vec<Plugin>)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(points.iter().map(|(point, plugins)| (point, plugins)))
+}
+
+pub(crate) fn config(Config::Check { file, output }: Config) -> Result<Exit> {
+    let (config, warnings) = read(&file)?;
+    output::warn(&warnings);
+    let queue = Queue {
+        order: match config.queue().order {
+            QueueOrder::Priority => "Priority",
+            QueueOrder::FairShare => "FairShare",
+        },
+        hold_after_seconds: config.queue().hold_after.map(|wait| wait.as_secs()),
+        backfill: config.queue().backfill,
+    };
+    let profiles = config.profiles().iter().map(|profile| resolve(profile)).collect();
+    let resolved = Resolved { profiles, queue, warnings: &warnings };
+    output.print(&resolved, |out| write(out, &resolved))?;
+    Ok(Exit::Done)
+}
+
+fn resolve(profile: &Profile) -> ResolvedProfile<'_> {
+    let at = |point: Point| {
+        let plugins = profile.at(point).iter().map(|enabled| Plugin {
+            name: enabled.plugin.name(),
+            weight: (point == Point::Score).then_some(enabled.weight.get()),
+        });
+        (point.to_string(), plugins.collect())
+    };
+    ResolvedProfile { scheduler_name: profile.name(), plugins: Point::ALL.map(at).into() }
+}
+
+fn write(out: &mut Out, resolved: &Resolved) -> io::Result<()> {
+    for profile in &resolved.profiles {
+        output::line(out, format_args!("Profile {}", profile.scheduler_name))?;
+        let mut table = Table::new(["POINT", "PLUGIN", "WEIGHT"]);
+        for (point, plugins) in &profile.plugins {
+            for plugin in plugins {
+                table.row([point, plugin.name, &plugin.weight.map(|weight| weight.to_string()).unwrap_or_default()]);
+            }
+        }
+        table.write(out)?;
+        output::line(out, "")?;
+    }
+    let Queue { order, hold_after_seconds, backfill } = &resolved.queue;
+    let hold = hold_after_seconds.map_or("never holds room".into(), |wait| format!("holds room after {wait}s"));
+    output::line(out, format_args!("Queue: {order} order, {hold}, backfill {}", if *backfill { "on" } else { "off" }))
+}

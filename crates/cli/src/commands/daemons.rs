@@ -1,0 +1,47 @@
+//! The commands that run until they are stopped.
+
+use std::io::{self, IsTerminal as _, Write as _};
+
+use anyhow::Result;
+use clap::Args;
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+
+use crate::Exit;
+use crate::connection::Connection;
+
+#[derive(Args)]
+pub(crate) struct Agent {
+    #[command(flatten)]
+    options: berth_agent::Options,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub(crate) fn agent(Agent { options, connection }: Agent) -> Result<Exit> {
+    let filter = EnvFilter::try_from_env("BERTH_LOG").unwrap_or_else(|_| "info".into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_ansi(io::stderr().is_terminal())
+        .with_writer(io::stderr)
+        .init();
+    Runtime::new()?.block_on(async {
+        let shutdown = CancellationToken::new();
+        for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+            let (mut signal, shutdown) = (signal(kind)?, shutdown.clone());
+            tokio::spawn(async move {
+                signal.recv().await;
+                shutdown.cancel();
+            });
+        }
+        berth_agent::run(connection.builder()?.build()?, connection.cluster(), options, shutdown).await?;
+        Ok(Exit::Done)
+    })
+}
+
+pub(crate) fn crds() -> Result<Exit> {
+    writeln!(io::stdout(), "{}", berth_agent::crds().trim_end())?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,174 @@
+//! `explain`: a past decision node by node, and for a job that still waits, what would help.
+
+use std::io;
+
+use anyhow::{Result, bail};
+use berth_client::{Client, v1};
+use berth_engine::Job;
+use clap::Args;
+use serde::Serialize;
+use tonic::Code;
+
+use super::tables;
+use crate::connection::Session;
+use crate::output::{self, Format, Out, Output, Progress, Table, line, text};
+use crate::{Exit, values};
+
+const NODES_IN_A_TABLE: usize = 20;
+
+#[derive(Args)]
+pub(crate) struct Explain {
+    /// pod/NS/NAME or podgroup/NS/NAME; its latest attempt is explained
+    #[arg(value_parser = values::job, required_unless_present = "decision")]
+    job: Option<Job>,
+    /// Say what this node lost by
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+    /// Explain this decision, by its id in `berth history`
+    #[arg(long, value_name = "ID")]
+    decision: Option<String>,
+    /// How many nodes to show [default: 20 in a table, else all]
+    #[arg(long, value_name = "N|all", value_parser = values::count)]
+    limit: Option<usize>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Explanation {
+    #[serde(flatten)]
+    past: v1::ExplainResponse,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diagnosis: Option<v1::Diagnosis>,
+}
+
+pub(crate) async fn explain(options: Explain, Session { client, cluster, .. }: Session) -> Result<Exit> {
+    let progress = Progress::start("explaining");
+    let limit = options.limit.or((options.output.format == Format::Table).then_some(NODES_IN_A_TABLE));
+    let mut request = v1::ExplainRequest {
+        cluster: cluster.clone(),
+        decision_id: options.decision.clone().unwrap_or_default(),
+        node: options.node.unwrap_or_default(),
+        max_nodes: limit.and_then(|limit| limit.max(1).try_into().ok()).unwrap_or(0),
+        ..Default::default()
+    };
+    let diagnosis = match (&options.job, &options.decision) {
+        (Some(job), None) => diagnose(&client, &cluster, job).await?,
+        _ => None,
+    };
+    match &options.job {
+        Some(Job::Pod(pod)) => request.pod = pod.to_string(),
+        Some(Job::Gang(group)) if options.decision.is_none() => {
+            request.decision_id = latest_attempt(&client, &cluster, group.to_string()).await?;
+            if request.decision_id.is_empty() && diagnosis.is_none() {
+                bail!("PodGroup {group} has no attempt on record in cluster {cluster}, and does not wait");
+            }
+        }
+        _ => {}
+    }
+    let past = if request.pod.is_empty() && request.decision_id.is_empty() && diagnosis.is_some() {
+        Default::default()
+    } else {
+        match client.explain(request).await {
+            // A job can wait before its first turn, or for longer than history is kept.
+            Err(error) if diagnosis.is_some() && matches!(error.code(), Code::NotFound | Code::OutOfRange) => {
+                output::note(format_args!("warning: {error}"));
+                Default::default()
+            }
+            past => past?,
+        }
+    };
+    drop(progress);
+
+    let explanation = Explanation { past, diagnosis };
+    options.output.print(&explanation, |out| {
+        write_past(out, &explanation.past)?;
+        explanation.diagnosis.iter().try_for_each(|diagnosis| write_diagnosis(out, diagnosis))
+    })?;
+    if !explanation.past.discrepancy.is_empty() {
+        bail!("recomputing disagrees with the record, so no verdicts are shown: {}", explanation.past.discrepancy);
+    }
+    Ok(Exit::Done)
+}
+
+/// `None` unless the job waits, and the caller may see that.
+async fn diagnose(client: &Client, cluster: &str, job: &Job) -> Result<Option<v1::Diagnosis>> {
+    match client.diagnose(v1::DiagnoseRequest { cluster: cluster.into(), job: job.to_string() }).await {
+        Err(error) if matches!(error.code(), Code::NotFound | Code::PermissionDenied) => Ok(None),
+        response => Ok(response?.diagnosis),
+    }
+}
+
+/// Its id, which is empty if there is none.
+async fn latest_attempt(client: &Client, cluster: &str, group: String) -> Result<String> {
+    let request = v1::ListDecisionsRequest { cluster: cluster.into(), group, page_size: 1, ..Default::default() };
+    Ok(client.list_decisions(request).await?.decisions.pop().map(|decision| decision.id).unwrap_or_default())
+}
+
+fn write_past(out: &mut Out, past: &v1::ExplainResponse) -> io::Result<()> {
+    let Some(decision) = &past.decision else { return Ok(()) };
+    let on_node = if decision.node.is_empty() { String::new() } else { format!(" on {}", decision.node) };
+    line(out, format_args!("{}: {}{on_node}", text::subject(decision), text::outcome(decision.outcome())))?;
+    let provenance = decision.provenance.clone().unwrap_or_default();
+    let (time, caller, profile) = (text::time(decision.time), provenance.caller, provenance.profile_version);
+    line(out, format_args!("Decision {} at {time}, for {caller}, under profile version {profile}", decision.id))?;
+    let judged = (past.judged_pod != decision.pod && !past.judged_pod.is_empty())
+        .then(|| format!("The verdicts are about {}, the first member that found no node.", past.judged_pod));
+    for sentence in [text::detail(decision), judged.unwrap_or_default(), past.comparison.clone()] {
+        if !sentence.is_empty() {
+            line(out, sentence)?;
+        }
+    }
+
+    let (feasible, rejected): (Vec<_>, Vec<_>) = past.nodes.iter().partition(|verdict| verdict.feasible);
+    write_scores(out, &feasible)?;
+    write_rejections(out, &rejected)?;
+    let hidden = (past.total_nodes as usize).saturating_sub(past.nodes.len());
+    if hidden > 0 && past.comparison.is_empty() && past.discrepancy.is_empty() {
+        line(out, format_args!("... and {}; --limit all shows them.", text::plural(hidden, "more node")))?;
+    }
+    tables::write_other_clusters(out, &decision.other_clusters)
+}
+
+/// Each node's weighted scores, then how the best node's came about.
+fn write_scores(out: &mut Out, feasible: &[&v1::NodeVerdict]) -> io::Result<()> {
+    let Some(best) = feasible.first() else { return Ok(()) };
+    let plugins = || best.scores.iter().map(|score| score.plugin.as_str());
+    let mut nodes = Table::new(["NODE", "TOTAL", "PODS"].into_iter().chain(plugins()));
+    for verdict in feasible {
+        let weighted = plugins().map(|plugin| {
+            let score = verdict.scores.iter().find(|score| score.plugin == plugin);
+            score.map(|score| score.weighted.to_string()).unwrap_or_default()
+        });
+        let identity = [verdict.node.clone(), verdict.total.to_string(), verdict.pods.to_string()];
+        nodes.row(identity.into_iter().chain(weighted));
+    }
+    line(out, "")?;
+    nodes.write(out)?;
+
+    let mut steps =
+        Table::new([&format!("PLUGIN ON {}", text::printable(&best.node)), "RAW", "NORMALIZED", "WEIGHT", "SCORE"]);
+    for it in &best.scores {
+        let numbers = [it.raw, it.normalized.into(), it.weight.into(), it.weighted].map(|number| number.to_string());
+        steps.row([it.plugin.clone()].into_iter().chain(numbers));
+    }
+    line(out, "")?;
+    steps.write(out)
+}
+
+fn write_rejections(out: &mut Out, rejected: &[&v1::NodeVerdict]) -> io::Result<()> {
+    let mut table = Table::new(["REJECTED", "BY", "WHY"]);
+    for it in rejected {
+        table.row([&it.node, &it.filter, if it.detail.is_empty() { &it.reason } else { &it.detail }]);
+    }
+    if !rejected.is_empty() {
+        line(out, "")?;
+    }
+    table.write(out)
+}
+
+fn write_diagnosis(out: &mut Out, diagnosis: &v1::Diagnosis) -> io::Result<()> {
+    line(out, "")?;
+    line(out, format_args!("{} waits now, at position {} in the queue.", diagnosis.job, diagnosis.position))?;
+    diagnosis.advice.iter().try_for_each(|advice| line(out, format_args!("  {advice}")))
+}

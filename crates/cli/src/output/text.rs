@@ -1,0 +1,123 @@
+//! Values of the contract as people read them.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use berth_client::{Timestamp, v1};
+use berth_engine::format_amount;
+
+type Quantities = BTreeMap<String, String>;
+
+/// Escapes what could move the cursor, recolour the terminal or reorder the line.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut safe = String::new();
+    for c in text.chars() {
+        if is_unsafe(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    safe.into()
+}
+
+/// `OUTCOME_PHASE_CHANGED` as `phase-changed`. Nothing for an unspecified value.
+fn short(name: &str, prefix: &str) -> String {
+    name.trim_start_matches(prefix).trim_end_matches("UNSPECIFIED").to_ascii_lowercase().replace('_', "-")
+}
+
+pub(crate) fn outcome(outcome: v1::Outcome) -> String {
+    short(outcome.as_str_name(), "OUTCOME_")
+}
+
+pub(crate) fn reason(reason: v1::Reason) -> String {
+    short(reason.as_str_name(), "REASON_")
+}
+
+pub(crate) fn pod_state(state: v1::PodState) -> String {
+    short(state.as_str_name(), "POD_STATE_")
+}
+
+pub(crate) fn cluster_loss(loss: v1::ClusterLoss) -> String {
+    short(loss.as_str_name(), "CLUSTER_LOSS_")
+}
+
+/// As Kubernetes spells it: `Running`.
+pub(crate) fn phase(phase: v1::GroupPhase) -> String {
+    format!("{phase:?}")
+}
+
+pub(crate) fn instant(time: Option<Timestamp>) -> Option<jiff::Timestamp> {
+    time.and_then(|time| jiff::Timestamp::new(time.seconds, time.nanos).ok())
+}
+
+/// To the second, in UTC.
+pub(crate) fn time(time: Option<Timestamp>) -> String {
+    instant(time).map(|time| format!("{time:.0}")).unwrap_or_default()
+}
+
+/// How long ago, in its largest unit: `42s`, `7m`, `3h`, `12d`.
+pub(crate) fn age(time: Option<Timestamp>) -> String {
+    let Some(time) = instant(time) else { return String::new() };
+    let seconds = jiff::Timestamp::now().duration_since(time).as_secs().max(0);
+    let units = [(86_400, "d"), (3600, "h"), (60, "m")];
+    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "s"));
+    format!("{}{unit}", seconds / size)
+}
+
+pub(crate) fn plural(count: impl TryInto<u64> + Display + Copy, noun: &str) -> String {
+    format!("{count} {noun}{}", if count.try_into().is_ok_and(|count| count == 1) { "" } else { "s" })
+}
+
+/// Nothing for zero, so that a table can leave the cell empty.
+pub(crate) fn nonzero<T: Default + PartialEq + Display>(number: T) -> String {
+    if number == T::default() { String::new() } else { number.to_string() }
+}
+
+pub(crate) fn pairs(map: &BTreeMap<String, String>) -> String {
+    map.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+}
+
+pub(crate) fn amount(quantities: &Quantities, resource: &str) -> i64 {
+    quantities.get(resource).and_then(|text| berth_manifest::parse_quantity(resource, text).ok()).unwrap_or(0)
+}
+
+/// An exact quantity, rounded for reading.
+pub(crate) fn quantity(resource: &str, text: &str) -> String {
+    berth_manifest::parse_quantity(resource, text)
+        .map_or_else(|_| text.into(), |amount| format_amount(resource, amount))
+}
+
+/// `used/total` of one resource. Nothing where there is none of it.
+pub(crate) fn usage(used: &Quantities, total: &Quantities, resource: &str) -> String {
+    match (amount(used, resource), amount(total, resource)) {
+        (0, 0) => String::new(),
+        (used, total) => format!("{}/{}", format_amount(resource, used), format_amount(resource, total)),
+    }
+}
+
+/// Whom a decision is about.
+pub(crate) fn subject(decision: &v1::Decision) -> String {
+    if decision.pod.is_empty() { format!("podgroup/{}", decision.group) } else { decision.pod.clone() }
+}
+
+/// What a decision says beyond its outcome and node.
+pub(crate) fn detail(decision: &v1::Decision) -> String {
+    let mut parts = Vec::new();
+    if decision.phase.is_some() {
+        parts.push(phase(decision.phase()));
+    }
+    parts.push(if decision.message.is_empty() { reason(decision.reason()) } else { decision.message.clone() });
+    if !decision.victims.is_empty() {
+        parts.push(format!("victims: {}", decision.victims.join(", ")));
+    }
+    if !decision.preemptor.is_empty() && !decision.message.contains(&decision.preemptor) {
+        parts.push(format!("for {}", decision.preemptor));
+    }
+    if decision.expire_time.is_some() {
+        parts.push(format!("confirm by {}", time(decision.expire_time)));
+    }
+    parts.retain(|part| !part.is_empty());
+    parts.join("; ")
+}
