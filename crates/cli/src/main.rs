@@ -27,6 +27,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the scheduling service
+    Serve(Box<berth_server::Options>),
     /// Store objects; pods without a node are queued
     Apply(Remote<objects::Apply>),
     /// Store the files' other objects, and decide their pods now
@@ -90,6 +92,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<Exit> {
     match command {
+        Command::Serve(options) => daemons::serve(*options),
         Command::Apply(remote) => remote.run(objects::apply),
         Command::Schedule(remote) => remote.run(schedule::schedule),
         Command::Plan(options) => plan::plan(options),

@@ -58,7 +58,8 @@ async fn serve_from(
     };
     if let Some(source) = &config {
         let caller = Caller::system();
-        let stored = store.put_profile(&NewProfile { cluster: None, source, caller: caller.name(), from_file: true }).await?;
+        let stored =
+            store.put_profile(&NewProfile { cluster: None, source, caller: caller.name(), from_file: true }).await?;
         tracing::info!(version = stored.version, "--config is stored");
     }
     let replicas = Replicas::new(address, options.lease_duration, ports.readiness());

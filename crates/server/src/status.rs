@@ -37,7 +37,10 @@ pub(crate) fn precondition(reason: &str, message: String) -> Status {
 }
 
 pub(crate) fn sync_superseded(cluster: &str) -> Status {
-    precondition("SYNC_SUPERSEDED", format!("sync_id: not of the latest snapshot of cluster {cluster}; call Sync again"))
+    precondition(
+        "SYNC_SUPERSEDED",
+        format!("sync_id: not of the latest snapshot of cluster {cluster}; call Sync again"),
+    )
 }
 
 fn with_reason(code: Code, reason: &str, message: String) -> Status {

@@ -12,6 +12,15 @@ use tracing_subscriber::EnvFilter;
 use crate::Exit;
 use crate::connection::Connection;
 
+pub(crate) fn serve(options: berth_server::Options) -> Result<Exit> {
+    let runtime = Runtime::new()?;
+    let served = runtime.block_on(berth_server::serve(options));
+    // What still computes in the background is of no use to anyone now.
+    runtime.shutdown_background();
+    served?;
+    Ok(Exit::Done)
+}
+
 #[derive(Args)]
 pub(crate) struct Agent {
     #[command(flatten)]

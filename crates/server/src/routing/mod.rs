@@ -145,7 +145,8 @@ impl App {
             Route::There(holder) => {
                 let is_repeatable = call.is_repeatable();
                 let unknown_fate = |error| if is_repeatable { status::not_done() } else { error };
-                let silence = || Status::unavailable("the cluster's holder stopped answering; the call may have committed");
+                let silence =
+                    || Status::unavailable("the cluster's holder stopped answering; the call may have committed");
                 tokio::select! {
                     reply = self.peers.forward(&holder, cluster, caller, call) => reply.map_err(unknown_fate)?,
                     () = self.replicas.lost(&holder) => Err(unknown_fate(silence())),

@@ -103,7 +103,11 @@ impl Write for v1::ApplyRequest {
     }
 }
 
-pub(super) fn read_objects(manifests: &[v1::Manifest], gangs: &[v1::Gang], skip_invalid: bool) -> Result<convert::Read, convert::Invalid> {
+pub(super) fn read_objects(
+    manifests: &[v1::Manifest],
+    gangs: &[v1::Gang],
+    skip_invalid: bool,
+) -> Result<convert::Read, convert::Invalid> {
     match skip_invalid {
         true => convert::read_valid(manifests, gangs),
         false => convert::read_input(manifests, gangs, Workloads::Keep),

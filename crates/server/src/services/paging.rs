@@ -55,7 +55,11 @@ impl<'a> Paging<'a> {
     }
 
     /// Takes a page from the items that follow the token, and gives the next page's token.
-    pub(super) fn cut<T, K: ToString>(&self, items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> (Vec<T>, String) {
+    pub(super) fn cut<T, K: ToString>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        key: impl Fn(&T) -> K,
+    ) -> (Vec<T>, String) {
         let mut items = items.into_iter();
         let page: Vec<T> = items.by_ref().take(self.size).collect();
         let last = page.last().filter(|_| page.len() == self.size && items.next().is_some());

@@ -47,7 +47,10 @@ fn describe_all(turn: &Turn, reports: &[GroupReport]) -> Vec<v1::PodGroup> {
     let job = |report: &GroupReport| Job::Gang(report.group.key.clone());
     let may_wait = |report: &&GroupReport| report.status.placed < report.status.members;
     let entries = queue_entries(turn, reports.iter().filter(may_wait).map(job));
-    reports.iter().map(|report| convert::pod_group(report, entries.get(&job(report)).and_then(Option::as_ref))).collect()
+    reports
+        .iter()
+        .map(|report| convert::pod_group(report, entries.get(&job(report)).and_then(Option::as_ref)))
+        .collect()
 }
 
 fn parse(given: Option<&v1::PodGroup>) -> Result<PodGroup, Status> {
@@ -161,7 +164,8 @@ impl Read for v1::ListPodGroupsRequest {
         check_text("namespace", &self.namespace)?;
         let paging = Paging::new("podgroups", self.page_size, &self.page_token)?;
         let after = paging.after_key()?.max(Key::new(&self.namespace, ""));
-        let is_listed = |report: &GroupReport| self.namespace.is_empty() || report.group.key.namespace == self.namespace;
+        let is_listed =
+            |report: &GroupReport| self.namespace.is_empty() || report.group.key.namespace == self.namespace;
         let (reports, next_page_token) =
             paging.cut(turn.cluster().groups(&after).take_while(is_listed), |report| report.group.key.clone());
         Ok(v1::ListPodGroupsResponse { pod_groups: describe_all(turn, &reports), next_page_token })

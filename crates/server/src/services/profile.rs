@@ -32,7 +32,11 @@ impl ProfileService for Services {
     }
 }
 
-async fn put(app: &Arc<App>, caller: &Caller, request: v1::PutProfileRequest) -> Result<v1::PutProfileResponse, Status> {
+async fn put(
+    app: &Arc<App>,
+    caller: &Caller,
+    request: v1::PutProfileRequest,
+) -> Result<v1::PutProfileResponse, Status> {
     let cluster = scope(caller, &request.cluster)?;
     if cluster.is_none() {
         caller.check_all()?;
@@ -69,7 +73,11 @@ async fn get(app: &App, caller: &Caller, request: &v1::GetProfileRequest) -> Res
     }
 }
 
-async fn list(app: &App, caller: &Caller, request: &v1::ListProfilesRequest) -> Result<v1::ListProfilesResponse, Status> {
+async fn list(
+    app: &App,
+    caller: &Caller,
+    request: &v1::ListProfilesRequest,
+) -> Result<v1::ListProfilesResponse, Status> {
     let cluster = scope(caller, &request.cluster)?;
     let paging = Paging::new("profiles", request.page_size, &request.page_token)?;
     let (before, limit) = (paging.after_number()?, paging.wanted() as u32);

@@ -27,7 +27,9 @@ impl SchedulerService for Services {
         let (cluster, call) = Planned::new(request)?;
         let call = Arc::new(call);
         match self.0.call_shared(&cluster, &caller, call.clone()).await {
-            Err(error) if is_dry_run && error.code() == Code::NotFound => try_in_new_cluster(&self.0, cluster, call).await,
+            Err(error) if is_dry_run && error.code() == Code::NotFound => {
+                try_in_new_cluster(&self.0, cluster, call).await
+            }
             result => result,
         }
         .map(Response::new)
@@ -51,7 +53,10 @@ impl SchedulerService for Services {
 
     type WatchPlacementsStream = BoxStream<'static, Result<v1::WatchPlacementsResponse, Status>>;
 
-    async fn watch_placements(&self, request: Request<v1::WatchPlacementsRequest>) -> Reply<Self::WatchPlacementsStream> {
+    async fn watch_placements(
+        &self,
+        request: Request<v1::WatchPlacementsRequest>,
+    ) -> Reply<Self::WatchPlacementsStream> {
         watch::watch(&self.0, &Caller::of(&request)?, request.into_inner()).await.map(Response::new)
     }
 }
@@ -119,7 +124,12 @@ pub(crate) fn answers(cluster: &str, effects: &Effects, now: Time) -> Vec<v1::De
     effects.answers.iter().zip(effects.answered()).map(answer).collect()
 }
 
-fn dry_run(name: &str, cluster: &mut Cluster, command: &Command, context: &Context) -> Result<Vec<v1::Decision>, Status> {
+fn dry_run(
+    name: &str,
+    cluster: &mut Cluster,
+    command: &Command,
+    context: &Context,
+) -> Result<Vec<v1::Decision>, Status> {
     let mut effects = cluster.preview(command, context).map_err(status::from_engine)?;
     effects.decisions.iter_mut().for_each(|decision| decision.id = None);
     Ok(answers(name, &effects, context.now))

@@ -28,7 +28,8 @@ pub(crate) async fn list_clusters(
 ) -> Result<v1::ListClustersResponse, Status> {
     let selector = parse_selector(&request.selector)?;
     let paging = Paging::new("clusters", request.page_size, &request.page_token)?;
-    let listed = |row: &ClusterRow| *row.name > *paging.after() && caller.may(&row.name) && selector.matches(&row.labels);
+    let listed =
+        |row: &ClusterRow| *row.name > *paging.after() && caller.may(&row.name) && selector.matches(&row.labels);
     let (rows, next_page_token) = paging.cut(app.clusters().await?.into_iter().filter(listed), |row| row.name.clone());
     let with_summary = |row: ClusterRow| async move {
         let summary = tokio::time::timeout(SUMMARY_TIMEOUT, app.call(&row.name, caller, Summarize {})).await;

@@ -80,7 +80,13 @@ pub(super) struct Committer {
 }
 
 impl Committer {
-    pub(super) fn new(app: Arc<App>, worker: Arc<Worker>, lease: Lease, head: Head, rounds: mpsc::Receiver<Round>) -> Self {
+    pub(super) fn new(
+        app: Arc<App>,
+        worker: Arc<Worker>,
+        lease: Lease,
+        head: Head,
+        rounds: mpsc::Receiver<Round>,
+    ) -> Self {
         Self { app, worker, lease, head, rounds }
     }
 

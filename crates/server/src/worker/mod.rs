@@ -213,7 +213,8 @@ impl Worker {
     ) -> Result<Option<Committer>, Status> {
         let (store, replicas, cluster) = (&app.store, &app.replicas, self.cluster());
         let started = Instant::now();
-        let lease = store.acquire(cluster, replicas.me(), replicas.lease_duration()).await.map_err(status::from_store)?;
+        let lease =
+            store.acquire(cluster, replicas.me(), replicas.lease_duration()).await.map_err(status::from_store)?;
         let Some(lease) = lease else { return Ok(None) };
         self.extend_lease(started + replicas.lease_duration());
         self.lease.get_or_init(|| lease.clone());

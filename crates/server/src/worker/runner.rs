@@ -8,7 +8,6 @@ use berth_store::{Checkpoint, Claim, Loaded};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, watch};
 
-
 use super::committer::{Round, Snapshot, Waiter};
 use super::turn::{Model, wall_clock};
 use super::{Settings, Task, Turn, Worker};
@@ -169,7 +168,11 @@ impl Runner {
             return false;
         };
         if let Err(error) = turn.execute(command) {
-            tracing::error!(cluster = self.worker.cluster(), error = error.message(), "the engine refused its own work");
+            tracing::error!(
+                cluster = self.worker.cluster(),
+                error = error.message(),
+                "the engine refused its own work"
+            );
             return false;
         }
         true
