@@ -112,7 +112,7 @@ CREATE TABLE berth.checkpoint_chunks (
     FOREIGN KEY (cluster, revision) REFERENCES berth.checkpoints ON DELETE CASCADE
 );
 
--- Request ids are global: a job offered to several clusters can be claimed by only one.
+-- Request ids are global: only one cluster can claim each.
 CREATE TABLE berth.requests (
     id        text COLLATE "C" PRIMARY KEY,
     body_hash bytea NOT NULL,
@@ -122,15 +122,6 @@ CREATE TABLE berth.requests (
     reply     bytea NOT NULL
 );
 CREATE INDEX requests_by_age ON berth.requests (created);
-
--- Jobs that wait for whichever cluster first has room. The placing transaction deletes the row.
-CREATE TABLE berth.fleet_jobs (
-    id        text COLLATE "C" PRIMARY KEY,
-    body_hash bytea NOT NULL,
-    created   timestamptz NOT NULL,
-    note      text NOT NULL,
-    spec      bytea NOT NULL
-);
 
 -- Versions of the scheduler configuration. Version 0, the built-in default, has no row.
 CREATE TABLE berth.profiles (

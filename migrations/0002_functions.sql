@@ -28,12 +28,11 @@ END $$;
 CREATE FUNCTION berth.append_batch(
     _cluster bigint, _writer uuid, _epoch bigint, _revision bigint, _hash bytea,
     _new_revision bigint, _new_time timestamptz, _new_hash bytea, _format integer, _entries bytea, _sync_id text,
-    _requests text[], _body_hashes bytea[], _request_revisions bigint[], _replies bytea[], _jobs text[],
+    _requests text[], _body_hashes bytea[], _request_revisions bigint[], _replies bytea[],
     OUT verdict text, OUT lost text[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
     won text[] = '{}';
-    waiting text[] = '{}';
 BEGIN
     lost = '{}';
     verdict = berth.fence(_cluster, _writer, _epoch, _revision, _hash);
@@ -42,9 +41,6 @@ BEGIN
     END IF;
 
     -- Claims are taken in the order of their ids, so that two clusters cannot deadlock over them.
-    IF cardinality(_jobs) > 0 THEN
-        waiting = ARRAY(SELECT id FROM berth.fleet_jobs WHERE id = ANY (_jobs) ORDER BY id FOR UPDATE);
-    END IF;
     IF cardinality(_requests) > 0 THEN
         WITH claimed AS (
             INSERT INTO berth.requests (id, body_hash, cluster, revision, reply)
@@ -56,15 +52,11 @@ BEGIN
         )
         SELECT coalesce(array_agg(id), '{}') INTO won FROM claimed;
     END IF;
-    IF cardinality(won) < cardinality(_requests) OR cardinality(waiting) < cardinality(_jobs) THEN
+    IF cardinality(won) < cardinality(_requests) THEN
         DELETE FROM berth.requests WHERE id = ANY (won);
         verdict = 'lost';
-        lost = ARRAY(SELECT unnest(_requests) EXCEPT ALL SELECT unnest(won))
-            || ARRAY(SELECT unnest(_jobs) EXCEPT ALL SELECT unnest(waiting));
+        lost = ARRAY(SELECT unnest(_requests) EXCEPT ALL SELECT unnest(won));
         RETURN;
-    END IF;
-    IF cardinality(_jobs) > 0 THEN
-        DELETE FROM berth.fleet_jobs WHERE id = ANY (_jobs);
     END IF;
 
     IF _new_revision > _revision THEN
@@ -80,7 +72,7 @@ END $$;
 CREATE FUNCTION berth.append_batch_and_rows(
     _cluster bigint, _writer uuid, _epoch bigint, _revision bigint, _hash bytea,
     _new_revision bigint, _new_time timestamptz, _new_hash bytea, _format integer, _entries bytea, _sync_id text,
-    _requests text[], _body_hashes bytea[], _request_revisions bigint[], _replies bytea[], _jobs text[],
+    _requests text[], _body_hashes bytea[], _request_revisions bigint[], _replies bytea[],
     _revisions bigint[], _times timestamptz[], _profile_versions bigint[], _positions integer[],
     _engine_versions integer[], _outcomes text[], _namespaces text[], _pods text[], _groups text[], _nodes text[],
     _callers text[], _request_ids text[], _trace_ids text[], _details text[], _passed_over text[],
@@ -91,7 +83,7 @@ DECLARE
 BEGIN
     appended = berth.append_batch(
         _cluster, _writer, _epoch, _revision, _hash, _new_revision, _new_time, _new_hash, _format, _entries, _sync_id,
-        _requests, _body_hashes, _request_revisions, _replies, _jobs);
+        _requests, _body_hashes, _request_revisions, _replies);
     verdict = appended.verdict;
     lost = appended.lost;
     IF verdict = 'committed' AND cardinality(_revisions) > 0 THEN

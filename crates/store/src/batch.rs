@@ -1,14 +1,14 @@
 //! Turns executed commands into the bytes that a commit writes. It needs neither the database nor the previous batch,
 //! so it can run on any thread.
 
-use berth_engine::{Command, Effects, Name, Reason, Time};
+use berth_engine::{Command, Effects, Name, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::chain::Link;
 use crate::decision_row::{COPY_HEADER, COPY_TRAILER, DecisionRow};
 use crate::frames::{self, FORMAT, LineWriter};
 use crate::types::cluster_id;
-use crate::{Head, Request};
+use crate::{FleetClaim, Head, Request};
 
 /// Up to this many decision rows travel with the batch in one statement. More repay COPY's extra round trips.
 const INLINE_ROWS: usize = 128;
@@ -42,16 +42,27 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PassedOver {
     pub cluster: Name,
-    pub reason: Reason,
+    pub loss: Loss,
     pub message: Name,
+}
+
+/// As the contract's `ClusterLoss`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Loss {
+    Outranked,
+    NoFit,
+    NeedsPreemption,
+    Filled,
+    Cordoned,
+    Stale,
+    Unavailable,
 }
 
 /// Something that only one transaction in the whole fleet may take.
 #[derive(Clone, Debug)]
 pub enum Claim {
     Request(Request),
-    /// The id of a [`FleetJob`](crate::FleetJob), which leaves the queue.
-    Job(String),
+    Fleet(FleetClaim),
 }
 
 /// Everything that one transaction writes.
@@ -62,7 +73,7 @@ pub struct Batch {
     pub(crate) rows: Rows,
     /// With their replies compressed.
     pub(crate) requests: Vec<Request>,
-    pub(crate) jobs: Vec<String>,
+    pub(crate) jobs: Vec<FleetClaim>,
     pub(crate) sync_id: Option<String>,
 }
 
@@ -108,7 +119,7 @@ impl Batch {
                     reply: frames::compress(&request.reply),
                     ..*request
                 }),
-                Claim::Job(id) => jobs.push(id.clone()),
+                Claim::Fleet(claim) => jobs.push(claim.clone()),
             }
         }
         Self { link, entries: log, rows, requests, jobs, sync_id: sync_id.map(str::to_owned) }

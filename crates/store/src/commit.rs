@@ -10,13 +10,13 @@ use crate::connection::{Lane, PATIENCE, Query, within};
 use crate::decision_row::DecisionRow;
 use crate::frames::FORMAT;
 use crate::types::{Timestamp, bigint, cluster_id};
-use crate::{Batch, Error, Head, Lease, Result, Store};
+use crate::{Batch, Error, Head, Lease, Result, Store, fleet};
 
 const APPEND: &str = "SELECT * FROM berth.append_batch(
-    $1, $2::uuid, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
+    $1, $2::uuid, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)";
 const APPEND_WITH_ROWS: &str = "SELECT * FROM berth.append_batch_and_rows(
     $1, $2::uuid, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
-    $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31)";
+    $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30)";
 
 /// Postgres buffers each message of a COPY whole.
 const COPY_MESSAGE_BYTES: usize = 256 << 10;
@@ -36,13 +36,22 @@ impl Store {
         let next = batch.head_after(head);
         let append = |sql| bind_batch(sqlx::query(sql), lease, head, &next, batch);
         match &batch.rows {
-            Rows::Inline(rows) => {
+            Rows::Inline(rows) if batch.jobs.is_empty() => {
                 verdict(self.fetch_optional(Lane::Write, bind_rows(append(APPEND_WITH_ROWS), rows)).await?)?
+            }
+            Rows::Inline(rows) => {
+                let mut session = self.begin(Lane::Write).await?;
+                verdict(session.fetch_optional(bind_rows(append(APPEND_WITH_ROWS), rows)).await?)?;
+                fleet::claim(&mut session, &lease.cluster, &batch.jobs).await?;
+                session.finish().await?;
             }
             Rows::Copy(bytes) => {
                 let mut session = self.begin(Lane::Write).await?;
                 session.patience = PATIENCE + Duration::from_secs(batch.size() as u64 / BYTES_PER_SECOND);
                 verdict(session.fetch_optional(append(APPEND)).await?)?;
+                if !batch.jobs.is_empty() {
+                    fleet::claim(&mut session, &lease.cluster, &batch.jobs).await?;
+                }
                 within(session.patience, copy_rows(session.connection(), bytes)).await?;
                 session.finish().await?;
             }
@@ -90,7 +99,6 @@ fn bind_batch<'q>(query: Query<'q>, lease: &Lease, head: &Head, next: &Head, bat
         .bind(column(&batch.requests, |request| request.body_hash.as_slice()))
         .bind(column(&batch.requests, |request| request.revision.map(bigint)))
         .bind(column(&batch.requests, |request| request.reply.as_slice()))
-        .bind(&batch.jobs)
 }
 
 fn bind_rows<'q>(query: Query<'q>, rows: &[DecisionRow]) -> Query<'q> {

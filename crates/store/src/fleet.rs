@@ -1,58 +1,204 @@
-//! Jobs that wait for whichever of several clusters first has room.
+//! The rows that make a job land in exactly one cluster, and the queue of jobs that wait for any.
 
-use berth_engine::Time;
+use berth_engine::{Reason, Schedule, Time};
+use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use crate::connection::Lane;
-use crate::types::{Columns, Timestamp};
-use crate::{Result, Store};
+use crate::connection::{Lane, Session};
+use crate::frames::{FORMAT, LineReader, LineWriter};
+use crate::types::{Columns, Timestamp, prefix};
+use crate::{Error, Result, Store, Uuid};
 
-/// It leaves the queue when a commit takes [`Claim::Job`](crate::Claim::Job), so it lands in exactly one cluster.
+/// Stands for one state of a job's row. Random, so that a row that is deleted and made again never looks unchanged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, sqlx::Type)]
+#[sqlx(transparent)]
+pub struct Token(i64);
+
+impl Token {
+    fn fresh() -> Self {
+        Self(prefix(blake3::hash(Uuid::new_v4().as_bytes()).as_bytes()).cast_signed())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FleetJob {
-    pub id: String,
-    pub body_hash: [u8; 32],
-    pub created: Time,
-    /// Why it still waits.
-    pub note: String,
-    /// Opaque to the store.
-    pub spec: Vec<u8>,
+pub struct JobRow {
+    /// `pod/namespace/name` or `podgroup/namespace/name`.
+    pub job: String,
+    pub token: Token,
+    /// Where it last went, though it may have ended since. `None` while it waits in the fleet queue.
+    pub cluster: Option<String>,
+}
+
+/// Takes jobs for the committing cluster or for the fleet queue, unless their rows have changed since they were read.
+/// Any request that waited with them leaves the queue.
+#[derive(Clone, Debug)]
+pub struct FleetClaim {
+    /// Each with the token that was read, or `None` if it had no row.
+    pub jobs: Vec<(String, Option<Token>)>,
+    pub enqueue: Option<Box<Enqueue>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Enqueue {
+    pub priority: i32,
+    pub since: Time,
+    pub terms: Terms,
+    pub schedule: Schedule,
+}
+
+/// Who offered a waiting request to which clusters, and why none has taken it. This is a stored format.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    pub caller: String,
+    /// The clusters that the caller was confined to, if it was.
+    pub confined_to: Option<Vec<String>>,
+    pub request_id: String,
+    pub names: Vec<String>,
+    pub selector: String,
+    pub policy: Policy,
+    pub pods: u32,
+    pub reason: Reason,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Policy {
+    #[default]
+    Spread,
+    Pack,
+    Ordered,
+}
+
+/// A request in the fleet queue.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Queued {
+    pub token: Token,
+    pub jobs: Vec<String>,
+    pub priority: i32,
+    pub since: Time,
+    pub terms: Terms,
 }
 
 impl Store {
-    /// Returns whether the job is new. One that already waits under this id is left as it is.
-    pub async fn enqueue_job(&self, job: &FleetJob) -> Result<bool> {
-        let sql = "INSERT INTO berth.fleet_jobs VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING
-                   RETURNING berth.commit_durably()::text";
-        let query = sqlx::query(sql).bind(&job.id).bind(job.body_hash).bind(Timestamp(job.created));
-        Ok(self.fetch_optional(Lane::Write, query.bind(&job.note).bind(&job.spec)).await?.is_some())
-    }
-
-    /// Oldest first.
-    pub async fn jobs(&self) -> Result<Vec<FleetJob>> {
-        let query = sqlx::query("SELECT * FROM berth.fleet_jobs ORDER BY created, id");
+    /// The rows of those of `jobs` that have one.
+    pub async fn job_rows(&self, jobs: &[&str]) -> Result<Vec<JobRow>> {
+        let query = sqlx::query("SELECT * FROM berth.fleet_jobs WHERE job = ANY ($1)").bind(jobs);
         self.fetch(Lane::Read, query).await?.iter().map(read_job).collect()
     }
 
-    pub async fn note_job(&self, id: &str, note: &str) -> Result<()> {
-        let query = sqlx::query("UPDATE berth.fleet_jobs SET note = $2 WHERE id = $1 AND note <> $2");
-        self.fetch(Lane::Write, query.bind(id).bind(note)).await.map(drop)
+    /// The rows of jobs that went to a cluster, by name, from the first after `after`.
+    pub async fn sent_job_rows(&self, after: &str, limit: i32) -> Result<Vec<JobRow>> {
+        let sql = "SELECT * FROM berth.fleet_jobs WHERE job > $1 AND cluster IS NOT NULL ORDER BY job LIMIT $2";
+        self.fetch(Lane::Read, sqlx::query(sql).bind(after).bind(limit)).await?.iter().map(read_job).collect()
     }
 
-    /// Returns whether the job was still waiting.
-    pub async fn cancel_job(&self, id: &str) -> Result<bool> {
-        let query = sqlx::query("DELETE FROM berth.fleet_jobs WHERE id = $1 RETURNING berth.commit_durably()::text");
-        Ok(self.fetch_optional(Lane::Write, query.bind(id)).await?.is_some())
+    /// Deletes those of the rows that are unchanged.
+    pub async fn forget_jobs(&self, rows: &[JobRow]) -> Result<()> {
+        // Skipping what a commit has locked means that the two cannot deadlock.
+        let sql = "DELETE FROM berth.fleet_jobs WHERE job IN (
+            SELECT job FROM berth.fleet_jobs WHERE job = ANY ($1) AND token = ANY ($2) FOR UPDATE SKIP LOCKED)";
+        let (jobs, tokens): (Vec<_>, Vec<_>) = rows.iter().map(|row| (row.job.as_str(), row.token)).unzip();
+        self.fetch(Lane::Write, sqlx::query(sql).bind(jobs).bind(tokens)).await.map(drop)
+    }
+
+    /// The fleet queue in order: by priority, then age.
+    pub async fn queue_tokens(&self) -> Result<Vec<Token>> {
+        let query = sqlx::query("SELECT token FROM berth.fleet_queue ORDER BY priority DESC, since, token");
+        self.fetch(Lane::Read, query).await?.iter().map(|row| Ok(row.try_get("token")?)).collect()
+    }
+
+    /// The requests with these tokens, or all, in the queue's order.
+    pub async fn queued(&self, tokens: Option<&[Token]>) -> Result<Vec<Queued>> {
+        let sql = "SELECT token, jobs, priority, since, terms FROM berth.fleet_queue
+                   WHERE $1::bigint[] IS NULL OR token = ANY ($1) ORDER BY priority DESC, since, token";
+        self.fetch(Lane::Read, sqlx::query(sql).bind(tokens)).await?.iter().map(read_queued).collect()
+    }
+
+    /// `None` if the request no longer waits.
+    pub async fn queued_schedule(&self, token: Token) -> Result<Option<(Queued, Schedule)>> {
+        let query = sqlx::query("SELECT * FROM berth.fleet_queue WHERE token = $1").bind(token);
+        let Some(row) = self.fetch_optional(Lane::Read, query).await? else { return Ok(None) };
+        let schedule = LineReader::new().open(row.try_get("format")?, row.try_get("schedule")?)?.read()?;
+        Ok(Some((read_queued(&row)?, schedule)))
+    }
+
+    pub async fn update_terms(&self, token: Token, terms: &Terms) -> Result<()> {
+        let query = sqlx::query("UPDATE berth.fleet_queue SET terms = $2 WHERE token = $1");
+        self.fetch(Lane::Write, query.bind(token).bind(json(terms))).await.map(drop)
+    }
+
+    /// Returns whether the request was still waiting. If so, no cluster can take it any more.
+    pub async fn dequeue(&self, request: &Queued) -> Result<bool> {
+        // The jobs' rows are locked first, as a claim does.
+        let sql = "WITH freed AS (DELETE FROM berth.fleet_jobs WHERE job = ANY ($1) AND token = $2 RETURNING token)
+            DELETE FROM berth.fleet_queue WHERE token IN (SELECT token FROM freed)
+            RETURNING berth.commit_durably()::text";
+        let query = sqlx::query(sql).bind(&request.jobs).bind(request.token);
+        Ok(self.fetch_optional(Lane::Write, query).await?.is_some())
     }
 }
 
-fn read_job(row: &PgRow) -> Result<FleetJob> {
-    Ok(FleetJob {
-        id: row.try_get("id")?,
-        body_hash: row.try_get("body_hash")?,
-        created: row.time("created")?,
-        note: row.try_get("note")?,
-        spec: row.try_get("spec")?,
+/// Gives the jobs that were lost.
+const CLAIM: &str = "
+    WITH wanted AS (
+        SELECT * FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::text[]) AS w (job, seen, token, cluster)
+    ), replaced AS (
+        UPDATE berth.fleet_jobs old SET token = w.token, cluster = w.cluster FROM wanted w
+        WHERE old.job = w.job AND old.token = w.seen RETURNING old.job
+    ), added AS (
+        INSERT INTO berth.fleet_jobs SELECT job, token, cluster FROM wanted WHERE seen IS NULL ORDER BY job
+        ON CONFLICT DO NOTHING RETURNING job
+    ), dequeued AS (
+        DELETE FROM berth.fleet_queue WHERE token = ANY ($2)
+    )
+    SELECT job FROM wanted EXCEPT ALL (SELECT job FROM replaced UNION ALL SELECT job FROM added)";
+
+/// Takes the claims within a commit's transaction, which must be abandoned on an error.
+pub(crate) async fn claim(session: &mut Session, cluster: &str, claims: &[FleetClaim]) -> Result<()> {
+    let fresh: Vec<_> = claims.iter().map(|claim| (claim, Token::fresh())).collect();
+    let (jobs, seen, tokens, clusters): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = (fresh.iter())
+        .flat_map(|(claim, token)| {
+            let cluster = claim.enqueue.is_none().then_some(cluster);
+            claim.jobs.iter().map(move |(job, seen)| (job.as_str(), *seen, *token, cluster))
+        })
+        .collect();
+    let lost = session.fetch(sqlx::query(CLAIM).bind(jobs).bind(seen).bind(tokens).bind(clusters)).await?;
+    if !lost.is_empty() {
+        return Err(Error::ClaimsLost(lost.iter().map(|row| row.try_get("job")).collect::<Result<_, _>>()?));
+    }
+    for (claim, token) in fresh {
+        let Some(request) = &claim.enqueue else { continue };
+        let mut schedule = LineWriter::default();
+        schedule.push(&request.schedule);
+        let insert = sqlx::query("INSERT INTO berth.fleet_queue VALUES ($1, $2, $3, $4, $5, $6, $7)")
+            .bind(token)
+            .bind(claim.jobs.iter().map(|(job, _)| job.as_str()).collect::<Vec<_>>())
+            .bind(request.priority)
+            .bind(Timestamp(request.since))
+            .bind(FORMAT)
+            .bind(json(&request.terms))
+            .bind(schedule.finish());
+        session.fetch(insert).await?;
+    }
+    Ok(())
+}
+
+fn json(terms: &Terms) -> String {
+    serde_json::to_string(terms).expect("terms are plain data")
+}
+
+fn read_job(row: &PgRow) -> Result<JobRow> {
+    Ok(JobRow { job: row.try_get("job")?, token: row.try_get("token")?, cluster: row.try_get("cluster")? })
+}
+
+fn read_queued(row: &PgRow) -> Result<Queued> {
+    Ok(Queued {
+        token: row.try_get("token")?,
+        jobs: row.try_get("jobs")?,
+        priority: row.try_get("priority")?,
+        since: row.time("since")?,
+        terms: serde_json::from_str(row.try_get("terms")?).map_err(Error::corrupt)?,
     })
 }

@@ -29,7 +29,7 @@ mod prune;
 mod requests;
 mod types;
 
-pub use batch::{Batch, Claim, Entry, Origin, PassedOver};
+pub use batch::{Batch, Claim, Entry, Loss, Origin, PassedOver};
 pub use chain::{ChainReport, Head};
 pub use checkpoint::Checkpoint;
 pub use clusters::{ClusterRow, ClusterUpdate};
@@ -38,7 +38,7 @@ pub use decision_row::Record;
 pub use embedded::{Embedded, EmbeddedError, postgres_bin_dir};
 pub use error::{Error, Result};
 pub use feed::{Cursor, Feed, InvalidCursor};
-pub use fleet::*;
+pub use fleet::{Enqueue, FleetClaim, JobRow, Policy, Queued, Terms, Token};
 pub use history::{Filter, Page, PageKey};
 pub use leases::{Lease, Replica};
 pub use log::{AsOf, Loaded, LoggedCommand};
