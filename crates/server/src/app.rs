@@ -17,6 +17,7 @@ pub(crate) struct App {
     pub(crate) peers: Peers,
     pub(crate) requests: Requests,
     pub(crate) in_flight: InFlight,
+    pub(crate) audit: crate::audit::Capacity,
     /// Cancelled once the clusters are handed over. Streams and background work end on it.
     pub(crate) shutdown: CancellationToken,
 }
@@ -24,8 +25,8 @@ pub(crate) struct App {
 impl App {
     pub(crate) fn new(store: Store, replicas: Replicas, peers: Peers) -> Arc<Self> {
         let requests = Requests::new(store.clone());
-        let (in_flight, shutdown) = Default::default();
-        Arc::new(Self { store, replicas, peers, requests, in_flight, shutdown })
+        let (in_flight, audit, shutdown) = Default::default();
+        Arc::new(Self { store, replicas, peers, requests, in_flight, audit, shutdown })
     }
 
     /// Every cluster, by name.

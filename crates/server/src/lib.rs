@@ -5,6 +5,7 @@
 
 mod access;
 mod app;
+mod audit;
 pub mod convert;
 mod limits;
 mod options;

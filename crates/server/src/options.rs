@@ -31,6 +31,9 @@ pub struct Options {
     #[arg(long, env = "BERTH_LEASE_DURATION", value_name = "DURATION", default_value = "3s")]
     #[arg(value_parser = parse_lease_duration)]
     pub(crate) lease_duration: Duration,
+    /// Prune history older than this, such as 90d [default: keep everything]
+    #[arg(long, env = "BERTH_RETENTION", value_name = "DURATION", value_parser = crate::audit::retention::parse)]
+    pub(crate) retention: Option<Duration>,
     #[command(flatten)]
     pub(crate) ports: PortOptions,
     #[command(flatten)]

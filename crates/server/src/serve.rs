@@ -14,7 +14,7 @@ use crate::app::App;
 use crate::ports::Ports;
 use crate::replicas::{self, Replicas};
 use crate::routing::{PeerService, Peers};
-use crate::{Options, profiles, services, telemetry};
+use crate::{Options, audit, profiles, services, telemetry};
 
 /// Why the server could not start, or could not go on.
 #[derive(Debug, thiserror::Error)]
@@ -88,6 +88,7 @@ fn grpc_routes(app: &Arc<App>) -> Result<Routes, Failure> {
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     Ok(services::routes(app)
+        .add_service(audit::service(app))
         .add_service(PeerService(app.clone()))
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?))
@@ -98,7 +99,11 @@ fn http_routes(_app: &Arc<App>) -> axum::Router {
 }
 
 /// Each loop ends on `app.shutdown`.
-fn spawn_background(_app: &Arc<App>, _options: &Options) {}
+fn spawn_background(app: &Arc<App>, options: &Options) {
+    if let Some(retention) = options.retention {
+        tokio::spawn(audit::retention::run(app.clone(), retention));
+    }
+}
 
 fn read_config(path: &Path) -> Result<String, Failure> {
     let name = path.display().to_string();

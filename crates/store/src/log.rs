@@ -1,5 +1,7 @@
 //! Reads the log back: as the state at some revision, or as the commands that were run.
 
+use std::ops::RangeInclusive;
+
 use berth_engine::{Changes, Cluster, Command, Time};
 use futures::TryStreamExt;
 use sqlx::Row;
@@ -103,8 +105,9 @@ impl Store {
         Ok(Loaded { cluster, head, sync_id, changed_since_checkpoint })
     }
 
-    /// The commands from revision `from` on: at least one if there is any, and as many as make a convenient step.
-    pub async fn commands(&self, cluster: &str, from: u64) -> Result<Vec<LoggedCommand>> {
+    /// The first commands of a range of revisions: at least one if there is any, and as many as make a convenient step.
+    pub async fn commands(&self, cluster: &str, revisions: RangeInclusive<u64>) -> Result<Vec<LoggedCommand>> {
+        let (from, through) = revisions.into_inner();
         let sql = "
             SELECT * FROM (
                 SELECT *, sum(octet_length(entries)) OVER (ORDER BY last_revision) - octet_length(entries) AS before
@@ -118,20 +121,19 @@ impl Store {
         if from <= extent.pruned_through {
             return Err(Error::Pruned { through: extent.pruned_through });
         }
-        let commands = spawn_blocking(move || decode_commands(&rows, from)).await??;
-        if commands.is_empty() && from <= extent.head.revision {
+        let commands = spawn_blocking(move || decode_commands(&rows, from, through)).await??;
+        if commands.is_empty() && from <= extent.head.revision.min(through) {
             return Err(missing(from));
         }
         Ok(commands)
     }
 
-    /// The first revision of the first batch that holds a command at or after `time`. Times never fall, so no earlier
-    /// revision is as late.
-    pub async fn first_revision_near(&self, cluster: &str, time: Time) -> Result<Option<u64>> {
-        let sql = "SELECT first_revision FROM berth.batches WHERE cluster = $1 AND last_time >= $2
+    /// The revisions of the first batch that holds a command at or after `time`.
+    pub async fn batch_reaching(&self, cluster: &str, time: Time) -> Result<Option<RangeInclusive<u64>>> {
+        let sql = "SELECT first_revision, last_revision FROM berth.batches WHERE cluster = $1 AND last_time >= $2
                    ORDER BY last_time, last_revision LIMIT 1";
         let row = self.fetch_optional(Lane::Read, sqlx::query(sql).bind(cluster_id(cluster)).bind(Timestamp(time)));
-        row.await?.map(|row| row.counter("first_revision")).transpose()
+        row.await?.map(|row| Ok(row.counter("first_revision")?..=row.counter("last_revision")?)).transpose()
     }
 }
 
@@ -139,14 +141,16 @@ fn missing(revision: u64) -> Error {
     Error::corrupt(format_args!("revision {revision} is missing from the log"))
 }
 
-fn decode_commands(rows: &[PgRow], from: u64) -> Result<Vec<LoggedCommand>> {
+fn decode_commands(rows: &[PgRow], from: u64, through: u64) -> Result<Vec<LoggedCommand>> {
     let mut reader = LineReader::new();
     let mut commands = Vec::new();
     for row in rows {
         let mut lines = reader.open(row.try_get("format")?, row.try_get("entries")?)?;
         for revision in row.counter("first_revision")?..=row.counter("last_revision")? {
             let expected = from + commands.len() as u64;
-            if revision < from {
+            if expected > through {
+                return Ok(commands);
+            } else if revision < from {
                 lines.skip()?;
                 lines.skip()?;
             } else if revision == expected {

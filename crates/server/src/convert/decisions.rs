@@ -1,5 +1,6 @@
 use berth_engine::{Candidate, Decision, NodeVerdict, PluginScore, Time, Verdict, VolumeBinding};
 use berth_proto::v1;
+use berth_store::{Loss, PassedOver};
 
 use super::names::key;
 use super::{decision_id, outcome, phase, reason, timestamp};
@@ -43,6 +44,20 @@ pub(super) fn volume(binding: &VolumeBinding) -> v1::VolumeBinding {
         claim: binding.claim.as_str().into(),
         volume: binding.volume.as_deref().unwrap_or_default().into(),
     }
+}
+
+pub(crate) fn cluster_verdict(passed_over: &PassedOver) -> v1::ClusterVerdict {
+    let loss = match passed_over.loss {
+        Loss::Outranked => v1::ClusterLoss::Outranked,
+        Loss::NoFit => v1::ClusterLoss::NoFit,
+        Loss::NeedsPreemption => v1::ClusterLoss::NeedsPreemption,
+        Loss::Filled => v1::ClusterLoss::Filled,
+        Loss::Cordoned => v1::ClusterLoss::Cordoned,
+        Loss::Stale => v1::ClusterLoss::Stale,
+        Loss::Unavailable => v1::ClusterLoss::Unavailable,
+    };
+    let (cluster, message) = (passed_over.cluster.to_string(), passed_over.message.to_string());
+    v1::ClusterVerdict { cluster, loss: loss.into(), message }
 }
 
 pub fn node_verdict(verdict: &NodeVerdict) -> v1::NodeVerdict {

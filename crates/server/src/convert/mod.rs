@@ -12,6 +12,7 @@ mod names;
 mod reports;
 mod values;
 
+pub(crate) use decisions::cluster_verdict;
 pub use decisions::{decision, node_verdict};
 pub use enums::{outcome, parse_outcomes, phase, pod_state, reason};
 pub use gangs::parse_pod_group;

@@ -64,6 +64,7 @@ async fn dispatch(app: &Arc<App>, method: &str, caller: &Caller, envelope: Envel
         ListQuotasRequest,
         ListQueueRequest,
         DiagnoseRequest,
+        crate::audit::CompareMemory,
     }
     match method {
         PING if app.replicas.is_leaving() => Err(status::shutting_down()),

@@ -63,7 +63,7 @@ async fn a_log_with_a_hole_does_not_load() {
     writer.sql("DELETE FROM berth.batches WHERE last_revision = 2").await;
     let error = writer.store.load("default", AsOf::Now).await.err().unwrap();
     assert!(error.to_string().contains("revision 2 is missing"), "{error}");
-    assert!(matches!(writer.store.commands("default", 1).await, Err(Error::Corrupt(_))));
+    assert!(matches!(writer.store.commands("default", 1..=9).await, Err(Error::Corrupt(_))));
 }
 
 #[tokio::test]
@@ -73,7 +73,7 @@ async fn commands_come_back_in_order_from_any_revision() {
     writer.try_commit(&entries[..2], &[]).await.unwrap();
     writer.try_commit(&entries[2..], &[]).await.unwrap();
 
-    let logged = writer.store.commands("default", 2).await.unwrap();
+    let logged = writer.store.commands("default", 2..=9).await.unwrap();
     let got: Vec<_> = logged.iter().map(|it| (it.revision, &it.origin, &it.command, &it.changes)).collect();
     let given: Vec<_> = entries.iter().map(|it| (it.revision, &it.origin, &it.command, &it.effects.changes)).collect();
     assert_eq!(got, given[1..]);
