@@ -28,10 +28,7 @@ const SETTINGS: [&str; 6] = [
 
 /// One of the programs that come with Postgres, such as `pg_dump`.
 pub fn postgres_program(name: &str) -> PathBuf {
-    let on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
-    let debian = (15..=18).rev().map(|version| PathBuf::from(format!("/usr/lib/postgresql/{version}/bin")));
-    let folder = on_path.into_iter().chain(debian).find(|folder| folder.join("initdb").is_file());
-    folder.expect("Postgres is not installed").join(name)
+    berth_store::postgres_bin_dir().unwrap().join(name)
 }
 
 /// A running instance on loopback. Clones share it, and it ends with the last of them.

@@ -1,7 +1,6 @@
 //! Errors as callers see them, with `google.rpc` details.
 
 use std::fmt::Display;
-use std::time::Duration;
 
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Status};
@@ -48,9 +47,7 @@ fn with_reason(code: Code, reason: &str, message: String) -> Status {
 }
 
 pub(crate) fn busy(cluster: &str) -> Status {
-    let message = format!("cluster {cluster} is busy: {MAX_CALLS_PER_CLUSTER} calls are waiting for it");
-    let details = ErrorDetails::with_retry_info(Some(Duration::from_millis(100)));
-    Status::with_error_details(Code::ResourceExhausted, message, details)
+    crate::limits::busy(format!("cluster {cluster} is busy: {MAX_CALLS_PER_CLUSTER} calls are waiting for it"))
 }
 
 pub(crate) fn shutting_down() -> Status {

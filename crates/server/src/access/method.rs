@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use self::Audience::{Anyone, Nobody, Replicas, Roles};
-use self::Lifetime::{Brief, Long};
+use self::Lifetime::{Brief, Forwarded, Long};
 use self::Role::{Admin, Agent, AuditReader, Scheduler};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -35,6 +35,8 @@ pub(crate) enum Lifetime {
     Brief,
     /// Streams, and work that grows with history.
     Long,
+    /// The replica that took the call from the client has already applied the timeout and the message limit.
+    Forwarded,
 }
 
 #[derive(Debug)]
@@ -97,8 +99,7 @@ static METHODS: &[Method] = &[
 ];
 
 pub(crate) static WEB_PAGE: Method = method("the web page", AUDIT, Brief);
-/// The replica that took the call from the client has already applied the timeout.
-static FORWARDED: Method = method("berth.internal.Peer", Replicas, Long);
+static FORWARDED: Method = method("berth.internal.Peer", Replicas, Forwarded);
 static UNKNOWN: Method = method("unknown", Nobody, Brief);
 
 const fn method(name: &'static str, audience: Audience, lifetime: Lifetime) -> Method {

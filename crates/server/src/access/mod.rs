@@ -59,7 +59,7 @@ pub(crate) struct AccessOptions {
 /// A file that the access options name cannot be used. The message never quotes the file.
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", path.display())]
-pub struct AccessError {
+pub(crate) struct AccessError {
     path: PathBuf,
     problem: String,
 }

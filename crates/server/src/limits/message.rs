@@ -19,13 +19,12 @@ const SMALL_MESSAGE_BYTES: usize = 64 << 10;
 /// The request bytes that all calls together may hold.
 pub(super) struct Budget {
     total: usize,
-    per_message: usize,
     used: AtomicUsize,
 }
 
 impl Budget {
-    pub(super) fn new(total: usize, per_message: usize) -> Arc<Self> {
-        Arc::new(Self { total, per_message, used: AtomicUsize::new(0) })
+    pub(super) fn new(total: usize) -> Arc<Self> {
+        Arc::new(Self { total, used: AtomicUsize::new(0) })
     }
 
     pub(super) fn share(self: &Arc<Self>) -> Arc<Share> {
@@ -44,7 +43,7 @@ impl Share {
         let held = self.held.fetch_add(bytes, Relaxed) + bytes;
         let used = self.budget.used.fetch_add(bytes, Relaxed) + bytes;
         if used > self.budget.total && held > SMALL_MESSAGE_BYTES {
-            return Err(Status::resource_exhausted("too many large requests are in flight; try again shortly"));
+            return Err(super::busy("too many large requests are in flight"));
         }
         Ok(())
     }
@@ -63,6 +62,7 @@ impl Drop for Share {
 /// A request body that fails as soon as a message announces too great a length, or the budget runs out.
 pub(super) struct Metered {
     body: Body,
+    largest: usize,
     share: Arc<Share>,
     prefix: [u8; PREFIX_BYTES],
     prefix_read: usize,
@@ -70,8 +70,8 @@ pub(super) struct Metered {
 }
 
 impl Metered {
-    pub(super) fn new(body: Body, share: Arc<Share>) -> Self {
-        Self { body, share, prefix: [0; PREFIX_BYTES], prefix_read: 0, message_left: 0 }
+    pub(super) fn new(body: Body, largest: usize, share: Arc<Share>) -> Self {
+        Self { body, largest, share, prefix: [0; PREFIX_BYTES], prefix_read: 0, message_left: 0 }
     }
 
     fn meter(&mut self, mut data: &[u8]) -> Result<(), Status> {
@@ -95,7 +95,7 @@ impl Metered {
 
     fn begin_message(&mut self) -> Result<(), Status> {
         let [_compressed, length @ ..] = self.prefix;
-        let (length, limit) = (u32::from_be_bytes(length) as usize, self.share.budget.per_message);
+        let (length, limit) = (u32::from_be_bytes(length) as usize, self.largest);
         self.share.release();
         (self.prefix_read, self.message_left) = (0, length);
         if length > limit {
@@ -137,14 +137,14 @@ mod tests {
     }
 
     fn call(budget: &Arc<Budget>) -> Metered {
-        Metered::new(Body::empty(), budget.share())
+        Metered::new(Body::empty(), MIB, budget.share())
     }
 
     #[test]
     fn a_long_message_is_refused_at_its_prefix_however_the_bytes_are_split() {
         let stream = [message(10), message(0), message(10), message(11)[..PREFIX_BYTES].to_vec()].concat();
         for size in 1..stream.len() {
-            let mut call = call(&Budget::new(MIB, 10));
+            let mut call = Metered::new(Body::empty(), 10, Budget::new(MIB).share());
             let results: Vec<_> = stream.chunks(size).map(|chunk| call.meter(chunk).is_ok()).collect();
             assert_eq!(results.iter().position(|ok| !ok), Some(results.len() - 1), "in chunks of {size}");
         }
@@ -152,7 +152,7 @@ mod tests {
 
     #[test]
     fn large_requests_share_a_budget_that_small_ones_bypass() {
-        let budget = Budget::new(MIB, MIB);
+        let budget = Budget::new(MIB);
         let mut first = call(&budget);
         first.meter(&message(MIB)).unwrap();
         assert!(call(&budget).meter(&message(MIB)).is_err());
@@ -163,6 +163,6 @@ mod tests {
 
     #[test]
     fn a_stream_may_be_longer_than_the_budget() {
-        assert!(call(&Budget::new(MIB, MIB)).meter(&message(MIB).repeat(3)).is_ok());
+        assert!(call(&Budget::new(MIB)).meter(&message(MIB).repeat(3)).is_ok());
     }
 }

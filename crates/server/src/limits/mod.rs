@@ -5,12 +5,14 @@ mod message;
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_manifest::limits::MAX_PODS;
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use tokio::sync::Semaphore;
 use tonic::Status;
 use tonic::body::Body;
 use tonic::service::Routes;
+use tonic_types::{ErrorDetails, StatusExt};
 use tower::limit::ConcurrencyLimit;
 use tower::load_shed::LoadShed;
 use tower::load_shed::error::Overloaded;
@@ -20,12 +22,11 @@ use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use self::message::{Budget, Metered};
 use crate::access::method::Lifetime;
+use crate::status::invalid;
 
 pub(crate) const MAX_MESSAGE_BYTES: usize = 128 << 20;
 /// The total size of the requests being read or answered.
-const MAX_BUFFERED_BYTES: usize = 512 << 20;
-pub(crate) const MAX_PODS_PER_REQUEST: usize = 100_000;
-pub(crate) const MAX_QUEUE_LENGTH: usize = 1_000_000;
+const MAX_BUFFERED_BYTES: usize = 1 << 30;
 /// The longest name that Kubernetes allows.
 const MAX_TEXT_BYTES: usize = 253;
 
@@ -53,24 +54,23 @@ pub(crate) fn check_text(field: &str, text: &str) -> Result<(), Status> {
     if text.len() > MAX_TEXT_BYTES {
         Err(invalid(field, format!("it has {} bytes, and the limit is {MAX_TEXT_BYTES}", text.len())))
     } else if text.contains('\0') {
-        Err(invalid(field, "it holds a NUL byte".to_owned()))
+        Err(invalid(field, "it holds a NUL byte"))
     } else {
         Ok(())
     }
 }
 
-fn invalid(field: &str, problem: String) -> Status {
-    use tonic_types::{ErrorDetails, StatusExt};
-    let message = format!("{field}: {problem}");
-    let details = ErrorDetails::with_bad_request_violation(field, problem);
-    Status::with_error_details(tonic::Code::InvalidArgument, message, details)
-}
-
 pub(crate) fn check_pod_count(pods: u64) -> Result<(), Status> {
-    if pods <= MAX_PODS_PER_REQUEST as u64 {
+    if pods <= MAX_PODS as u64 {
         return Ok(());
     }
-    Err(Status::invalid_argument(format!("the request has {pods} pods, and the limit is {MAX_PODS_PER_REQUEST}")))
+    Err(Status::invalid_argument(format!("the request has {pods} pods, and the limit is {MAX_PODS}")))
+}
+
+/// A refusal that the same call may not meet later. Clients know it by its `RetryInfo`.
+pub(crate) fn busy(message: impl Into<String>) -> Status {
+    let details = ErrorDetails::with_retry_info(Some(Duration::from_millis(100)));
+    Status::with_error_details(tonic::Code::ResourceExhausted, message, details)
 }
 
 /// The gRPC services behind their limits.
@@ -78,6 +78,8 @@ pub(crate) struct Limited {
     options: LimitOptions,
     routes: Routes,
     brief: LoadShed<ConcurrencyLimit<Timeout<Routes>>>,
+    /// Apart from clients' calls, so that two full replicas still serve each other.
+    forwarded: LoadShed<ConcurrencyLimit<Routes>>,
     /// Tower's limit ends when a response begins, so streams are counted here.
     streams: Arc<Semaphore>,
     budget: Arc<Budget>,
@@ -86,33 +88,39 @@ pub(crate) struct Limited {
 impl Limited {
     pub(crate) fn new(routes: Routes, options: &LimitOptions) -> Self {
         let max_calls = options.max_calls as usize;
-        let layers = ServiceBuilder::new().load_shed().concurrency_limit(max_calls).timeout(options.call_timeout());
+        let shedding = || ServiceBuilder::new().load_shed().concurrency_limit(max_calls);
         Self {
             options: options.clone(),
-            brief: layers.service(routes.clone()),
+            brief: shedding().timeout(options.call_timeout()).service(routes.clone()),
+            forwarded: shedding().service(routes.clone()),
             routes,
             streams: Arc::new(Semaphore::new(max_calls)),
-            budget: Budget::new(MAX_BUFFERED_BYTES, MAX_MESSAGE_BYTES),
+            budget: Budget::new(MAX_BUFFERED_BYTES),
         }
     }
 
     pub(crate) async fn call(&self, lifetime: Lifetime, request: Request<Body>) -> Result<Response<Body>, Status> {
+        // A snapshot is streamed to the first replica, but forwarded as one message.
+        let largest = if matches!(lifetime, Lifetime::Forwarded) { MAX_BUFFERED_BYTES } else { MAX_MESSAGE_BYTES };
         // The handler drops the body once it is decoded, but holds what was in it until it answers.
         let share = self.budget.share();
-        let request = request.map(|body| Body::new(Metered::new(body, share.clone())));
+        let request = request.map(|body| Body::new(Metered::new(body, largest, share.clone())));
         match lifetime {
             Lifetime::Brief => self.brief.clone().oneshot(request).await.map_err(|error| self.refusal(&error)),
-            Lifetime::Long => {
-                let slot = self.streams.clone().try_acquire_owned().map_err(|_| self.too_many("streams are open"))?;
-                let Ok(response) = self.routes.clone().oneshot(request).await;
-                Ok(response.map(|body| {
-                    Body::new(body.map_frame(move |frame| {
-                        let _held_until_the_body_ends = &slot;
-                        frame
-                    }))
-                }))
-            }
+            Lifetime::Forwarded => self.forwarded.clone().oneshot(request).await.map_err(|error| self.refusal(&error)),
+            Lifetime::Long => self.stream(request).await,
         }
+    }
+
+    async fn stream(&self, request: Request<Body>) -> Result<Response<Body>, Status> {
+        let slot = self.streams.clone().try_acquire_owned().map_err(|_| self.too_many("streams are open"))?;
+        let Ok(response) = self.routes.clone().oneshot(request).await;
+        Ok(response.map(|body| {
+            Body::new(body.map_frame(move |frame| {
+                let _held_until_the_body_ends = &slot;
+                frame
+            }))
+        }))
     }
 
     fn refusal(&self, error: &BoxError) -> Status {
@@ -127,6 +135,6 @@ impl Limited {
     }
 
     fn too_many(&self, what: &str) -> Status {
-        Status::resource_exhausted(format!("{} {what}, which is the limit; try again shortly", self.options.max_calls))
+        busy(format!("{} {what}, which is the limit", self.options.max_calls))
     }
 }

@@ -36,7 +36,7 @@ pub(crate) struct PortOptions {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum PortError {
+pub(crate) enum PortError {
     #[error(transparent)]
     Access(#[from] AccessError),
     #[error(

@@ -72,7 +72,7 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         let code = CODE_NAMES[self.code as usize];
-        let took = matches!(self.method.lifetime, Lifetime::Brief).then(|| self.started.elapsed());
+        let took = (!matches!(self.method.lifetime, Lifetime::Long)).then(|| self.started.elapsed());
         metrics().calls_in_flight.dec();
         metrics().call(self.method.name, code, took);
         if let Some(span) = &mut self.span {

@@ -11,8 +11,7 @@ use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing_subscriber::EnvFilter;
 
 pub(crate) use self::call::Call;
-#[allow(unused_imports)]
-pub(crate) use self::metrics::{HeldCluster, LeaseChange, metrics};
+pub(crate) use self::metrics::{LeaseChange, metrics};
 pub(crate) use self::trace::Trace;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -33,7 +32,7 @@ enum LogFormat {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum TelemetryError {
+pub(crate) enum TelemetryError {
     #[error("--log: {0}")]
     Filter(#[from] tracing_subscriber::filter::ParseError),
     #[error("{variable} is {value:?}, but Berth supports only {supported:?}")]
