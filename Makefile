@@ -1,0 +1,70 @@
+CARGO ?= cargo
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+# Set BERTH to run the demo with a binary that is already built.
+BERTH ?= $(TARGET)/debug/berth
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+ARCHIVE := berth-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
+CONTRACT_IMAGE := proto/released.binpb
+export PATH := $(PATH):$(shell scripts/need)
+
+need = @scripts/need $(1) >/dev/null
+
+.PHONY: help demo build test test-pgbouncer test-kubernetes faults check-deploy lint contract-image dist
+
+help:
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
+
+demo: ## Start Berth, schedule the examples, explain the outcome and stop
+	$(call need,postgres)
+ifeq ($(origin BERTH),file)
+	$(CARGO) build --locked --workspace
+endif
+	@scripts/demo $(BERTH)
+
+# The same selection as the tests, so that dependencies are built once.
+build: ## Build the debug binary and the tests
+	$(CARGO) build --locked --workspace --bins --tests
+
+test: build ## Run every test that needs no Kubernetes
+	$(call need,postgres pgbouncer chromium grpcurl python)
+	$(CARGO) test --locked --workspace
+
+test-pgbouncer: build ## Run the end-to-end tests through PgBouncer
+	$(call need,postgres pgbouncer chromium grpcurl python)
+	BERTH_TEST_PGBOUNCER=1 $(CARGO) test --locked --workspace --test e2e
+
+test-kubernetes: build ## Run the agent against a real API server
+	$(call need,postgres)
+	deploy/test.sh
+
+faults: build ## Inject 1,000 faults, and check that nothing is lost
+	$(call need,postgres pgbouncer)
+	BERTH_FAULTS=1000 $(CARGO) test --locked --workspace --test faults -- --nocapture --test-threads=1
+
+check-deploy: build ## Check the Helm chart, compose file and alert rules
+	$(call need,postgres)
+	deploy/check.sh
+
+lint: ## Check formatting, lints, Python types and the contract's compatibility
+	$(call need,buf python)
+	$(CARGO) fmt --all --check
+	buf lint proto
+	buf format --diff --exit-code proto
+	buf breaking proto --against $(CONTRACT_IMAGE)
+	berth-python -m ruff check
+	berth-python -m mypy
+	$(CARGO) clippy --locked --workspace --all-targets --test kubernetes -- -D warnings
+
+contract-image: ## Record the contract as released, which `make lint` then holds it to
+	$(call need,buf)
+	buf build proto --exclude-source-info -o $(CONTRACT_IMAGE)
+
+dist: ## Build the release archive in dist/
+	$(CARGO) build --locked --release
+	rm -rf dist/$(ARCHIVE)
+	mkdir -p dist/$(ARCHIVE)/proto
+	cp -R $(TARGET)/release/berth README.md LICENSE docs examples deploy dist/$(ARCHIVE)
+	cp -R proto/berth dist/$(ARCHIVE)/proto
+	tar -C dist -czf dist/$(ARCHIVE).tar.gz $(ARCHIVE)
+	rm -rf dist/$(ARCHIVE)
+	@echo dist/$(ARCHIVE).tar.gz
