@@ -1,2 +1,6 @@
 //! End-to-end tests, one module for each topic. They share one binary, and so one Postgres.
 mod store;
+mod batch;
+mod client;
+mod command_line;
+mod examples;

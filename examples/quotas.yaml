@@ -1,0 +1,17 @@
+# Each team is sure of half the GPUs, and may borrow what the other leaves unused.
+apiVersion: scheduling.x-k8s.io/v1alpha1
+kind: ElasticQuota
+metadata:
+  name: research
+  namespace: research
+spec:
+  min: {cpu: "192", memory: 1536Gi, nvidia.com/gpu: 16}
+---
+apiVersion: scheduling.x-k8s.io/v1alpha1
+kind: ElasticQuota
+metadata:
+  name: vision
+  namespace: vision
+spec:
+  min: {cpu: "192", memory: 1536Gi, nvidia.com/gpu: 16}
+  max: {nvidia.com/gpu: 24}

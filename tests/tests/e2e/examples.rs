@@ -1,0 +1,81 @@
+//! Everything in examples/ is run, so that it cannot rot.
+
+use std::process::Stdio;
+
+use berth_proto::v1::Outcome;
+use berth_tests::*;
+use tokio::process::Command;
+
+/// The standard output of a command that must succeed.
+async fn stdout_of(command: &mut Command) -> String {
+    let output = command.current_dir(repository()).output().await.unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(output.status.success(), "{command:?} failed:\n{stdout}{stderr}");
+    stdout
+}
+
+/// A `PATH` that has the tool, which is installed on first use.
+async fn path_with(tool: &str) -> String {
+    let tools = stdout_of(Command::new(repository().join("scripts/need")).arg(tool)).await;
+    format!("{}:{}", std::env::var("PATH").unwrap(), tools.trim())
+}
+
+#[tokio::test]
+async fn the_demo_runs_a_gang_and_ends_by_explaining_a_placement_and_a_refusal() {
+    let shown = stdout_of(supervised(repository().join("scripts/demo")).arg(berth_binary())).await;
+    let row = |words: &[&str]| shown.lines().any(|line| line.split_whitespace().take(words.len()).eq(words.to_vec()));
+    // The nodes that observed/gang-running.yaml names.
+    assert!(
+        row(&["research/train-0", "placed", "gpu-b1"]) && row(&["research/train-1", "placed", "gpu-b2"]),
+        "{shown}"
+    );
+    assert!(row(&["research/train", "Running"]), "{shown}");
+    assert!(shown.contains("research/notebook: placed on gpu-a1"), "{shown}");
+    assert!(shown.contains("needs 8 nvidia.com/gpu, 7 free of 8"), "{shown}");
+    assert!(shown.contains("podgroup/vision/finetune waits"), "{shown}");
+}
+
+#[tokio::test]
+async fn the_whole_folder_can_be_planned_under_the_example_profile() {
+    let output = cli(["plan", "-f", "examples", "--config", "examples/config/pack.yaml", "-o", "json"]).run().await;
+    assert_eq!((output.code, output.stderr.as_str()), (3, ""));
+    let decisions = output.json()["decisions"].as_array().unwrap().clone();
+    let refused: Vec<_> = decisions.iter().filter(|it| it["node"] == "").map(|it| it["pod"].clone()).collect();
+    assert_eq!(decisions.len(), 8);
+    assert_eq!(refused, ["vision/finetune-0", "vision/finetune-1"]);
+}
+
+#[tokio::test]
+async fn the_python_client_waits_for_room_then_places_and_releases_its_gang() {
+    let mut python = supervised("berth-python");
+    python.env("PATH", path_with("python").await);
+    let server = Server::start().await;
+    server.apply(node("cpu-0")).await;
+    python.arg("examples/clients/batch_platform.py").arg(server.address()).stdout(Stdio::piped());
+
+    let add_gpus_once_it_waits = async {
+        eventually("the gang waits", async || server.pods("default").await.len() == 3).await;
+        server.cli(["apply", "-f", "examples/cluster.yaml"]).run().await.success();
+    };
+    let both = async { tokio::join!(stdout_of(&mut python), add_gpus_once_it_waits).0 };
+    let shown = tokio::time::timeout(PATIENCE, both).await.unwrap();
+
+    let verbs: Vec<_> = shown.lines().map(|line| line.split(' ').next().unwrap()).collect();
+    assert_eq!(verbs, ["waiting:", "start", "start", "start", "released"]);
+    assert!(shown.contains("start research/sweep-worker-1 on gpu-"), "{shown}");
+    assert_eq!(server.pods("default").await, []);
+}
+
+#[tokio::test]
+async fn the_grpcurl_calls_work_through_reflection() {
+    let mut script = supervised(repository().join("examples/clients/grpcurl.sh"));
+    script.env("PATH", path_with("grpcurl").await);
+    let server = Server::start().await;
+    let shown = stdout_of(script.arg(server.address())).await;
+    for expected in ["berth.v1.SchedulerService", "SERVING", r#""copies": 2"#, "TaintToleration"] {
+        assert!(shown.contains(expected), "no {expected} in {shown}");
+    }
+    let history = server.history("default").await;
+    assert_eq!(placed(&history).len(), 2);
+    assert_eq!(history.iter().filter(|decision| decision.outcome() == Outcome::Released).count(), 2);
+}
