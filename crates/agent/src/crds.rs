@@ -146,7 +146,11 @@ fn for_kubernetes(schema: &mut Schema) {
 mod tests {
     #[test]
     fn the_shipped_definitions_are_current() {
-        let shipped = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/crds.json")).unwrap();
-        assert!(shipped == super::crds(), "run `berth crds > deploy/crds.json`");
+        let shipped = std::fs::read_to_string(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../../deploy/helm/berth/crds/scheduling.json"
+        ))
+        .unwrap();
+        assert!(shipped == super::crds(), "run `berth crds > deploy/helm/berth/crds/scheduling.json`");
     }
 }

@@ -1,0 +1,6 @@
+apiVersion: v2
+name: berth
+description: A scheduling service for pods and gangs, and the agent that makes it a Kubernetes cluster's scheduler
+type: application
+version: 0.1.0
+appVersion: 0.1.0
