@@ -1,6 +1,8 @@
 //! End-to-end tests, one module for each topic. They share one binary, and so one Postgres.
-mod store;
+
+mod backup;
 mod batch;
 mod client;
 mod command_line;
 mod examples;
+mod store;

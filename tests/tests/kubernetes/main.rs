@@ -1,0 +1,11 @@
+//! The agent and the deployment files, against a real kube-apiserver and etcd. Run by `make test-kubernetes`.
+//!
+//! There is no kubelet: where a pod must run or finish terminating, the test says that it has.
+
+mod control_plane;
+mod deployment;
+mod gangs;
+mod pods;
+mod recovery;
+mod scenario;
+mod volumes;
