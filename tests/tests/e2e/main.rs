@@ -6,3 +6,4 @@ mod client;
 mod command_line;
 mod examples;
 mod store;
+mod audit;
