@@ -25,12 +25,13 @@ BEGIN
 END $$;
 
 -- Appends a batch, but for its decision rows. Unless the verdict is 'committed', it leaves nothing behind.
+-- Its plans are made once, perhaps while the tables are empty, so they are kept from scanning.
 CREATE FUNCTION berth.append_batch(
     _cluster bigint, _writer uuid, _epoch bigint, _revision bigint, _hash bytea,
     _new_revision bigint, _new_time timestamptz, _new_hash bytea, _format integer, _entries bytea, _sync_id text,
     _requests text[], _body_hashes bytea[], _request_revisions bigint[], _replies bytea[],
     OUT verdict text, OUT lost text[]
-) LANGUAGE plpgsql AS $$
+) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
     won text[] = '{}';
 BEGIN

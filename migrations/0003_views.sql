@@ -51,3 +51,10 @@ WHERE NOT EXISTS (
 );
 
 COMMENT ON VIEW berth.placements IS 'Pods that Berth placed and that still hold their node.';
+
+CREATE VIEW berth.chain AS
+SELECT clusters.name AS cluster, b.last_revision AS revision, b.last_time AS time, encode(b.hash, 'hex') AS hash
+FROM berth.batches b
+JOIN berth.clusters ON clusters.id = b.cluster;
+
+COMMENT ON VIEW berth.chain IS 'The head of the hash chain after each retained batch.';

@@ -71,7 +71,11 @@ impl Store {
             .extra_float_digits(None)
             .disable_statement_logging();
         let route = within(PATIENCE, find_route(&options)).await?;
-        let options = if route == Route::Pooled { options.statement_cache_capacity(0) } else { options };
+        let options = match route {
+            // A prepared statement's plan may date from when its table was nearly empty.
+            Route::Direct => options.options([("enable_seqscan", "off"), ("enable_bitmapscan", "off"), ("jit", "off")]),
+            Route::Pooled => options.statement_cache_capacity(0),
+        };
 
         let mut connection = within(PATIENCE, options.connect()).await?;
         migrate::run(&mut connection).await?;
@@ -123,8 +127,9 @@ impl Store {
 
     pub(crate) async fn begin(&self, lane: Lane) -> Result<Session> {
         // The timeout frees what a frozen replica has locked.
-        self.open(lane, "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'")
-            .await
+        let begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off;
+                     SET LOCAL idle_in_transaction_session_timeout = '10s'";
+        self.open(lane, begin).await
     }
 
     /// Begins a transaction in which every statement sees the same moment.

@@ -28,7 +28,8 @@ const EXPLANATIONS: usize = 21;
 #[tokio::main]
 async fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let (Some(berth), Ok(scale)) = (arguments.first(), arguments.get(1).map_or(Ok(1.0), |text| text.parse::<f64>())) else {
+    let (Some(berth), Ok(scale)) = (arguments.first(), arguments.get(1).map_or(Ok(1.0), |text| text.parse::<f64>()))
+    else {
         eprintln!("usage: history_bench BERTH [SCALE]");
         return ExitCode::from(2);
     };
@@ -143,7 +144,12 @@ async fn time_whole_history(client: &Client) -> bool {
     let mut events = client.replay(Default::default()).await.unwrap();
     loop {
         if let Some(Event::Report(report)) = events.message().await.unwrap().unwrap().event {
-            println!("     Replay: {:.1?}, {} of {} reproduced", started.elapsed(), report.reproduced, report.decisions);
+            println!(
+                "     Replay: {:.1?}, {} of {} reproduced",
+                started.elapsed(),
+                report.reproduced,
+                report.decisions
+            );
             return is_sound && report.different == 0;
         }
     }

@@ -65,7 +65,8 @@ async fn assert_holds_what_was_filled_in(server: &Server) {
     let client = server.client();
     let cluster = client.get_cluster(GetClusterRequest::default()).await.unwrap().cluster.unwrap();
     let summary = cluster.summary.unwrap();
-    assert_eq!((cluster.profile_version, summary.nodes, summary.placed_pods, summary.groups), (1, 3, 6, 1));
+    assert_eq!((summary.nodes, summary.placed_pods, summary.groups), (3, 6, 1));
+    assert_eq!(client.get_profile(Default::default()).await.unwrap().profile.unwrap().version, 1);
     let queue = client.list_queue(ListQueueRequest::default()).await.unwrap().entries;
     assert!(queue.iter().any(|entry| entry.job == "pod/default/waits"), "{queue:?}");
     assert_eq!(placed(&server.history("west").await), [("default/far", "w")]);
@@ -115,7 +116,8 @@ async fn write_the_fixture() {
     let url = server.database().direct_url();
     let dump = run("pg_dump", &["--schema=berth", "--inserts", "--no-owner", "--no-privileges", &url]).await;
     // Leaves out comments, psql's commands and a setting that only newer servers know.
-    let is_portable = |line: &&str| !["--", "\\", "SET transaction_timeout"].iter().any(|start| line.starts_with(start));
+    let is_portable =
+        |line: &&str| !["--", "\\", "SET transaction_timeout"].iter().any(|start| line.starts_with(start));
     let lines: Vec<_> = dump.lines().filter(is_portable).filter(|line| !line.is_empty()).collect();
     let header = "-- A small database as Berth 0.1 wrote it, by pg_dump. Every later version must open it.";
     std::fs::write(fixture(), format!("{header}\n{}\n", lines.join("\n"))).unwrap();

@@ -17,6 +17,8 @@ async fn verify_prints_a_head_hash_that_moves_with_history_and_fails_on_an_alter
     let after = verification(&server).await;
     assert_eq!((after.decisions, after.head_hash.len(), after.problems.len()), (2, 64, 0));
     assert_ne!(before.head_hash, after.head_hash);
+    let kept = format!("SELECT revision FROM berth.chain WHERE hash = '{}'", before.head_hash);
+    assert_eq!(server.database().count(&kept).await.unsigned_abs(), before.revision);
     assert!(server.cli(["verify"]).run().await.success().stdout.contains(&after.head_hash));
 
     sql(server.database(), "UPDATE berth.decision_rows SET node = 'b' WHERE pod = 'default/first'").await;
@@ -38,7 +40,10 @@ async fn a_checkpoint_that_is_not_what_the_log_gives_is_found_before_and_after_i
 
     assert_eq!(verification(&server).await.problems, ["memory differs from a fresh load, first at Pod default/second"]);
     server.restart().await;
-    assert_eq!(verification(&server).await.problems, ["memory differs from the whole log, first at Pod default/second"]);
+    assert_eq!(
+        verification(&server).await.problems,
+        ["memory differs from the whole log, first at Pod default/second"]
+    );
 }
 
 #[tokio::test]

@@ -54,7 +54,7 @@ async fn every_field_of_a_decision_comes_back_as_it_went_in() {
 }
 
 fn passed_over(cluster: &str) -> PassedOver {
-    PassedOver { cluster: cluster.into(), reason: Reason::NoFit, message: "full".into() }
+    PassedOver { cluster: cluster.into(), loss: berth_store::Loss::NoFit, message: "full".into() }
 }
 
 #[tokio::test]
@@ -66,6 +66,25 @@ async fn a_holder_whose_lease_was_acquired_again_writes_nothing() {
         assert!(matches!(refusal, Err(Error::Fenced)), "{refusal:?}");
     }
     assert_eq!(writer.database.count("SELECT count(*) FROM berth.decisions").await, 0);
+}
+
+#[tokio::test]
+async fn a_commit_waits_for_the_disk_even_where_that_is_turned_off() {
+    let database = Database::fresh().await;
+    let lax = format!("ALTER DATABASE {} SET synchronous_commit = off", database.name());
+    sqlx::raw_sql(sqlx::AssertSqlSafe(lax)).execute(&mut database.connect().await).await.unwrap();
+    let mut writer = Writer::of(&database, "default").await;
+    let note_the_setting_at_commit = "
+        CREATE TABLE public.seen (setting text);
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
+            $$ BEGIN INSERT INTO public.seen SELECT current_setting('synchronous_commit'); RETURN NULL; END $$;
+        CREATE CONSTRAINT TRIGGER note AFTER INSERT ON berth.batches INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION note()";
+    writer.sql(note_the_setting_at_commit).await;
+    for size in SIZES {
+        writer.commit([many_placed(size)]).await;
+    }
+    assert_eq!(database.count("SELECT count(*) FROM public.seen WHERE setting = 'on'").await, 2);
 }
 
 #[tokio::test]
