@@ -10,7 +10,7 @@ CREATE TABLE berth.fleet_jobs (
 -- Requests that wait for whichever cluster first has room. Each has the same token as its jobs.
 CREATE TABLE berth.fleet_queue (
     token    bigint PRIMARY KEY,
-    jobs     text[] NOT NULL,
+    jobs     text[] COLLATE "C" NOT NULL,
     priority integer NOT NULL,
     since    timestamptz NOT NULL,
     format   integer NOT NULL,

@@ -7,6 +7,8 @@ mod access;
 mod app;
 mod audit;
 pub mod convert;
+mod fleet;
+mod karmada;
 mod limits;
 mod options;
 mod ports;
@@ -18,6 +20,7 @@ mod serve;
 mod services;
 mod status;
 mod telemetry;
+mod web;
 mod worker;
 
 pub use options::Options;

@@ -14,7 +14,7 @@ use crate::app::App;
 use crate::ports::Ports;
 use crate::replicas::{self, Replicas};
 use crate::routing::{PeerService, Peers};
-use crate::{Options, audit, profiles, services, telemetry};
+use crate::{Options, audit, fleet, karmada, profiles, services, telemetry, web};
 
 /// Why the server could not start, or could not go on.
 #[derive(Debug, thiserror::Error)]
@@ -89,13 +89,15 @@ fn grpc_routes(app: &Arc<App>) -> Result<Routes, Failure> {
     };
     Ok(services::routes(app)
         .add_service(audit::service(app))
+        .add_service(fleet::service(app))
+        .add_service(karmada::service(app))
         .add_service(PeerService(app.clone()))
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?))
 }
 
-fn http_routes(_app: &Arc<App>) -> axum::Router {
-    axum::Router::new()
+fn http_routes(app: &Arc<App>) -> axum::Router {
+    web::routes(app.clone())
 }
 
 /// Each loop ends on `app.shutdown`.
@@ -103,6 +105,8 @@ fn spawn_background(app: &Arc<App>, options: &Options) {
     if let Some(retention) = options.retention {
         tokio::spawn(audit::retention::run(app.clone(), retention));
     }
+    tokio::spawn(fleet::run_queue(app.clone()));
+    tokio::spawn(fleet::run_sweep(app.clone()));
 }
 
 fn read_config(path: &Path) -> Result<String, Failure> {

@@ -105,14 +105,14 @@ impl Store {
 
     /// The fleet queue in order: by priority, then age.
     pub async fn queue_tokens(&self) -> Result<Vec<Token>> {
-        let query = sqlx::query("SELECT token FROM berth.fleet_queue ORDER BY priority DESC, since, token");
+        let query = sqlx::query("SELECT token FROM berth.fleet_queue ORDER BY priority DESC, since, jobs[1]");
         self.fetch(Lane::Read, query).await?.iter().map(|row| Ok(row.try_get("token")?)).collect()
     }
 
     /// The requests with these tokens, or all, in the queue's order.
     pub async fn queued(&self, tokens: Option<&[Token]>) -> Result<Vec<Queued>> {
         let sql = "SELECT token, jobs, priority, since, terms FROM berth.fleet_queue
-                   WHERE $1::bigint[] IS NULL OR token = ANY ($1) ORDER BY priority DESC, since, token";
+                   WHERE $1::bigint[] IS NULL OR token = ANY ($1) ORDER BY priority DESC, since, jobs[1]";
         self.fetch(Lane::Read, sqlx::query(sql).bind(tokens)).await?.iter().map(read_queued).collect()
     }
 

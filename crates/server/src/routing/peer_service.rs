@@ -14,7 +14,7 @@ use tonic_prost::ProstCodec;
 use super::{ClusterCall, Wire};
 use crate::access::Caller;
 use crate::app::{App, blocking};
-use crate::{replicas, services, status};
+use crate::{fleet, replicas, services, status, web};
 
 pub(super) const PING: &str = "Ping";
 pub(super) const REFRESH: &str = "Refresh";
@@ -65,6 +65,12 @@ async fn dispatch(app: &Arc<App>, method: &str, caller: &Caller, envelope: Envel
         ListQueueRequest,
         DiagnoseRequest,
         crate::audit::CompareMemory,
+        fleet::Probe,
+        fleet::Reserve,
+        fleet::FindHeld,
+        fleet::CountCopies,
+        berth_proto::karmada::UnschedulableRequest,
+        web::ReadOccupancy,
     }
     match method {
         PING if app.replicas.is_leaving() => Err(status::shutting_down()),

@@ -23,7 +23,8 @@ use berth_proto::v1::scheduler_service_server::SchedulerServiceServer;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 
-pub(crate) use self::schedule::answers;
+pub(crate) use self::paging::Paging;
+pub(crate) use self::schedule::{answers, dry_run};
 pub(crate) use self::settings::{Summarize, list_clusters};
 pub(crate) use self::sync::Snapshot;
 pub(crate) use self::write::{Planned, Write};

@@ -10,7 +10,7 @@ use crate::status;
 const DEFAULT_PAGE: usize = 1_000;
 const LARGEST_PAGE: usize = 10_000;
 
-pub(super) struct Paging<'a> {
+pub(crate) struct Paging<'a> {
     /// Keeps one list's token out of another.
     list: &'static str,
     size: usize,
@@ -18,7 +18,7 @@ pub(super) struct Paging<'a> {
 }
 
 impl<'a> Paging<'a> {
-    pub(super) fn new(list: &'static str, page_size: i32, token: &'a str) -> Result<Self, Status> {
+    pub(crate) fn new(list: &'static str, page_size: i32, token: &'a str) -> Result<Self, Status> {
         let size = match usize::try_from(page_size) {
             Ok(0) => DEFAULT_PAGE,
             Ok(size) => size.min(LARGEST_PAGE),
@@ -50,12 +50,12 @@ impl<'a> Paging<'a> {
         }
     }
 
-    pub(super) fn after_number<N: FromStr>(&self) -> Result<Option<N>, Status> {
+    pub(crate) fn after_number<N: FromStr>(&self) -> Result<Option<N>, Status> {
         (!self.after.is_empty()).then(|| self.after.parse().map_err(|_| foreign_token())).transpose()
     }
 
     /// Takes a page from the items that follow the token, and gives the next page's token.
-    pub(super) fn cut<T, K: ToString>(
+    pub(crate) fn cut<T, K: ToString>(
         &self,
         items: impl IntoIterator<Item = T>,
         key: impl Fn(&T) -> K,

@@ -14,14 +14,14 @@ use crate::access::Caller;
 use crate::app::{App, blocking};
 use crate::convert::{self, Workloads};
 use crate::worker::{Turn, wall_clock};
-use crate::{profiles, status};
+use crate::{fleet, profiles, status};
 
 #[tonic::async_trait]
 impl SchedulerService for Services {
     async fn schedule(&self, request: Request<v1::ScheduleRequest>) -> Reply<v1::ScheduleResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         if request.clusters.is_some() {
-            return Err(Status::unimplemented("clusters: this server schedules in one cluster at a time"));
+            return Box::pin(fleet::schedule(&self.0, &caller, request)).await.map(Response::new);
         }
         let is_dry_run = request.dry_run;
         let (cluster, call) = Planned::new(request)?;
@@ -43,8 +43,8 @@ impl SchedulerService for Services {
         self.write(request).await
     }
 
-    async fn estimate(&self, _request: Request<v1::EstimateRequest>) -> Reply<v1::EstimateResponse> {
-        Err(Status::unimplemented("this server gives no estimates"))
+    async fn estimate(&self, request: Request<v1::EstimateRequest>) -> Reply<v1::EstimateResponse> {
+        fleet::estimate(&self.0, &Caller::of(&request)?, request.into_inner()).await.map(Response::new)
     }
 
     async fn diagnose(&self, request: Request<v1::DiagnoseRequest>) -> Reply<v1::DiagnoseResponse> {
@@ -124,7 +124,7 @@ pub(crate) fn answers(cluster: &str, effects: &Effects, now: Time) -> Vec<v1::De
     effects.answers.iter().zip(effects.answered()).map(answer).collect()
 }
 
-fn dry_run(
+pub(crate) fn dry_run(
     name: &str,
     cluster: &mut Cluster,
     command: &Command,

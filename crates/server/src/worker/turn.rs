@@ -141,13 +141,17 @@ impl<'a> Turn<'a> {
         id
     }
 
+    /// Records which request led to what this turn has done so far.
+    pub(crate) fn attribute(&mut self, request_id: &str) {
+        for entry in &mut self.round.entries[self.first_entry..] {
+            entry.origin.request_id = request_id.into();
+        }
+    }
+
     /// Stores the reply under its request id, in the same transaction as what this turn has done so far.
     pub(crate) fn remember(&mut self, ticket: Ticket, reply: &impl prost::Message) {
-        let entries = &mut self.round.entries[self.first_entry..];
-        for entry in &mut *entries {
-            entry.origin.request_id = ticket.id().into();
-        }
-        let revision = entries.last().map(|entry| entry.revision);
+        self.attribute(ticket.id());
+        let revision = self.round.entries[self.first_entry..].last().map(|entry| entry.revision);
         let (id, body_hash) = (ticket.id().into(), ticket.digest());
         self.round.claims.push(Claim::Request(Request { id, body_hash, revision, reply: reply.encode_to_vec() }));
         self.round.tickets.push(ticket);

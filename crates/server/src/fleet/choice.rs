@@ -1,0 +1,115 @@
+//! Which clusters a request is offered to.
+
+use std::collections::HashSet;
+
+use berth_engine::Selector;
+use berth_proto::v1::{ClusterChoice, ClusterPolicy};
+use berth_store::{ClusterRow, Loss, Policy, Terms};
+use tonic::Status;
+
+use crate::access::Caller;
+use crate::status::{invalid, precondition};
+
+const MAX_NAMES: usize = 1_000;
+const MAX_SELECTOR_BYTES: usize = 4_096;
+
+pub(super) struct Choice {
+    names: Vec<String>,
+    selector: Selector,
+    pub(super) policy: Policy,
+}
+
+/// A cluster that was chosen.
+pub(super) struct Candidate {
+    pub(super) name: String,
+    /// Why it takes no new work, if it takes none.
+    pub(super) closed: Option<Loss>,
+}
+
+impl Choice {
+    pub(super) fn parse(given: &ClusterChoice, caller: &Caller) -> Result<Self, Status> {
+        if given.names.len() > MAX_NAMES {
+            return Err(invalid("clusters.names", format!("at most {MAX_NAMES} clusters may be named")));
+        }
+        if given.selector.len() > MAX_SELECTOR_BYTES {
+            return Err(invalid("clusters.selector", format!("is longer than {MAX_SELECTOR_BYTES} bytes")));
+        }
+        let mut seen = HashSet::new();
+        for (index, name) in given.names.iter().enumerate() {
+            let field = || format!("clusters.names[{index}]");
+            berth_manifest::validate_name(name).map_err(|problem| invalid(&field(), problem))?;
+            if !seen.insert(name) {
+                return Err(invalid(&field(), format!("{name} is named twice")));
+            }
+            caller.check(name)?;
+        }
+        let policy = match ClusterPolicy::try_from(given.policy) {
+            Ok(ClusterPolicy::Unspecified | ClusterPolicy::Spread) => Policy::Spread,
+            Ok(ClusterPolicy::Pack) => Policy::Pack,
+            Ok(ClusterPolicy::Ordered) => Policy::Ordered,
+            Err(unknown) => return Err(invalid("clusters.policy", unknown)),
+        };
+        let selector = berth_manifest::parse_selector(&given.selector);
+        let selector = selector.map_err(|problem| invalid("clusters.selector", problem))?;
+        Ok(Self { names: given.names.clone(), selector, policy })
+    }
+
+    /// In the order of the names, or else by name. `rows` are all clusters, by name.
+    pub(super) fn candidates(&self, rows: &[ClusterRow], caller: &Caller) -> Vec<Candidate> {
+        let matching = |row: &ClusterRow| {
+            (caller.may(&row.name) && self.selector.matches(&row.labels)).then(|| Candidate {
+                name: row.name.clone(),
+                closed: row.cordoned.then_some(Loss::Cordoned).or(row.stale.then_some(Loss::Stale)),
+            })
+        };
+        if self.names.is_empty() {
+            return rows.iter().filter_map(matching).collect();
+        }
+        let named = |name: &String| match rows.binary_search_by(|row| row.name.cmp(name)) {
+            Ok(index) => matching(&rows[index]),
+            Err(_) => Some(Candidate { name: name.clone(), closed: Some(Loss::Unavailable) }),
+        };
+        self.names.iter().filter_map(named).collect()
+    }
+
+    /// As [`Self::candidates`], but choosing no cluster that exists is taken for a mistake.
+    pub(super) fn some_candidates(&self, rows: &[ClusterRow], caller: &Caller) -> Result<Vec<Candidate>, Status> {
+        let candidates = self.candidates(rows, caller);
+        if candidates.iter().any(Candidate::exists) {
+            return Ok(candidates);
+        }
+        let problem = "clusters: no cluster has these names and labels; `berth get clusters` lists those there are";
+        Err(precondition("NO_CLUSTER_MATCHES", problem.into()))
+    }
+}
+
+impl Candidate {
+    pub(super) fn exists(&self) -> bool {
+        self.closed != Some(Loss::Unavailable)
+    }
+}
+
+/// Why a cluster with this [`Candidate::closed`] gets nothing.
+pub(super) fn why_closed(loss: Loss) -> &'static str {
+    match loss {
+        Loss::Cordoned => "the cluster is cordoned",
+        Loss::Stale => "the cluster has missed its heartbeat",
+        _ => "the cluster does not exist",
+    }
+}
+
+/// The choice that a queued request made.
+pub(super) fn of_terms(terms: &Terms) -> ClusterChoice {
+    let policy = match terms.policy {
+        Policy::Spread => ClusterPolicy::Spread,
+        Policy::Pack => ClusterPolicy::Pack,
+        Policy::Ordered => ClusterPolicy::Ordered,
+    };
+    ClusterChoice { names: terms.names.clone(), selector: terms.selector.clone(), policy: policy.into() }
+}
+
+/// Whether `caller` has access to every cluster that a queued request could go to.
+pub(super) fn covers(caller: &Caller, terms: &Terms) -> bool {
+    let reach = Some(&terms.names).filter(|names| !names.is_empty()).or(terms.confined_to.as_ref());
+    reach.map_or_else(|| caller.check_all().is_ok(), |clusters| clusters.iter().all(|name| caller.may(name)))
+}

@@ -1,0 +1,218 @@
+//! The one write of a fleet request: it places the offer in a cluster, or records there that none has room.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+
+use berth_engine::{Command, Decision, IfUnplaced, Job, Time};
+use berth_proto::v1::{self, ScheduleResponse};
+use berth_store::{Claim, Enqueue, FleetClaim, PassedOver, Terms, Token};
+use serde::{Deserialize, Serialize};
+use tonic::Status;
+
+use super::offer::{Fit, Offer};
+use super::wire_as_json;
+use crate::app::{App, lock};
+use crate::convert;
+use crate::requests::{Begun, Digest};
+use crate::routing::{ClusterCall, Held};
+use crate::services::{answers, dry_run};
+use crate::status;
+use crate::worker::Turn;
+
+/// What stays the same whichever cluster is asked.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Order {
+    pub(super) offer: Arc<Offer>,
+    /// Each job, with the token that its row had before any cluster was probed.
+    pub(super) rows: Vec<(String, Option<Token>)>,
+    pub(super) terms: Terms,
+    /// When it first joined the fleet queue, if it waits there.
+    pub(super) since: Option<Time>,
+    pub(super) source: Source,
+    pub(super) warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Source {
+    /// With the digest under which to remember the reply, if the call has a request id.
+    Call(Option<Digest>),
+    DryRun,
+    FleetQueue,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Reserve {
+    pub(super) order: Arc<Order>,
+    /// What the ranking rests on.
+    pub(super) expected: Fit,
+    /// It may answer for a job that it has, but not take one.
+    pub(super) closed: bool,
+    pub(super) passed_over: Vec<PassedOver>,
+    /// Set if no cluster can take the offer: the terms on which it would wait.
+    pub(super) refusal: Option<Terms>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Reserved {
+    Done(ScheduleResponse),
+    /// The cluster is no longer as it was probed. Nothing was stored.
+    Changed(Fit),
+    /// Someone else has placed, queued or cancelled one of the jobs. Nothing was stored.
+    Overtaken,
+}
+
+wire_as_json!(Reserve, Reserved);
+
+impl ClusterCall for Reserve {
+    type Reply = Reserved;
+    const NAME: &str = "Reserve";
+
+    async fn run(self: Arc<Self>, held: Held) -> Result<Reserved, Status> {
+        let order = &self.order;
+        let ticket = match order.source {
+            Source::DryRun => return held.run(move |turn| self.decide(turn)).await,
+            Source::Call(Some(digest)) => match held.app.requests.begin(&order.terms.request_id, digest).await? {
+                Begun::Answered(first) => return Ok(Reserved::Done(first)),
+                Begun::New(ticket) => Some(ticket),
+            },
+            Source::Call(None) | Source::FleetQueue => None,
+        };
+        // Losing a claim at commit costs the worker its model, so rivals take turns, and look first.
+        let _alone = held.app.job_locks.lock(&order.offer.jobs[0]).await;
+        if read_rows(&held.app, &order.offer).await?.0 != order.rows {
+            return Ok(Reserved::Overtaken);
+        }
+        held.run(move |turn| {
+            let reserved = self.decide(turn)?;
+            match (&reserved, ticket) {
+                (Reserved::Done(response), Some(ticket)) => turn.remember(ticket, response),
+                _ => turn.attribute(&self.order.terms.request_id),
+            }
+            Ok(reserved)
+        })
+        .await
+    }
+
+    /// The claim lets only one attempt place or queue the offer.
+    fn is_repeatable(&self) -> bool {
+        true
+    }
+}
+
+impl Reserve {
+    fn decide(&self, turn: &mut Turn) -> Result<Reserved, Status> {
+        let offer = &self.order.offer;
+        let fit = offer.try_in(turn)?;
+        let as_asked = if offer.queues { IfUnplaced::Queue } else { IfUnplaced::Refuse };
+        let mut response = match (&self.expected, &fit) {
+            (_, Fit::Holds) if self.closed => self.repeat(turn, as_asked)?,
+            (_, Fit::Holds) => self.take(turn, as_asked)?,
+            (Fit::Holds, _) | (Fit::Room { victims: 0, .. }, Fit::Room { victims: 1.., .. })
+                if self.refusal.is_none() =>
+            {
+                return Ok(Reserved::Changed(fit));
+            }
+            // Members past the minimum wait in the cluster that took their gang.
+            (Fit::Room { .. }, Fit::Room { .. }) if !self.closed => {
+                self.take(turn, if offer.queues { IfUnplaced::Queue } else { IfUnplaced::Withdraw })?
+            }
+            _ => match &self.refusal {
+                Some(terms) if self.closed || matches!(fit, Fit::NoRoom { .. }) => self.refuse(turn, terms)?,
+                _ => return Ok(Reserved::Changed(fit)),
+            },
+        };
+        response.warnings.clone_from(&self.order.warnings);
+        let others = self.passed_over.iter().filter(|other| other.cluster != response.cluster);
+        response.other_clusters = others.map(convert::cluster_verdict).collect();
+        Ok(Reserved::Done(response))
+    }
+
+    fn take(&self, turn: &mut Turn, if_unplaced: IfUnplaced) -> Result<ScheduleResponse, Status> {
+        let decisions = self.run_command(turn, if_unplaced)?;
+        self.claim(turn, None);
+        Ok(ScheduleResponse { decisions, cluster: turn.name().into(), ..Default::default() })
+    }
+
+    /// Answers for a job that the cluster has, as long as that takes no new room.
+    fn repeat(&self, turn: &mut Turn, if_unplaced: IfUnplaced) -> Result<ScheduleResponse, Status> {
+        let command = Command::Schedule(self.order.offer.with(if_unplaced));
+        let effects = turn.ask(|cluster, context| cluster.preview(&command, context)).map_err(status::from_engine)?;
+        if effects.decisions.is_empty() {
+            self.claim(turn, None);
+            let decisions = answers(turn.name(), &effects, turn.now());
+            return Ok(ScheduleResponse { decisions, cluster: turn.name().into(), ..Default::default() });
+        }
+        let (job, cluster) = (&self.order.offer.jobs[0], turn.name());
+        let problem = format!("{job} is in cluster {cluster}, which is cordoned, stale or not among those chosen");
+        Err(status::precondition("JOB_IS_ELSEWHERE", problem))
+    }
+
+    fn refuse(&self, turn: &mut Turn, terms: &Terms) -> Result<ScheduleResponse, Status> {
+        let offer = &self.order.offer;
+        let mut response = ScheduleResponse::default();
+        response.decisions = match self.closed {
+            true => untried(offer, terms),
+            false => self.run_command(turn, IfUnplaced::Withdraw)?,
+        };
+        if offer.queues && self.order.source != Source::DryRun {
+            let (priority, since) = (offer.priority(turn.cluster()), self.order.since.unwrap_or(turn.now()));
+            let schedule = offer.with(IfUnplaced::Queue);
+            self.claim(turn, Some(Box::new(Enqueue { priority, since, terms: terms.clone(), schedule })));
+            response.fleet_job = offer.jobs[0].to_string();
+        }
+        Ok(response)
+    }
+
+    fn run_command(&self, turn: &mut Turn, if_unplaced: IfUnplaced) -> Result<Vec<v1::Decision>, Status> {
+        let (cluster, now, command) = (turn.name(), turn.now(), Command::Schedule(self.order.offer.with(if_unplaced)));
+        if self.order.source == Source::DryRun {
+            return turn.ask(|model, context| dry_run(cluster, model, &command, context));
+        }
+        let others = self.passed_over.iter().filter(|other| other.cluster != cluster).cloned().collect();
+        Ok(answers(cluster, turn.execute_among(command, others)?, now))
+    }
+
+    fn claim(&self, turn: &mut Turn, enqueue: Option<Box<Enqueue>>) {
+        if self.order.source != Source::DryRun {
+            turn.claim(Claim::Fleet(FleetClaim { jobs: self.order.rows.clone(), enqueue }));
+        }
+    }
+}
+
+/// The answers when every cluster is closed, so that no engine has anything to say.
+fn untried(offer: &Offer, terms: &Terms) -> Vec<v1::Decision> {
+    let refused = Decision { reason: terms.reason, message: terms.message.as_str().into(), ..Decision::default() };
+    let answer =
+        |pod: &berth_engine::Pod| Decision { pod: Some(pod.key.clone()), group: pod.group(), ..refused.clone() };
+    offer.schedule().input.pods.iter().map(|pod| convert::decision("", &answer(pod), None)).collect()
+}
+
+/// [`Order::rows`] as they are now, and the rows that exist.
+pub(super) async fn read_rows(
+    app: &App,
+    offer: &Offer,
+) -> Result<(Vec<(String, Option<Token>)>, Vec<berth_store::JobRow>), Status> {
+    let names: Vec<_> = offer.jobs.iter().map(Job::to_string).collect();
+    let rows = app.store.job_rows(&names.iter().map(String::as_str).collect::<Vec<_>>()).await;
+    let rows = rows.map_err(status::from_store)?;
+    let tokens: HashMap<_, _> = rows.iter().map(|row| (row.job.as_str(), row.token)).collect();
+    let seen = names.iter().map(|name| (name.clone(), tokens.get(name.as_str()).copied())).collect();
+    Ok((seen, rows))
+}
+
+/// A lock for each job that this replica is reserving.
+#[derive(Default)]
+pub(crate) struct JobLocks(Mutex<HashMap<Job, Weak<tokio::sync::Mutex<()>>>>);
+
+impl JobLocks {
+    async fn lock(&self, job: &Job) -> tokio::sync::OwnedMutexGuard<()> {
+        let shared = {
+            let mut locks = lock(&self.0);
+            locks.retain(|_, lock| lock.strong_count() > 0);
+            let shared = locks.get(job).and_then(Weak::upgrade).unwrap_or_default();
+            locks.insert(job.clone(), Arc::downgrade(&shared));
+            shared
+        };
+        shared.lock_owned().await
+    }
+}
