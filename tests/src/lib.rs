@@ -13,8 +13,10 @@
 //! | Variable | Meaning |
 //! |---|---|
 //! | `BERTH_BIN` | The binary under test. By default, the one that `cargo build` made. |
+//! | `BERTH_TEST_CHROMIUM` | The browser for the web page's tests. By default, the one on `PATH`. |
 //! | `BERTH_TEST_PGBOUNCER` | If set, servers reach Postgres through PgBouncer in transaction mode. |
 
+mod browser;
 mod calls;
 mod certificates;
 mod cli;
@@ -28,6 +30,7 @@ mod wait;
 
 pub use nix::sys::signal::Signal;
 
+pub use self::browser::Browser;
 pub use self::calls::{EVERY_OUTCOME, placed};
 pub use self::certificates::{Authority, Certificate};
 pub use self::cli::{Cli, Output, cli};

@@ -1,9 +1,13 @@
 //! End-to-end tests, one module for each topic. They share one binary, and so one Postgres.
 
+mod audit;
 mod backup;
 mod batch;
 mod client;
 mod command_line;
 mod examples;
+mod fleet;
+mod fleet_queue;
+mod karmada;
 mod store;
-mod audit;
+mod web;
