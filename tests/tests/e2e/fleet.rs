@@ -133,7 +133,7 @@ async fn the_policy_ranks_the_clusters_that_fit_and_the_record_says_why_the_othe
 
     let response = send(&server, offer(pod("p").gpus(3), &names, ClusterPolicy::Pack)).await;
     assert_eq!(losses(&response.other_clusters), [("empty", ClusterLoss::Outranked), ("busy", ClusterLoss::NoFit)]);
-    let why = "fits, but it is emptier: 1% of pods against 50% of nvidia.com/gpu in half";
+    let why = "fits, but it is emptier: 0% of nvidia.com/gpu against 50% of nvidia.com/gpu in half";
     assert_eq!(response.other_clusters[0].message, why);
     let record = server.client().get_decision(GetDecisionRequest { id: response.decisions[0].id.clone() }).await;
     assert_eq!(record.unwrap().decision.unwrap().other_clusters, response.other_clusters);

@@ -94,7 +94,7 @@ pub(super) fn why_closed(loss: Loss) -> &'static str {
     match loss {
         Loss::Cordoned => "the cluster is cordoned",
         Loss::Stale => "the cluster has missed its heartbeat",
-        _ => "the cluster does not exist",
+        _ => "the cluster does not exist, or does not answer",
     }
 }
 

@@ -94,6 +94,7 @@ pub(super) async fn dispatch(
         match reserved {
             Reserved::Done(response) => return Ok(Dispatched::Answered(response)),
             Reserved::Overtaken => return Ok(Dispatched::Overtaken),
+            Reserved::Closed(loss) => ranking.contenders[index].closed = Some(loss),
             // The job has just ended there, so every cluster is in the running again.
             Reserved::Changed(_) if matches!(best.fit, Ok(Fit::Holds)) => return Ok(Dispatched::Overtaken),
             Reserved::Changed(fit) => {

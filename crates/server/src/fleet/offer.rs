@@ -71,7 +71,10 @@ impl Offer {
             pod.spec.containers.iter().map(|container| &container.requests).chain([&pod.spec.requests])
         });
         let asked = requests.flat_map(|requests| requests.iter()).filter(|(_, amount)| **amount > 0);
-        let resources = asked.map(|(name, _)| name.clone()).chain([PODS.into()]).collect();
+        let mut resources: BTreeSet<_> = asked.map(|(name, _)| name.clone()).collect();
+        if resources.is_empty() {
+            resources.insert(PODS.into());
+        }
         let queues = schedule.if_unplaced == IfUnplaced::Queue;
         let trial = Command::Schedule(Schedule { if_unplaced: IfUnplaced::Withdraw, ..schedule });
         Ok(Self { trial, queues, jobs, resources })

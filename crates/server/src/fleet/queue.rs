@@ -8,12 +8,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_engine::Labels;
-use berth_store::{ClusterRow, Head, Terms, Token};
-use tonic::Status;
+use berth_store::{ClusterRow, Head, Loss, Token};
+use tonic::{Code, Status};
 
 use super::choice::{self, Choice};
 use super::dispatch::{Dispatched, dispatch, probe};
 use super::offer::Offer;
+use super::rank::{Contender, Ranking};
 use super::reserve::{Order, Source};
 use crate::access::Caller;
 use crate::app::App;
@@ -24,13 +25,20 @@ const POLL: Duration = Duration::from_millis(200);
 const FULL_PASS: Duration = Duration::from_secs(30);
 
 /// What must change before a cluster can answer differently.
-type Stamp = (Head, u64, bool, bool, Labels);
+type Stamp = (Head, u64, u64, bool, bool, Labels);
 
 fn stamp(row: &ClusterRow) -> Stamp {
-    (row.head, row.profile_version, row.cordoned, row.stale, row.labels.clone())
+    (row.head, row.epoch, row.profile_version, row.cordoned, row.stale, row.labels.clone())
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: HashMap<Token, Waiting>,
+    clusters: Clusters,
 }
 
 struct Waiting {
+    token: Token,
     order: Arc<Order>,
     caller: Caller,
     choice: Choice,
@@ -40,9 +48,13 @@ struct Waiting {
 }
 
 #[derive(Default)]
-struct Queue {
-    waiting: HashMap<Token, Waiting>,
+struct Clusters {
+    rows: Vec<ClusterRow>,
     stamps: HashMap<String, Stamp>,
+    /// Since the last pass.
+    changed: HashSet<String>,
+    /// Those that failed to answer, and when. They are left alone for a while, so that they do not hold up every turn.
+    silent: HashMap<String, Instant>,
 }
 
 pub(crate) async fn run_queue(app: Arc<App>) {
@@ -54,10 +66,9 @@ pub(crate) async fn run_queue(app: Arc<App>) {
                 queue = Queue::default();
             } else if let Err(error) = queue.pass(&app).await {
                 tracing::debug!(error = error.message(), "could not read the fleet queue");
-                queue = Queue::default();
             }
             // However long the queue is, it takes at most half of any worker's time.
-            tokio::time::sleep(started.elapsed().clamp(POLL, FULL_PASS)).await;
+            tokio::time::sleep(started.elapsed().max(POLL)).await;
         }
     };
     app.shutdown.run_until_cancelled(serving).await;
@@ -72,23 +83,51 @@ impl Queue {
         if tokens.is_empty() {
             return Ok(());
         }
-        let clusters = app.clusters().await?;
-        let is_changed = |row: &&ClusterRow| self.stamps.insert(row.name.clone(), stamp(row)) != Some(stamp(row));
-        let changed: HashSet<_> = clusters.iter().filter(is_changed).map(|row| row.name.as_str()).collect();
+        self.clusters.update(app.clusters().await?);
         for token in tokens {
-            let waiting = match self.waiting.entry(token) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => match Waiting::load(app, token).await? {
-                    Some(waiting) => new.insert(waiting),
-                    None => continue,
-                },
-            };
-            if let Err(error) = waiting.take_turn(app, token, &clusters, &changed).await {
-                tracing::debug!(job = %waiting.order.offer.jobs[0], error = error.message(), "a queued job's turn failed");
-                waiting.refused_by_all = None;
+            if let Err(error) = self.give_turn(app, token).await {
+                tracing::debug!(?token, error = error.message(), "a turn in the fleet queue failed");
+                // Its next turn starts afresh, in every cluster.
+                self.waiting.remove(&token);
             }
         }
         Ok(())
+    }
+
+    async fn give_turn(&mut self, app: &Arc<App>, token: Token) -> Result<(), Status> {
+        let waiting = match self.waiting.entry(token) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => match Waiting::load(app, token).await? {
+                Some(waiting) => new.insert(waiting),
+                None => return Ok(()),
+            },
+        };
+        waiting.take_turn(app, &mut self.clusters).await
+    }
+}
+
+impl Clusters {
+    fn update(&mut self, rows: Vec<ClusterRow>) {
+        let is_changed = |row: &&ClusterRow| self.stamps.insert(row.name.clone(), stamp(row)) != Some(stamp(row));
+        self.changed = rows.iter().filter(is_changed).map(|row| row.name.clone()).collect();
+        self.changed.extend(self.silent.extract_if(|_, since| since.elapsed() > FULL_PASS).map(|(name, _)| name));
+        self.silent.retain(|name, _| !self.changed.contains(name));
+        self.rows = rows;
+    }
+
+    async fn probe(&mut self, app: &Arc<App>, waiting: &Waiting, only_changed: bool) -> Ranking {
+        let mut candidates = waiting.choice.candidates(&self.rows, &waiting.caller);
+        candidates.retain(|candidate| !only_changed || self.changed.contains(&candidate.name));
+        for candidate in candidates.iter_mut().filter(|candidate| self.silent.contains_key(&candidate.name)) {
+            candidate.closed = Some(Loss::Unavailable);
+        }
+        let ranking = probe(app, &waiting.caller, &waiting.order.offer, candidates, waiting.choice.policy).await;
+        for contender in ranking.contenders.iter().filter(|contender| contender.closed != Some(Loss::Unavailable)) {
+            if contender.fit.as_ref().is_err_and(|error| error.code() == Code::Unavailable) {
+                self.silent.insert(contender.cluster.clone(), Instant::now());
+            }
+        }
+        ranking
     }
 }
 
@@ -107,40 +146,28 @@ impl Waiting {
             source: Source::FleetQueue,
             warnings: Vec::new(),
         };
-        Ok(Some(Self { order: Arc::new(order), caller, choice, message, refused_by_all: None }))
+        Ok(Some(Self { token, order: Arc::new(order), caller, choice, message, refused_by_all: None }))
     }
 
-    async fn take_turn(
-        &mut self,
-        app: &Arc<App>,
-        token: Token,
-        clusters: &[ClusterRow],
-        changed: &HashSet<&str>,
-    ) -> Result<(), Status> {
-        let candidates = || self.choice.candidates(clusters, &self.caller);
-        let probe = |candidates| probe(app, &self.caller, &self.order.offer, candidates, self.choice.policy);
-        if self.refused_by_all.is_some_and(|then| then.elapsed() < FULL_PASS) {
-            let mut fresh = candidates();
-            fresh.retain(|candidate| changed.contains(candidate.name.as_str()));
-            if probe(fresh).await.contenders.iter().all(|it| it.fit.is_ok() && !it.is_viable()) {
-                return Ok(());
-            }
+    async fn take_turn(&mut self, app: &Arc<App>, clusters: &mut Clusters) -> Result<(), Status> {
+        if self.refused_by_all.is_some_and(|then| then.elapsed() < FULL_PASS)
+            && !clusters.probe(app, self, true).await.contenders.iter().any(Contender::is_viable)
+        {
+            return Ok(());
         }
         // All are asked before one is chosen, so that the decision says why each other lost.
-        let ranking = probe(candidates()).await;
-        let all_answered = ranking.contenders.iter().all(|it| it.fit.is_ok() || it.closed.is_some());
-        if let Dispatched::StillWaiting(terms) = dispatch(app, &self.caller, self.order.clone(), ranking).await? {
-            self.refused_by_all = all_answered.then(Instant::now);
-            return self.note(app, token, terms).await;
+        let ranking = clusters.probe(app, self, false).await;
+        self.refused_by_all = Some(Instant::now());
+        if ranking.contenders.iter().all(|contender| contender.fit.is_err()) {
+            return Ok(());
         }
-        self.refused_by_all = None;
-        Ok(())
-    }
-
-    async fn note(&mut self, app: &App, token: Token, terms: Terms) -> Result<(), Status> {
-        if terms.message != self.message {
-            app.store.update_terms(token, &terms).await.map_err(status::from_store)?;
-            self.message = terms.message;
+        match dispatch(app, &self.caller, self.order.clone(), ranking).await? {
+            Dispatched::StillWaiting(terms) if terms.message != self.message => {
+                app.store.update_terms(self.token, &terms).await.map_err(status::from_store)?;
+                self.message = terms.message;
+            }
+            Dispatched::StillWaiting(_) => {}
+            Dispatched::Answered(_) | Dispatched::Overtaken => self.refused_by_all = None,
         }
         Ok(())
     }

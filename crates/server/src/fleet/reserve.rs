@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex, Weak};
 
 use berth_engine::{Command, Decision, IfUnplaced, Job, Time};
 use berth_proto::v1::{self, ScheduleResponse};
-use berth_store::{Claim, Enqueue, FleetClaim, PassedOver, Terms, Token};
+use berth_store::{Claim, Enqueue, FleetClaim, Loss, PassedOver, Terms, Token};
 use serde::{Deserialize, Serialize};
 use tonic::Status;
+use tonic_types::StatusExt;
 
 use super::offer::{Fit, Offer};
 use super::wire_as_json;
@@ -57,6 +58,8 @@ pub(crate) enum Reserved {
     Done(ScheduleResponse),
     /// The cluster is no longer as it was probed. Nothing was stored.
     Changed(Fit),
+    /// It has just been cordoned, or gone stale. Nothing was stored.
+    Closed(Loss),
     /// Someone else has placed, queued or cancelled one of the jobs. Nothing was stored.
     Overtaken,
 }
@@ -101,6 +104,10 @@ impl ClusterCall for Reserve {
 
 impl Reserve {
     fn decide(&self, turn: &mut Turn) -> Result<Reserved, Status> {
+        if let (false, Err(refusal)) = (self.closed, turn.accepts_work()) {
+            let is_stale = refusal.get_details_error_info().is_some_and(|info| info.reason == "CLUSTER_STALE");
+            return Ok(Reserved::Closed(if is_stale { Loss::Stale } else { Loss::Cordoned }));
+        }
         let offer = &self.order.offer;
         let fit = offer.try_in(turn)?;
         let as_asked = if offer.queues { IfUnplaced::Queue } else { IfUnplaced::Refuse };

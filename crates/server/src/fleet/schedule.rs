@@ -99,6 +99,7 @@ async fn holder(app: &Arc<App>, caller: &Caller, rows: &[JobRow]) -> Result<Opti
 
 fn of_holder(cluster: String, candidates: &[Candidate], choice: &Choice) -> Ranking {
     let chosen = candidates.iter().find(|candidate| candidate.name == cluster);
+    // One that was not chosen may answer for the job, like a cordoned one, but gets no more of it.
     let closed = chosen.map_or(Some(Loss::Outranked), |candidate| candidate.closed);
     Ranking {
         policy: choice.policy,
