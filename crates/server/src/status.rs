@@ -87,6 +87,7 @@ pub(crate) fn from_store(error: berth_store::Error) -> Status {
     match error {
         Error::ClusterNotFound(name) => not_found("cluster", name),
         Error::CursorExpired => with_reason(Code::OutOfRange, "CURSOR_EXPIRED", message),
+        Error::SearchTooWide => precondition("SEARCH_TOO_WIDE", message),
         Error::Pruned { .. } => with_reason(Code::OutOfRange, "HISTORY_PRUNED", message),
         Error::Fenced | Error::Diverged | Error::ClaimsLost(_) | Error::Unavailable(_) => Status::unavailable(message),
         _ => Status::internal(message),

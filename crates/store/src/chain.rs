@@ -78,7 +78,7 @@ pub struct ChainReport {
 impl Store {
     /// Recomputes every retained link from the stored bytes.
     pub async fn verify_chain(&self, cluster: &str) -> Result<ChainReport> {
-        let mut session = self.snapshot(Lane::Bulk).await?;
+        let mut session = self.snapshot(Lane::Audit).await?;
         let Extent { head, pruned_through, anchor, .. } = Extent::read(&mut session, cluster).await?;
         let mut report = ChainReport { head, pruned_through, ..ChainReport::default() };
         let cluster = cluster_id(cluster);

@@ -47,7 +47,7 @@ impl Store {
     /// Stores the state as it was at `head`. It needs no lease, because it is refused unless that head is in the log.
     pub async fn save_checkpoint(&self, cluster: &str, head: &Head, checkpoint: &Checkpoint) -> Result<()> {
         let (cluster, revision) = (cluster_id(cluster), bigint(head.revision));
-        let mut session = self.begin(Lane::Bulk).await?;
+        let mut session = self.begin(Lane::Load).await?;
         let in_log = "SELECT FROM berth.batches WHERE cluster = $1 AND last_revision = $2 AND hash = $3";
         if session.fetch(sqlx::query(in_log).bind(cluster).bind(revision).bind(head.hash)).await?.is_empty() {
             session.finish().await?;

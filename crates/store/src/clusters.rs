@@ -69,7 +69,7 @@ pub struct ClusterUpdate {
 impl Store {
     /// By name.
     pub async fn clusters(&self) -> Result<Vec<ClusterRow>> {
-        let rows = self.fetch(Lane::Lease, sqlx::query(select_clusters!("ORDER BY c.name"))).await?;
+        let rows = self.fetch(Lane::Read, sqlx::query(select_clusters!("ORDER BY c.name"))).await?;
         rows.iter().map(read_cluster).collect()
     }
 

@@ -1,11 +1,13 @@
 //! Connections, deadlines, and the differences between Postgres itself and a pooler in front of it.
 
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, PgPool, Postgres};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{Error, Result, migrate};
 
@@ -15,11 +17,15 @@ pub(crate) type Query<'q> = sqlx::query::Query<'q, Postgres, PgArguments>;
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// Every query here is meant to walk an index in order. The planner may think otherwise while statistics lag behind a
+/// table that grows by millions of rows a minute, and a prepared statement would keep that plan.
+const PLANNER: [(&str, &str); 3] = [("enable_seqscan", "off"), ("enable_bitmapscan", "off"), ("jit", "off")];
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// Shown in `pg_stat_activity`.
     pub application_name: String,
-    /// The most connections to open. At least 6 are allowed.
+    /// The most connections to open. Each kind of work needs one, so 6 is the fewest.
     pub connections: u32,
 }
 
@@ -29,14 +35,38 @@ impl Default for Settings {
     }
 }
 
-/// Each lane has connections of its own, so that readers cannot starve commits, nor commits the leases.
-#[derive(Clone, Copy, Debug)]
+/// Each lane has connections of its own, so that no kind of work can starve a more urgent one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Lane {
     Lease,
     Write,
+    /// Quick look-ups, on which calls wait.
     Read,
-    /// Work whose time grows with a cluster: loads, checkpoints, verification and pruning. It waits its turn.
-    Bulk,
+    /// Searches of history.
+    Search,
+    /// Loads and checkpoints for workers.
+    Load,
+    /// Past states, verification and pruning.
+    Audit,
+}
+
+impl Lane {
+    const ALL: [Self; 6] = [Self::Lease, Self::Write, Self::Read, Self::Search, Self::Load, Self::Audit];
+
+    fn share_of(self, connections: u32) -> u32 {
+        let twenty_fourths = match self {
+            Self::Write => 8,
+            Self::Read | Self::Audit => 4,
+            Self::Lease | Self::Search => 3,
+            Self::Load => 2,
+        };
+        (connections.saturating_mul(twenty_fourths) / 24).max(1).min(connections.max(6) - 5)
+    }
+
+    /// Whether its work may be long, so that a wait for a connection is no sign of failure.
+    fn queues(self) -> bool {
+        matches!(self, Self::Search | Self::Load | Self::Audit)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,9 +79,8 @@ enum Route {
 /// A handle on the database. Clones share connections. Any call may be cancelled.
 #[derive(Clone)]
 pub struct Store {
-    pools: [PgPool; 4],
+    lanes: Arc<[(PgPool, Arc<Semaphore>); Lane::ALL.len()]>,
     route: Route,
-    bulk_turns: std::sync::Arc<tokio::sync::Semaphore>,
 }
 
 impl Store {
@@ -72,8 +101,8 @@ impl Store {
             .disable_statement_logging();
         let route = within(PATIENCE, find_route(&options)).await?;
         let options = match route {
-            // A prepared statement's plan may date from when its table was nearly empty.
-            Route::Direct => options.options([("enable_seqscan", "off"), ("enable_bitmapscan", "off"), ("jit", "off")]),
+            // Under a stricter default, a commit would fail where it should wait for a rival's claim.
+            Route::Direct => options.options(PLANNER).options([("default_transaction_isolation", "read committed")]),
             Route::Pooled => options.statement_cache_capacity(0),
         };
 
@@ -81,9 +110,11 @@ impl Store {
         migrate::run(&mut connection).await?;
         within(PATIENCE, connection.close()).await?;
 
-        let (few, many) = ((settings.connections / 6).max(1), (settings.connections / 3).max(2));
-        let pools = [few, many, many, few].map(|size| pool(&options, size));
-        Ok(Self { pools, route, bulk_turns: tokio::sync::Semaphore::new(few as usize).into() })
+        let lanes = Lane::ALL.map(|lane| {
+            let size = lane.share_of(settings.connections);
+            (pool(&options, size), Arc::new(Semaphore::new(size as usize)))
+        });
+        Ok(Self { lanes: Arc::new(lanes), route })
     }
 
     /// Whether a pooler such as PgBouncer stands between Berth and Postgres.
@@ -97,7 +128,7 @@ impl Store {
 
     /// Waits for calls in progress, and closes every connection.
     pub async fn close(&self) {
-        futures::future::join_all(self.pools.iter().map(PgPool::close)).await;
+        futures::future::join_all(self.lanes.iter().map(|(pool, _)| pool.close())).await;
     }
 
     /// Runs one statement as a transaction of its own.
@@ -127,29 +158,36 @@ impl Store {
 
     pub(crate) async fn begin(&self, lane: Lane) -> Result<Session> {
         // The timeout frees what a frozen replica has locked.
-        let begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off;
-                     SET LOCAL idle_in_transaction_session_timeout = '10s'";
+        let begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'";
         self.open(lane, begin).await
     }
 
     /// Begins a transaction in which every statement sees the same moment.
     pub(crate) async fn snapshot(&self, lane: Lane) -> Result<Session> {
-        self.open(lane, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off").await
+        self.open(lane, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await
+    }
+
+    /// As [`Self::snapshot`], and Postgres gives up on a statement before Berth gives up on Postgres.
+    pub(crate) async fn bounded_search(&self) -> Result<Session> {
+        self.open(Lane::Search, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL statement_timeout = '8s'")
+            .await
     }
 
     async fn open(&self, lane: Lane, begin: &'static str) -> Result<Session> {
+        let mut begin = begin.to_owned();
+        if self.is_pooled() {
+            begin.extend(PLANNER.iter().flat_map(|(name, value)| ["; SET LOCAL ", name, " = ", value]));
+        }
         let mut session = self.session(lane).await?;
-        within(PATIENCE, sqlx::raw_sql(begin).execute(session.connection())).await?;
+        within(PATIENCE, sqlx::raw_sql(AssertSqlSafe(begin)).execute(session.connection())).await?;
         session.in_transaction = true;
         Ok(session)
     }
 
     async fn session(&self, lane: Lane) -> Result<Session> {
-        let turn = match lane {
-            Lane::Bulk => self.bulk_turns.clone().acquire_owned().await.ok(),
-            _ => None,
-        };
-        let connection = Some(self.pools[lane as usize].acquire().await?);
+        let (pool, turns) = &self.lanes[lane as usize];
+        let turn = if lane.queues() { turns.clone().acquire_owned().await.ok() } else { None };
+        let connection = Some(pool.acquire().await?);
         Ok(Session { connection, in_transaction: false, patience: PATIENCE, _turn: turn })
     }
 }
@@ -160,7 +198,7 @@ pub(crate) struct Session {
     connection: Option<PoolConnection<Postgres>>,
     in_transaction: bool,
     pub(crate) patience: Duration,
-    _turn: Option<tokio::sync::OwnedSemaphorePermit>,
+    _turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Session {

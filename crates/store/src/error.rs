@@ -26,6 +26,8 @@ pub enum Error {
     CursorExpired,
     #[error("the database has schema version {found}, and this berth knows only up to {known}: upgrade berth")]
     NewerSchema { found: i64, known: i64 },
+    #[error("the search has read too much history without filling its page: narrow it by time, pod, group or node")]
+    SearchTooWide,
     #[error("stored data cannot be read: {0}")]
     Corrupt(String),
     /// It never quotes the URL, which may hold a password.

@@ -5,7 +5,7 @@ use std::cmp::{Ordering, Reverse};
 use berth_engine::{DecisionId, Key, Name, Outcome, Time};
 use sqlx::{AssertSqlSafe, Postgres, QueryBuilder};
 
-use crate::connection::Lane;
+use crate::connection::{Lane, PATIENCE, within};
 use crate::decision_row::{RECORD_COLUMNS, key_text, outcome_name};
 use crate::types::{Timestamp, bigint, cluster_id, integer};
 use crate::{Error, Record, Result, Store};
@@ -53,10 +53,11 @@ pub struct Page {
 impl Store {
     /// Up to `limit` decisions older than `before`.
     pub async fn history(&self, filter: &Filter, before: Option<PageKey>, limit: u32) -> Result<Page> {
+        let mut session = self.bounded_search().await?;
         let mut records = Vec::new();
         for cluster in &filter.clusters {
             let mut search = search(cluster, filter, before.as_ref(), i64::from(limit) + 1);
-            for row in self.fetch(Lane::Read, search.build()).await? {
+            for row in bounded(search.build().fetch_all(session.connection())).await? {
                 records.push(Record::read(cluster, &row)?);
             }
             if filter.clusters.len() > 1 {
@@ -64,6 +65,7 @@ impl Store {
                 records.truncate(limit as usize + 1);
             }
         }
+        session.finish().await?;
         let has_more = records.len() > limit as usize;
         records.truncate(limit as usize);
         Ok(Page { next: records.last().filter(|_| has_more).map(PageKey::of), records })
@@ -96,9 +98,18 @@ impl Store {
             .bind(integer(first.position))
             .bind(bigint(last.revision))
             .bind(integer(last.position));
-        let (rows, cluster) = (self.fetch(Lane::Read, query).await?, cluster.to_owned());
+        let (rows, cluster) = (self.fetch(Lane::Search, query).await?, cluster.to_owned());
         tokio::task::spawn_blocking(move || rows.iter().map(|row| Record::read(&cluster, row)).collect()).await?
     }
+}
+
+async fn bounded<T>(search: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    const CANCELLED: &str = "57014";
+    let blame = |error: sqlx::Error| match error.as_database_error().and_then(|refusal| refusal.code()) {
+        Some(code) if code == CANCELLED => Error::SearchTooWide,
+        _ => error.into(),
+    };
+    within(PATIENCE, async { search.await.map_err(blame) }).await
 }
 
 /// Every search walks one index backwards, between two revisions that are worked out first.
@@ -128,15 +139,16 @@ fn search(cluster: &str, filter: &Filter, before: Option<&PageKey>, limit: i64) 
         // As a range, the key stays part of the order, which only its own index gives. Given an equality, the planner
         // may walk the primary key instead, through all of history.
         Some((column, value)) => {
-            for (bound, end) in [(">=", "first"), ("<=", "last")] {
-                sql.push(format_args!(" AND {column} {bound} ")).push_bind(&value);
-                sql.push(format_args!(" AND ({column}, revision, position) {bound} (")).push_bind(&value);
-                sql.push(format_args!(", (SELECT {end} FROM span), (SELECT {end}_position FROM span))"));
-            }
+            sql.push(format_args!(" AND {column} >= ")).push_bind(&value);
+            sql.push(format_args!(" AND ({column}, revision) >= ("))
+                .push_bind(&value)
+                .push(", (SELECT first FROM span))");
+            sql.push(format_args!(" AND ({column}, revision, position) <= (")).push_bind(&value);
+            sql.push(", (SELECT last FROM span), (SELECT last_position FROM span))");
             format!("{column} DESC, ")
         }
         None => {
-            sql.push(" AND revision BETWEEN (SELECT first FROM span) AND (SELECT last FROM span)");
+            sql.push(" AND revision >= (SELECT first FROM span)");
             sql.push(" AND (revision, position) <= ((SELECT last FROM span), (SELECT last_position FROM span))");
             String::new()
         }
@@ -182,7 +194,7 @@ fn push_span(
         .push(" AS revision, ")
         .push_bind(position)
         .push(" AS position");
-    sql.push(") SELECT first, 0 AS first_position, last,");
+    sql.push(") SELECT first, last,");
     sql.push(" CASE WHEN last = below.revision THEN below.position - 1 ELSE 2147483647 END AS last_position");
     sql.push(" FROM c CROSS JOIN below LEFT JOIN berth.requests r ON r.cluster = c.id AND r.id = ");
     sql.push_bind(filter.request_id.clone()).push(", LATERAL (SELECT greatest(c.pruned_through + 1, r.revision");

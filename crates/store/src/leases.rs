@@ -104,7 +104,7 @@ impl Store {
     /// Those that are alive, by id.
     pub async fn replicas(&self) -> Result<Vec<Replica>> {
         let sql = "SELECT id::text, address FROM berth.replicas WHERE expires > clock_timestamp() ORDER BY 1";
-        self.fetch(Lane::Lease, sqlx::query(sql)).await?.iter().map(Replica::read).collect()
+        self.fetch(Lane::Read, sqlx::query(sql)).await?.iter().map(Replica::read).collect()
     }
 }
 

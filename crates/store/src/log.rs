@@ -80,7 +80,7 @@ impl Store {
     }
 
     async fn load_from(&self, start: Start, cluster: &str, as_of: AsOf) -> Result<Loaded> {
-        let mut session = self.snapshot(Lane::Bulk).await?;
+        let mut session = self.snapshot(if as_of == AsOf::Now { Lane::Load } else { Lane::Audit }).await?;
         let Extent { pruned_through, head, sync_id, .. } = Extent::read(&mut session, cluster).await?;
         let through = match as_of {
             AsOf::Now => head.revision,
@@ -113,7 +113,7 @@ impl Store {
                 SELECT *, sum(octet_length(entries)) OVER (ORDER BY last_revision) - octet_length(entries) AS before
                 FROM berth.batches WHERE cluster = $1 AND last_revision >= $2 ORDER BY last_revision LIMIT 256
             ) batches WHERE before < $3 ORDER BY last_revision";
-        let mut session = self.snapshot(Lane::Read).await?;
+        let mut session = self.snapshot(Lane::Search).await?;
         let extent = Extent::read(&mut session, cluster).await?;
         let query = sqlx::query(sql).bind(cluster_id(cluster)).bind(bigint(from)).bind(STEP_BYTES as i64);
         let rows = session.fetch(query).await?;

@@ -51,7 +51,7 @@ impl Store {
         if let Some(start) = self.new_start(cluster, cutoff, tolerated).await? {
             let sql = "UPDATE berth.clusters SET pruned_through = $2, anchor = $3 WHERE id = $1 AND pruned_through < $2
                        AND EXISTS (SELECT FROM berth.checkpoints WHERE (cluster, revision, hash) = ($1, $2, $3))";
-            self.fetch(Lane::Bulk, sqlx::query(sql).bind(id).bind(bigint(start.revision)).bind(start.hash)).await?;
+            self.fetch(Lane::Audit, sqlx::query(sql).bind(id).bind(bigint(start.revision)).bind(start.hash)).await?;
         }
         for delete in [DELETE_DECISIONS, DELETE_BATCHES, DELETE_CHECKPOINT] {
             while self.delete_step(id, delete).await? {}
@@ -65,7 +65,7 @@ impl Store {
                        SELECT ctid FROM berth.requests WHERE created < $1 ORDER BY created LIMIT 1000
                        FOR UPDATE SKIP LOCKED))
                    RETURNING true";
-        while !self.fetch(Lane::Bulk, sqlx::query(sql).bind(Timestamp(cutoff))).await?.is_empty() {}
+        while !self.fetch(Lane::Audit, sqlx::query(sql).bind(Timestamp(cutoff))).await?.is_empty() {}
         Ok(())
     }
 
@@ -73,7 +73,7 @@ impl Store {
     async fn new_start(&self, cluster: &str, cutoff: Time, tolerated: Time) -> Result<Option<Head>> {
         let last_before = async |sql: &'static str| {
             let query = sqlx::query(sql).bind(cluster_id(cluster)).bind(Timestamp(cutoff));
-            self.fetch_optional(Lane::Bulk, query).await?.as_ref().map(Head::read).transpose()
+            self.fetch_optional(Lane::Audit, query).await?.as_ref().map(Head::read).transpose()
         };
         let batch = "SELECT last_revision AS revision, last_time AS time, hash FROM berth.batches
                      WHERE cluster = $1 AND last_time < $2 ORDER BY last_time DESC, last_revision DESC LIMIT 1";
@@ -92,7 +92,7 @@ impl Store {
 
     /// Returns whether it deleted anything. It leaves the work to another replica that is at it.
     async fn delete_step(&self, cluster: i64, delete: &'static str) -> Result<bool> {
-        let mut session = self.begin(Lane::Bulk).await?;
+        let mut session = self.begin(Lane::Audit).await?;
         let turn = "SELECT pruned_through FROM berth.clusters WHERE id = $1 AND pg_try_advisory_xact_lock($1)";
         let deleted = match session.fetch_optional(sqlx::query(turn).bind(cluster)).await? {
             Some(row) => {

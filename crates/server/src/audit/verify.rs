@@ -16,7 +16,9 @@ use crate::status;
 pub(super) async fn verify(app: &Arc<App>, caller: &Caller, request: VerifyRequest) -> Result<VerifyResponse, Status> {
     let mut clusters = Vec::new();
     for cluster in clusters_in_scope(app, caller, &request.cluster).await? {
+        let slot = app.audit.verifications.take().await?;
         let chain = stored(app, app.store.verify_chain(&cluster)).await?;
+        drop(slot);
         let mut problems = chain.problems;
         match app.call(&cluster, caller, CompareMemory {}).await {
             Ok(findings) => problems.extend(findings.problems),
@@ -24,7 +26,7 @@ pub(super) async fn verify(app: &Arc<App>, caller: &Caller, request: VerifyReque
             Err(error) if error.code() == Code::Internal || !problems.is_empty() => {
                 problems.push(format!("memory could not be checked: {}", error.message()));
             }
-            Err(error) => match app.store.load(&cluster, AsOf::Now).await {
+            Err(error) => match app.store.load(&cluster, AsOf::Before(chain.head.revision + 1)).await {
                 Err(damage @ Error::Corrupt(_)) => problems.push(damage.to_string()),
                 _ => return Err(error),
             },

@@ -8,8 +8,9 @@ mod binaries;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -72,6 +73,7 @@ fn cannot(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Embedd
 #[derive(Debug)]
 pub struct Embedded {
     postgres: Child,
+    watchdog: Option<Child>,
     socket_dir: PathBuf,
     _lock: File,
 }
@@ -114,7 +116,7 @@ impl Embedded {
         command.arg("-D").arg(&data).arg("-k").arg(&socket_dir).stdout(Stdio::null()).stderr(log);
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         let postgres = command.spawn().map_err(cannot("run", &bin.join("postgres")))?;
-        let mut embedded = Self { postgres, socket_dir, _lock: lock };
+        let mut embedded = Self { watchdog: watchdog(&postgres).ok(), postgres, socket_dir, _lock: lock };
         embedded.await_ready(&data, &log_path)?;
         Ok(embedded)
     }
@@ -161,6 +163,10 @@ impl Embedded {
 
 impl Drop for Embedded {
     fn drop(&mut self) {
+        if let Some(watchdog) = &mut self.watchdog {
+            let _ = watchdog.kill();
+            let _ = watchdog.wait();
+        }
         if matches!(self.postgres.try_wait(), Ok(None)) {
             // SIGINT is Postgres's fast shutdown: it ends sessions, and writes a checkpoint.
             let _ = kill(Pid::from_raw(self.pid().cast_signed()), Signal::SIGINT);
@@ -169,6 +175,13 @@ impl Drop for Embedded {
         // This removes only a temporary socket directory: the data directory is never empty.
         let _ = fs::remove_dir(&self.socket_dir);
     }
+}
+
+/// Stops Postgres if this process is killed: the watchdog's input then ends.
+fn watchdog(postgres: &Child) -> io::Result<Child> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", r#"read -r _; kill -INT "$0""#, &postgres.id().to_string()]);
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).current_dir("/").process_group(0).spawn()
 }
 
 /// The kernel drops the lock with the process, however that ends.
@@ -263,10 +276,7 @@ fn end_orphan(data: &Path) -> Result<()> {
 /// Whether the process is the postmaster of this directory. Its id may have gone to another since.
 fn serves(pid: Pid, data: &Path) -> bool {
     let arguments = fs::read(format!("/proc/{pid}/cmdline")).or_else(|_| {
-        std::process::Command::new("ps")
-            .args(["-ww", "-o", "args=", "-p", &pid.to_string()])
-            .output()
-            .map(|ps| ps.stdout)
+        Command::new("ps").args(["-ww", "-o", "args=", "-p", &pid.to_string()]).output().map(|ps| ps.stdout)
     });
     let spaced = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace('\0', " ");
     arguments.is_ok_and(|arguments| spaced(&arguments).contains(&format!("postgres -D {} -k", data.display())))
