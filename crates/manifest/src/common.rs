@@ -20,6 +20,9 @@ pub(crate) const TAINT_EFFECTS: &[(&str, TaintEffect)] = &[
 ];
 
 pub(crate) fn labels(field: Field) -> Result<Labels> {
+    if !field.is_set() {
+        return Ok(Labels::default());
+    }
     let label = |(key, value): (_, Field)| {
         value.check(validate_label_key(key))?;
         Ok((key, value.name(validate_label_value)?))
@@ -32,6 +35,9 @@ pub(crate) fn quantity(field: Field, resource: &str) -> Result<i64> {
 }
 
 pub(crate) fn resources(field: Field, names: Rule) -> Result<Resources> {
+    if !field.is_set() {
+        return Ok(Resources::default());
+    }
     if field.size() > MAX_RESOURCES && field.entries()?.count() > MAX_RESOURCES {
         return Err(field.past_limit(format!("names more than {MAX_RESOURCES} resources")));
     }

@@ -105,7 +105,7 @@ impl<'a> Quantity<'a> {
         let (mut carry, mut exact) = (0, true);
         for digit in digits.rev().take(count - before_point).chain(leading_zeros) {
             let product = (digit << self.twos) + carry;
-            exact &= product % 10 == 0;
+            exact &= product.is_multiple_of(10);
             carry = product / 10;
         }
         let amount = whole.saturating_mul(1 << self.twos).saturating_add(carry + u64::from(!exact));

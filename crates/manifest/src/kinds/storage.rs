@@ -11,7 +11,7 @@ use crate::names::{
     any_text, validate_label_key, validate_label_value, validate_name, validate_namespace, validate_path_segment,
     validate_uid,
 };
-use crate::pod::{migrated_volume, owner};
+use crate::pod::{migrated_provisioner, migrated_volume, owner};
 use crate::syntax::Field;
 
 fn bytes(field: Field) -> Result<i64> {
@@ -122,7 +122,7 @@ pub(super) fn class(name: Name, object: Field) -> Result<StorageClass> {
     let modes = [("Immediate", false), ("WaitForFirstConsumer", true)];
     Ok(StorageClass {
         name,
-        provisioner: object.get("provisioner").required()?.name(any_text)?,
+        provisioner: migrated_provisioner(object.get("provisioner").required()?.text()?).into(),
         wait_for_first_consumer: object.get("volumeBindingMode").choice(&modes)?.unwrap_or(false),
         is_default: says_default("storageclass.kubernetes.io/is-default-class")?
             || says_default("storageclass.beta.kubernetes.io/is-default-class")?,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use berth_engine::{Key, Name, Owner, Pod, PodPhase, PodSpec, PreemptionPolicy};
 use foldhash::HashSet;
 pub(crate) use placement::spread_constraints;
-pub(crate) use volumes::migrated_volume;
+pub(crate) use volumes::{migrated_provisioner, migrated_volume};
 
 use crate::common::{labels, node_affinity, resources, toleration};
 use crate::error::{Result, quoted};
@@ -29,6 +29,8 @@ const PHASES: &[(&str, PodPhase)] = &[
     ("Unknown", PodPhase::Unknown),
 ];
 
+const OBJECT_FIELDS: &[&str] = &["apiVersion", "kind", "metadata", "spec", "status"];
+
 #[rustfmt::skip]
 const SPEC_FIELDS: &[&str] = &[
     "containers", "activeDeadlineSeconds", "affinity", "automountServiceAccountToken", "dnsConfig", "dnsPolicy",
@@ -43,29 +45,53 @@ const SPEC_FIELDS: &[&str] = &[
 
 /// Hands out one copy of each distinct spec.
 #[derive(Default)]
-pub(crate) struct Specs(HashSet<Arc<PodSpec>>);
+pub(crate) struct Specs {
+    all: HashSet<Arc<PodSpec>>,
+    /// The spec of the last pod and the fingerprint of its source. Replicas come in runs, and need reading only once.
+    last: Option<Arc<PodSpec>>,
+    last_source: Vec<u8>,
+    source: Vec<u8>,
+}
 
 impl Specs {
     pub(crate) fn share(&mut self, spec: PodSpec) -> Arc<PodSpec> {
-        self.0.get(&spec).cloned().unwrap_or_else(|| {
+        self.all.get(&spec).cloned().unwrap_or_else(|| {
             let spec = Arc::new(spec);
-            self.0.insert(spec.clone());
+            self.all.insert(spec.clone());
             spec
         })
+    }
+
+    fn read(&mut self, object: Field, is_placed: bool) -> Result<Arc<PodSpec>> {
+        let (metadata, spec) = (object.get("metadata"), object.get("spec").required()?);
+        if is_placed {
+            let mut pod = self::spec(metadata, spec)?;
+            containers::count_resize(&mut pod, object)?;
+            return Ok(self.share(pod));
+        }
+        self.source.clear();
+        for part in [metadata.get("labels"), metadata.get("annotations"), metadata.get("ownerReferences"), spec] {
+            part.fingerprint(&mut self.source);
+        }
+        if let Some(last) = self.last.as_ref().filter(|_| self.source == self.last_source) {
+            return Ok(last.clone());
+        }
+        let shared = self.share(self::spec(metadata, spec)?);
+        // Each pod gets its own warnings.
+        self.last = (!object.has_warnings()).then(|| shared.clone());
+        std::mem::swap(&mut self.source, &mut self.last_source);
+        Ok(shared)
     }
 }
 
 pub(crate) fn read(key: Key, object: Field, specs: &mut Specs) -> Result<Pod> {
     let (metadata, status) = (object.get("metadata"), object.get("status"));
-    let mut spec = template(object)?;
+    object.known(OBJECT_FIELDS)?;
     let node = object.get("spec").get("nodeName").optional_name(validate_name)?;
-    if node.is_some() {
-        containers::count_resize(&mut spec, object)?;
-    }
     Ok(Pod {
         key,
         uid: metadata.get("uid").name(validate_uid)?,
-        spec: specs.share(spec),
+        spec: specs.read(object, node.is_some())?,
         node,
         phase: status.get("phase").choice(PHASES)?.unwrap_or_default(),
         terminating: metadata.get("deletionTimestamp").time()?.is_some(),
@@ -74,12 +100,12 @@ pub(crate) fn read(key: Key, object: Field, specs: &mut Specs) -> Result<Pod> {
     })
 }
 
-/// Reads the `metadata` and `spec` of a pod or a template.
 pub(crate) fn template(object: Field) -> Result<PodSpec> {
-    object.known(&["apiVersion", "kind", "metadata", "spec", "status"])?;
+    object.known(OBJECT_FIELDS)?;
     spec(object.get("metadata"), object.get("spec").required()?)
 }
 
+/// Whatever this reads of `metadata` must be part of the fingerprint in [`Specs::read`].
 pub(crate) fn spec(metadata: Field, spec: Field) -> Result<PodSpec> {
     spec.known(SPEC_FIELDS)?;
     let name = |key| spec.get(key).optional_name(validate_name);

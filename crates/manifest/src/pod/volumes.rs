@@ -8,13 +8,13 @@ use crate::syntax::Field;
 
 const MAX_MONITORS: usize = 16;
 
-/// An in-tree source, its field that names the disk, and its CSI driver.
-const MIGRATED: &[(&str, &str, &str)] = &[
-    ("gcePersistentDisk", "pdName", "pd.csi.storage.gke.io"),
-    ("awsElasticBlockStore", "volumeID", "ebs.csi.aws.com"),
-    ("azureDisk", "diskURI", "disk.csi.azure.com"),
-    ("cinder", "volumeID", "cinder.csi.openstack.org"),
-    ("portworxVolume", "volumeID", "pxd.portworx.com"),
+/// An in-tree source, its field that names the disk, its provisioner and its CSI driver.
+const MIGRATED: &[(&str, &str, &str, &str)] = &[
+    ("gcePersistentDisk", "pdName", "kubernetes.io/gce-pd", "pd.csi.storage.gke.io"),
+    ("awsElasticBlockStore", "volumeID", "kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
+    ("azureDisk", "diskURI", "kubernetes.io/azure-disk", "disk.csi.azure.com"),
+    ("cinder", "volumeID", "kubernetes.io/cinder", "cinder.csi.openstack.org"),
+    ("portworxVolume", "volumeID", "kubernetes.io/portworx-volume", "pxd.portworx.com"),
 ];
 
 #[rustfmt::skip]
@@ -71,8 +71,13 @@ pub(crate) fn migrated_volume(spec: Field) -> Result<Option<CsiVolume>> {
     sources.find_map(|(sort, source)| migrated(sort, source).transpose()).transpose()
 }
 
+/// The CSI driver that does an in-tree provisioner's work, or else the provisioner itself.
+pub(crate) fn migrated_provisioner(name: &str) -> &str {
+    MIGRATED.iter().find(|known| known.2 == name).map_or(name, |known| known.3)
+}
+
 fn migrated(sort: &str, source: Field) -> Result<Option<CsiVolume>> {
-    let Some(&(_, key, driver)) = MIGRATED.iter().find(|known| known.0 == sort) else { return Ok(None) };
+    let Some(&(_, key, _, driver)) = MIGRATED.iter().find(|known| known.0 == sort) else { return Ok(None) };
     let id = source.get(key).required()?.text()?;
     // An EBS volume is `vol-1`, with or without `aws://zone/` before it.
     let handle = if id.starts_with("aws://") { id.rsplit('/').next().unwrap_or(id) } else { id };

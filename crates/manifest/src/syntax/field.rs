@@ -45,6 +45,7 @@ impl<'a> Field<'a> {
         Self { node: node as u32, ..self }
     }
 
+    #[inline]
     pub(crate) fn get(self, key: &'a str) -> Self {
         if !matches!(self.state, State::Present) {
             return self;
@@ -64,6 +65,7 @@ impl<'a> Field<'a> {
         if self.is_set() || !other.is_set() { self } else { other }
     }
 
+    #[inline]
     pub(crate) fn is_set(self) -> bool {
         !matches!(self.value(), Ok(Value::Null))
     }
@@ -77,6 +79,16 @@ impl<'a> Field<'a> {
         if self.is_set() { (self.tree.nodes[self.node as usize].end - self.node) as usize } else { 0 }
     }
 
+    /// Appends bytes that are the same for two fields only if they hold the same.
+    pub(crate) fn fingerprint(self, bytes: &mut Vec<u8>) {
+        match self.state {
+            State::Present => self.tree.fingerprint(self.node as usize, bytes),
+            State::Missing(_) => bytes.push(u8::MAX),
+            State::Misshapen => bytes.push(u8::MAX - 1),
+        }
+    }
+
+    #[inline]
     fn value(self) -> Result<Value> {
         match self.state {
             State::Present => Ok(self.tree.nodes[self.node as usize].value),
@@ -85,6 +97,7 @@ impl<'a> Field<'a> {
         }
     }
 
+    #[inline]
     fn children(self, shape: Value, what: &str, most: usize) -> Result<impl Iterator<Item = Self> + Clone> {
         let value = self.value()?;
         if value != shape && value != Value::Null {
@@ -112,7 +125,7 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn list<T>(self, read: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
-        self.items()?.map(read).collect()
+        if self.is_set() { self.items()?.map(read).collect() } else { Ok(Vec::new()) }
     }
 
     pub(crate) fn optional<T>(self, read: impl FnOnce(Self) -> Result<T>) -> Result<Option<T>> {
@@ -258,6 +271,10 @@ impl Field<'_> {
         }
     }
 
+    pub(crate) fn has_warnings(self) -> bool {
+        !self.tree.warnings.borrow().is_empty()
+    }
+
     /// The warnings about any field of this document since the last call.
     pub(crate) fn take_warnings(self) -> Vec<Error> {
         self.tree.warnings.take()
@@ -275,6 +292,9 @@ impl Field<'_> {
 
     /// Warns of any other key, which is how a misspelt constraint comes to light.
     pub(crate) fn known(self, keys: &[&str]) -> Result<Self> {
+        if !self.is_set() {
+            return Ok(self);
+        }
         for (key, field) in self.entries()?.filter(|(key, _)| !keys.contains(key)).take(MAX_WARNINGS) {
             field.warn(format!("unknown field{}", suggestion(key, keys.iter().copied())));
         }

@@ -8,6 +8,8 @@ use std::borrow::Cow;
 use encoding_rs::{Encoding, UTF_8};
 pub(crate) use field::Field;
 use serde::de::DeserializeSeed;
+use serde_saphyr::ExternalMessageSource;
+use serde_saphyr::granit_parser::ErrorKind;
 pub(crate) use tree::Tree;
 use tree::{Builder, Sink};
 
@@ -104,15 +106,23 @@ fn parse_yaml(text: &str) -> Result<Vec<Tree>> {
         emit_comments: false,
     };
     serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
-        use serde_saphyr::Error::{AliasReplayLimitExceeded, AliasReplayStackDepthExceeded};
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let message: String = message.chars().take(300).map(|c| if c.is_control() { ' ' } else { c }).collect();
-        let aliases =
-            matches!(error.original_error(), AliasReplayLimitExceeded { .. } | AliasReplayStackDepthExceeded { .. });
-        Box::new(if aliases || error.budget_breach().is_some() {
+        Box::new(if is_past_limit(&error) {
             Error::limit(format!("the YAML is past a limit on size, nesting or aliases: {message}"))
         } else {
             Error::invalid("", format!("invalid YAML: {message}"))
         })
     })
+}
+
+fn is_past_limit(error: &serde_saphyr::Error) -> bool {
+    use serde_saphyr::Error::{AliasReplayLimitExceeded, AliasReplayStackDepthExceeded, Budget, ExternalMessage};
+    match error.original_error() {
+        Budget { .. } | AliasReplayLimitExceeded { .. } | AliasReplayStackDepthExceeded { .. } => true,
+        ExternalMessage { source, .. } => {
+            matches!(&**source, ExternalMessageSource::Parser(scan) if *scan.kind() == ErrorKind::RecursionLimitExceeded)
+        }
+        _ => false,
+    }
 }

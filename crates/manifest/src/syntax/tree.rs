@@ -49,10 +49,12 @@ pub(super) struct Span {
 }
 
 impl Tree {
+    #[inline]
     pub(super) fn text(&self, span: Span) -> &str {
         &self.text[span.start as usize..span.end as usize]
     }
 
+    #[inline]
     pub(super) fn has_key(&self, index: usize, key: &str) -> bool {
         let Span { start, end } = self.nodes[index].key;
         (end - start) as usize == key.len() && self.text.as_bytes()[start as usize..end as usize] == *key.as_bytes()
@@ -61,6 +63,27 @@ impl Tree {
     pub(super) fn children(&self, parent: usize) -> impl Iterator<Item = usize> + Clone {
         let within = move |index: usize| (index < self.nodes[parent].end as usize).then_some(index);
         std::iter::successors(within(parent + 1), move |&child| within(self.nodes[child].end as usize))
+    }
+
+    /// The shape of a value and the lengths of its parts, then all its text, which lies in one piece.
+    pub(super) fn fingerprint(&self, index: usize, bytes: &mut Vec<u8>) {
+        let (mut start, mut end) = (u32::MAX, 0);
+        for node in &self.nodes[index..self.nodes[index].end as usize] {
+            let (sort, value) = match node.value {
+                Value::Null => (0, Span::default()),
+                Value::Bool(value) => (1 + u32::from(value), Span::default()),
+                Value::List => (3, Span::default()),
+                Value::Map => (4, Span::default()),
+                Value::Number(span) => (5, span),
+                Value::Text(span) => (6, span),
+            };
+            let words = [sort, node.end - index as u32, node.key.end - node.key.start, value.end - value.start];
+            bytes.extend_from_slice(words.map(u32::to_le_bytes).as_flattened());
+            for span in [node.key, value].iter().filter(|span| span.start < span.end) {
+                (start, end) = (start.min(span.start), span.end);
+            }
+        }
+        bytes.extend_from_slice(self.text(Span { start: start.min(end), end }).as_bytes());
     }
 
     fn repeated_key(&self, map: usize, entries: usize) -> Option<&str> {
@@ -133,6 +156,7 @@ pub(super) struct Slot<'b, 's> {
 }
 
 impl<'s> Slot<'_, 's> {
+    #[inline]
     fn push<E: de::Error>(&mut self, value: Value) -> Result<(), E> {
         let tree = &mut self.builder.tree;
         if self.depth > MAX_DEPTH || tree.nodes.len() >= MAX_VALUES || tree.text.len() > MAX_TREE_TEXT {
