@@ -10,7 +10,7 @@ use crate::routing::MAX_CALLS_PER_CLUSTER;
 
 const DOMAIN: &str = "berth.dev";
 /// Metadata, so that it survives forwarding.
-const NOT_DONE: &str = "berth-not-done";
+const REROUTE: &str = "berth-reroute";
 
 pub(crate) fn invalid(field: &str, problem: impl Display) -> Status {
     let details = ErrorDetails::with_bad_request_violation(field, problem.to_string());
@@ -60,13 +60,17 @@ pub(crate) fn bug() -> Status {
 
 /// The call certainly stored nothing, and may succeed if it is routed again.
 pub(crate) fn not_done() -> Status {
-    let mut status = Status::unavailable("the cluster is changing hands; nothing was stored");
-    status.metadata_mut().insert(NOT_DONE, MetadataValue::from_static("true"));
+    worth_rerouting(Status::unavailable("the cluster is changing hands; nothing was stored"))
+}
+
+/// Marks a failure after which the call is to be routed and run again.
+pub(crate) fn worth_rerouting(mut status: Status) -> Status {
+    status.metadata_mut().insert(REROUTE, MetadataValue::from_static("true"));
     status
 }
 
-pub(crate) fn is_not_done(status: &Status) -> bool {
-    status.metadata().contains_key(NOT_DONE)
+pub(crate) fn is_worth_rerouting(status: &Status) -> bool {
+    status.metadata().contains_key(REROUTE)
 }
 
 pub(crate) fn from_engine(error: berth_engine::Error) -> Status {

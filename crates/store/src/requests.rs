@@ -23,7 +23,8 @@ impl Store {
         // A join keeps to the index, even under a plan that was cached while the table was empty.
         let sql = "SELECT found.* FROM unnest($1::text[]) AS wanted (id),
                    LATERAL (SELECT id, body_hash, revision, reply FROM berth.requests WHERE id = wanted.id LIMIT 1) found";
-        self.fetch(Lane::Read, sqlx::query(sql).bind(ids)).await?.iter().map(read_request).collect()
+        // Scheduling waits for this, so it must not queue behind readers of history.
+        self.fetch(Lane::Write, sqlx::query(sql).bind(ids)).await?.iter().map(read_request).collect()
     }
 
     /// Claims an id outside any cluster's commit. Returns whichever request holds it now.

@@ -17,6 +17,8 @@ use crate::worker::Worker;
 
 /// So that a lease outlasts a renewal or two that come late.
 const RENEWALS_PER_LEASE: u32 = 4;
+/// The same ticks notice outages, restores and missed heartbeats, however long a lease is.
+const LONGEST_PERIOD: Duration = Duration::from_secs(1);
 /// How long a renewal may take before Postgres counts as out of reach.
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a shutdown waits for the workers to finish the calls that they have.
@@ -40,7 +42,7 @@ pub(crate) async fn join(app: &Arc<App>, database_is_private: bool) -> Result<()
 
 /// Never completes. Renewal has a loop of its own, so that a slow survey cannot cost a lease.
 pub(crate) async fn keep(app: &Arc<App>) {
-    let period = app.replicas.lease_duration / RENEWALS_PER_LEASE;
+    let period = LONGEST_PERIOD.min(app.replicas.lease_duration / RENEWALS_PER_LEASE);
     let ticks = || {
         let mut ticks = tokio::time::interval_at((Instant::now() + period).into(), period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -109,7 +111,8 @@ pub(crate) async fn survey(app: &Arc<App>) -> Result<(), Status> {
     app.peers.keep_only(&live);
 
     for (head, worker) in committed {
-        if !rows.iter().any(|row| row.name == worker.cluster() && continues(&row.head, &head)) {
+        let found = rows.binary_search_by(|row| row.name.as_str().cmp(worker.cluster()));
+        if !found.is_ok_and(|index| continues(&rows[index].head, &head)) {
             tracing::warn!(cluster = worker.cluster(), "the database has gone back in time; reloading the cluster");
             worker.abort();
         }
@@ -117,15 +120,16 @@ pub(crate) async fn survey(app: &Arc<App>) -> Result<(), Status> {
     let mut leaving = Vec::new();
     for (row, planned) in rows.iter().zip(plan(&rows, &live)) {
         let is_held_by_other = replicas.note_holder(row).is_some();
-        let is_mine = planned.id == replicas.me.id;
+        let is_held_here = row.holder.is_some() && !is_held_by_other;
+        let belongs_here = planned.id == replicas.me.id;
         match replicas.worker(&row.name) {
             Some(worker) => {
                 if let Err(error) = worker.configure(&app.store, row, read_at).await {
                     tracing::warn!(cluster = row.name, error = error.message(), "could not take up new settings");
                 }
-                leaving.extend((!is_mine && row.holder.is_some()).then(|| (worker, planned.clone())));
+                leaving.extend((is_held_here && !belongs_here).then(|| (worker, planned.clone())));
             }
-            None if !is_held_by_other && (is_mine || row.holder.is_some()) => drop(replicas.take(app, &row.name)),
+            None if is_held_here || (belongs_here && !is_held_by_other) => drop(replicas.take(app, &row.name)),
             None => {}
         }
     }

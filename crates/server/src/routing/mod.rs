@@ -116,7 +116,7 @@ impl App {
         loop {
             let attempt = Box::pin(self.attempt(cluster, caller, call.clone(), give_up.is_none()));
             let error = match self.while_connected(attempt).await {
-                Err(error) if status::is_not_done(&error) => error,
+                Err(error) if status::is_worth_rerouting(&error) => error,
                 result => return result,
             };
             // The replica that the client called does the retrying.
@@ -144,7 +144,7 @@ impl App {
             Route::There(_) if caller.is_forwarded() => Err(status::not_done()),
             Route::There(holder) => {
                 let is_repeatable = call.is_repeatable();
-                let unknown_fate = |error| if is_repeatable { status::not_done() } else { error };
+                let unknown_fate = |error| if is_repeatable { status::worth_rerouting(error) } else { error };
                 let silence =
                     || Status::unavailable("the cluster's holder stopped answering; the call may have committed");
                 tokio::select! {

@@ -53,8 +53,9 @@ impl Peers {
         match reply {
             Ok(reply) => Ok(C::Reply::from_wire(reply)),
             Err(error) if never_connected(&error) => {
-                tracing::debug!(holder = holder.address, %error, "could not reach the cluster's holder");
-                Ok(Err(status::not_done()))
+                let problem =
+                    format!("the cluster's holder cannot be reached at {}: {}", holder.address, error.message());
+                Ok(Err(status::worth_rerouting(Status::unavailable(problem))))
             }
             // Only a status that was made on this side has a source.
             Err(error) if error.source().is_some() || matches!(error.code(), Code::Cancelled | Code::Unknown) => {

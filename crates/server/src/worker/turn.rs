@@ -12,6 +12,9 @@ use crate::access::Caller;
 use crate::requests::Ticket;
 use crate::status;
 
+/// Storing this much of a reply takes about as long as storing a record.
+const REPLY_BYTES_PER_RECORD: usize = 1024;
+
 /// A cluster as the engine has it, which may be ahead of Postgres.
 pub(super) struct Model {
     pub(super) cluster: Cluster,
@@ -153,7 +156,9 @@ impl<'a> Turn<'a> {
         self.attribute(ticket.id());
         let revision = self.round.entries[self.first_entry..].last().map(|entry| entry.revision);
         let (id, body_hash) = (ticket.id().into(), ticket.digest());
-        self.round.claims.push(Claim::Request(Request { id, body_hash, revision, reply: reply.encode_to_vec() }));
+        let reply = reply.encode_to_vec();
+        self.round.weight += reply.len() / REPLY_BYTES_PER_RECORD;
+        self.round.claims.push(Claim::Request(Request { id, body_hash, revision, reply }));
         self.round.tickets.push(ticket);
     }
 
