@@ -18,6 +18,7 @@ const LOG_LINES_SHOWN: usize = 60;
 #[derive(Default)]
 #[must_use]
 pub struct ServerBuilder {
+    binary: Option<PathBuf>,
     database: Option<Database>,
     /// The flag that says where state is kept, and its value.
     storage: Option<[OsString; 2]>,
@@ -28,6 +29,11 @@ pub struct ServerBuilder {
 }
 
 impl ServerBuilder {
+    /// Instead of the one under test.
+    pub fn binary(self, path: impl Into<PathBuf>) -> Self {
+        Self { binary: Some(path.into()), ..self }
+    }
+
     /// Instead of a fresh one. Servers on one database are replicas.
     pub fn database(self, database: &Database) -> Self {
         Self { database: Some(database.clone()), ..self.database_url(database.url()) }
@@ -208,7 +214,7 @@ impl Server {
     /// Starts a server that has ended, without waiting.
     pub fn respawn(&mut self) {
         let ServerBuilder { storage, args, env, .. } = &self.settings;
-        let mut command = supervised(berth_binary());
+        let mut command = supervised(self.settings.binary.clone().unwrap_or_else(berth_binary));
         command.arg("serve").args(storage.as_ref().expect("give the server a database")).args(args);
         command.env("BERTH_LISTEN", &self.address).env("BERTH_HTTP_LISTEN", &self.http_address);
         log_to(command.envs(env.iter().cloned()), &self.log_path());
