@@ -9,5 +9,6 @@ mod examples;
 mod fleet;
 mod fleet_queue;
 mod karmada;
+mod service;
 mod store;
 mod web;

@@ -7,6 +7,8 @@
 
 mod committer;
 mod runner;
+#[cfg(test)]
+mod tests;
 mod turn;
 
 use std::sync::{Arc, Mutex, OnceLock};
