@@ -93,7 +93,7 @@ impl Committer {
     /// Ends at the first failure. Later rounds build on the one that failed, so they are dropped undone.
     pub(super) async fn run(mut self) {
         while let Some(mut batch) = self.next_batch().await {
-            let before = self.head.clone();
+            let before = self.head;
             let stored = if batch.writes() { self.commit(&mut batch).await } else { self.confirm_lease().await };
             drop(batch.tickets);
             if let Err(error) = stored {
@@ -145,7 +145,7 @@ impl Committer {
             }
         }
         self.head = committed.map_err(|error| self.refusal(error))?;
-        self.worker.committed.send_replace(Some(self.head.clone()));
+        self.worker.committed.send_replace(Some(self.head));
 
         telemetry::metrics().batch(entries.len());
         for entry in &entries {
@@ -187,7 +187,7 @@ impl Committer {
 
     /// A failure costs only a longer load until the next checkpoint.
     fn save_checkpoint(&self, Snapshot { records, permit }: Snapshot) {
-        let (store, cluster, head) = (self.app.store.clone(), self.worker.cluster.clone(), self.head.clone());
+        let (store, cluster, head) = (self.app.store.clone(), self.worker.cluster.clone(), self.head);
         tokio::spawn(async move {
             let started = Instant::now();
             let saved = async {

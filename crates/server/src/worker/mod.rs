@@ -149,7 +149,7 @@ impl Worker {
     }
 
     pub(crate) fn head(&self) -> Option<Head> {
-        self.committed.borrow().clone()
+        *self.committed.borrow()
     }
 
     /// Follows the head of the cluster's log.
@@ -230,8 +230,8 @@ impl Worker {
 
         let Some(tasks) = tasks.take() else { return Ok(None) };
         let (finished, rounds) = mpsc::channel(UNCOMMITTED_ROUNDS);
-        let committer = Committer::new(app.clone(), self.clone(), lease, loaded.head.clone(), rounds);
-        self.committed.send_replace(Some(loaded.head.clone()));
+        let committer = Committer::new(app.clone(), self.clone(), lease, loaded.head, rounds);
+        self.committed.send_replace(Some(loaded.head));
         Runner::spawn(self.clone(), loaded, tasks, finished)
             .map_err(|error| Status::resource_exhausted(format!("could not start the cluster's thread: {error}")))?;
         Ok(Some(committer))
