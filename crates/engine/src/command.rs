@@ -27,8 +27,8 @@ pub enum Command {
     Release { pods: Vec<Removal>, groups: Vec<Key> },
     /// Takes back reservations that could not be bound. The pods queue again.
     Requeue { pods: Vec<Removal>, cause: String },
-    /// Replaces the whole state with a snapshot, keeping pods that have no UID yet and their groups: the snapshot
-    /// cannot know of those.
+    /// Replaces the whole state with a snapshot, keeping the reserved and waiting pods that it cannot know of
+    /// (those that have no UID, or that only Schedule has told of) and their groups.
     Sync(Input),
     /// Gives a waiting job its turn. Comes from [`Cluster::next_due`](crate::Cluster::next_due).
     Retry(Job),
@@ -59,6 +59,8 @@ pub enum IfUnplaced {
     /// If any lone pod, or any gang's minimum, gets no room, undo the whole command: it then has answers, but no
     /// decisions or changes. This is how a job is offered to one cluster among several.
     Withdraw,
+    /// As [`Self::Withdraw`], but the refusals are recorded.
+    Decline,
 }
 
 /// Names something to remove. A UID that differs from the stored one makes this a no-op, so that a late report

@@ -72,6 +72,8 @@ pub struct Profile {
     name: Name,
     args: PluginArgs,
     points: [Vec<Enabled>; Point::ALL.len()],
+    /// Kept ready because every pod needs it.
+    only_at_pre_filter: Vec<&'static Plugin>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -92,7 +94,7 @@ pub enum ProfileError {
 impl Profile {
     /// A profile with no plugins yet.
     pub fn new(name: impl Into<Name>, args: PluginArgs) -> Self {
-        Self { name: name.into(), args, points: Default::default() }
+        Self { name: name.into(), args, points: Default::default(), only_at_pre_filter: Vec::new() }
     }
 
     pub fn with_default_plugins(name: impl Into<Name>, args: PluginArgs) -> Self {
@@ -100,7 +102,7 @@ impl Profile {
             let runs_here = Plugin::defaults().filter(|plugin| plugin.runs_at(point));
             runs_here.map(|plugin| Enabled { plugin, weight: plugin.default_weight() }).collect()
         });
-        Self { name: name.into(), args, points }
+        Self { points, ..Self::new(name, args) }
     }
 
     /// Appends a plugin to an extension point.
@@ -112,7 +114,14 @@ impl Profile {
             return Err(ProfileError::Twice { plugin: plugin.name(), point });
         }
         self.points[point as usize].push(Enabled { plugin, weight });
+        let at_pre_filter = self.at(Point::PreFilter).iter().map(|enabled| enabled.plugin);
+        self.only_at_pre_filter =
+            at_pre_filter.filter(|it| it.filter.is_some() && !self.has(Point::Filter, it)).collect();
         Ok(())
+    }
+
+    pub(crate) fn only_at_pre_filter(&self) -> &[&'static Plugin] {
+        &self.only_at_pre_filter
     }
 
     pub fn name(&self) -> &Name {
@@ -128,7 +137,11 @@ impl Profile {
     }
 
     pub fn has(&self, point: Point, plugin: &Plugin) -> bool {
-        self.at(point).iter().any(|enabled| enabled.plugin == plugin)
+        self.runs(point, plugin.name())
+    }
+
+    pub(crate) fn runs(&self, point: Point, plugin: &str) -> bool {
+        self.at(point).iter().any(|enabled| enabled.plugin.name() == plugin)
     }
 }
 

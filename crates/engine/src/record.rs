@@ -50,6 +50,9 @@ pub struct PodRecord {
     /// It was chosen as a victim, and has not been reported gone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub evicted: bool,
+    /// Only Schedule has told of it, so it may not exist in the cluster yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unseen: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,126 +1,111 @@
 //! One cluster's state machine.
-#![allow(unused_variables)]
 
-use crate::*;
+mod admit;
+mod check;
+mod estimate;
+mod group_status;
+mod journal;
+mod queries;
+mod queue;
+mod remove;
+mod schedule;
+mod transaction;
+mod turn;
+
+use foldhash::HashMap;
+use journal::Journal;
+use queue::Queue;
+use transaction::Transaction;
+
+use crate::model::Model;
+use crate::pipeline::Cache;
+use crate::{Changes, Command, Config, Context, Effects, Error, GroupStatus, Hold, HoldChange, Key, Kind, Time};
 
 /// One cluster's state. The same state, command and context always give the same effects.
 #[derive(Default)]
-pub struct Cluster {}
+pub struct Cluster {
+    model: Model,
+    statuses: HashMap<Key, GroupStatus>,
+    hold: Option<Hold>,
+    queue: Queue,
+    cache: Cache,
+    refusals: turn::RecentRefusals,
+}
 
 impl Cluster {
     /// The most pods that may wait in one cluster.
     pub const QUEUE_LIMIT: usize = 1_000_000;
+    /// The most resource names that a cluster's nodes may offer between them. Each takes a column.
+    pub const RESOURCE_LIMIT: usize = 512;
 
     /// Applies stored changes, or part of a snapshot.
-    pub fn restore(&mut self, changes: Changes) {}
+    pub fn restore(&mut self, changes: Changes) {
+        let mut journal = Journal::default();
+        for reference in changes.removed {
+            match reference.kind {
+                Kind::Pod => journal.put_pod(self, reference.key, None),
+                _ => journal.put_object(self, reference, None),
+            }
+        }
+        changes.objects.into_iter().for_each(|object| journal.put_object(self, object.reference(), Some(object)));
+        changes.pods.into_iter().for_each(|record| journal.put_pod(self, record.pod.key.clone(), Some(record)));
+        changes.statuses.into_iter().for_each(|(group, status)| journal.put_status(self, group, Some(status)));
+        match changes.hold {
+            Some(HoldChange::Set(hold)) => journal.put_hold(self, Some(hold)),
+            Some(HoldChange::Cleared) => journal.put_hold(self, None),
+            None => {}
+        }
+        self.update_queue(&journal.into_originals());
+        self.model.tidy();
+    }
 
     /// The whole durable state, sorted, so that equal states give equal snapshots.
     pub fn snapshot(&self) -> Changes {
-        Changes::default()
+        let mut pods: Vec<_> = self.pods().collect();
+        pods.sort_unstable_by_key(|record| &record.pod.key);
+        let mut statuses: Vec<_> = self.statuses.clone().into_iter().collect();
+        statuses.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        Changes {
+            objects: self.model.catalog.iter().cloned().collect(),
+            pods: pods.into_iter().cloned().collect(),
+            statuses,
+            removed: Vec::new(),
+            hold: self.hold.clone().map(HoldChange::Set),
+        }
     }
 
     /// The number of records that a snapshot would hold.
     pub fn record_count(&self) -> usize {
-        0
+        let objects: usize = Kind::ALL.iter().map(|kind| self.model.catalog.count(*kind)).sum();
+        objects + self.model.pods.iter().len() + self.statuses.len() + self.hold.iter().len()
     }
 
     /// Runs a command. On an error nothing has changed.
     pub fn execute(&mut self, command: &Command, context: &Context) -> Result<Effects, Error> {
-        Ok(Effects::default())
+        let mut transaction = Transaction::new(self, context);
+        transaction.run(command)?;
+        Ok(transaction.commit())
     }
 
-    /// Gives the effects that a command would have, and leaves the state as it was.
+    /// Gives the decisions and answers that a command would, and leaves the state as it was.
     pub fn preview(&mut self, command: &Command, context: &Context) -> Result<Effects, Error> {
-        Ok(Effects::default())
+        let mut transaction = Transaction::new(self, context);
+        transaction.run(command)?;
+        Ok(transaction.abandon())
     }
 
     /// The next piece of the cluster's own work: a retry or an expiry. Execute it, and ask again.
     pub fn next_due(&mut self, config: &Config, now: Time) -> Option<Command> {
-        None
+        self.queue.next_due(&self.model, config.queue().order, now)
     }
 
     /// When [`Self::next_due`] will next have something, if no command comes first.
     pub fn next_wake(&self) -> Option<Time> {
-        None
+        self.queue.next_wake()
     }
 
     /// Gives every waiting job another turn, as after a change of configuration.
-    pub fn wake(&mut self) {}
-
-    /// Counts the copies of `job` that fit: all its pods are one copy, and a PodGroup in it lends its topology.
-    pub fn estimate(&mut self, job: &Input, context: &Context) -> Result<Estimate, Error> {
-        Ok(Estimate::default())
-    }
-
-    /// `None` unless the job is in the queue.
-    pub fn diagnose(&mut self, job: &Job, context: &Context) -> Option<Diagnosis> {
-        None
-    }
-
-    /// Recomputes every derived count, and checks the invariants. Returns what is wrong.
-    pub fn check(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    pub fn summary(&self) -> Summary {
-        Summary::default()
-    }
-
-    pub fn object(&self, reference: &ObjectRef) -> Option<&Object> {
-        None
-    }
-
-    pub fn pod(&self, key: &Key) -> Option<&PodRecord> {
-        None
-    }
-
-    /// In no particular order.
-    pub fn pods(&self) -> impl Iterator<Item = &PodRecord> {
-        std::iter::empty()
-    }
-
-    /// Sorted by name.
-    pub fn members(&self, group: &Key) -> Vec<&PodRecord> {
-        Vec::new()
-    }
-
-    pub fn pods_on(&self, node: &str) -> Vec<&PodRecord> {
-        Vec::new()
-    }
-
-    /// What a pod asks for in all, counting init containers, sidecars and overhead.
-    pub fn requests(&self, pod: &Key) -> Option<&Resources> {
-        None
-    }
-
-    pub fn node(&self, name: &str) -> Option<NodeReport> {
-        None
-    }
-
-    /// By name, from the first name after `after`.
-    pub fn nodes(&self, after: &str) -> impl Iterator<Item = NodeReport> {
-        std::iter::empty()
-    }
-
-    pub fn group(&self, key: &Key) -> Option<GroupReport> {
-        None
-    }
-
-    /// By key, from the first key after `after`.
-    pub fn groups(&self, after: &Key) -> impl Iterator<Item = GroupReport> {
-        std::iter::empty()
-    }
-
-    pub fn quotas(&self) -> Vec<QuotaReport> {
-        Vec::new()
-    }
-
-    /// The waiting jobs in the order that they get their turn.
-    pub fn queue(&self, config: &Config) -> impl Iterator<Item = QueueEntry> {
-        std::iter::empty()
-    }
-
-    pub fn hold(&self) -> Option<&Hold> {
-        None
+    pub fn wake(&mut self) {
+        self.queue.wake_all();
     }
 }

@@ -94,16 +94,35 @@ impl<V> Default for SortedMap<V> {
 }
 
 impl<V> SortedMap<V> {
+    pub const fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    pub(crate) fn entry(&mut self, name: &Name) -> &mut V
+    where
+        V: Default,
+    {
+        let index = self.position(name).unwrap_or_else(|index| {
+            self.0.insert(index, (name.clone(), V::default()));
+            index
+        });
+        &mut self.0[index].1
+    }
+
     fn position(&self, name: &str) -> Result<usize, usize> {
         self.0.binary_search_by(|(key, _)| key.as_str().cmp(name))
     }
 
     pub fn get(&self, name: &str) -> Option<&V> {
+        // Comparing lengths first makes a scan quicker than a search, at the sizes that most maps have.
+        if self.0.len() <= 8 {
+            return self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value);
+        }
         self.position(name).ok().map(|index| &self.0[index].1)
     }
 
     pub fn contains(&self, name: &str) -> bool {
-        self.position(name).is_ok()
+        self.get(name).is_some()
     }
 
     pub fn insert(&mut self, name: impl Into<Name>, value: V) {
@@ -140,13 +159,15 @@ impl Resources {
     /// Saturates, so that a huge sum stays huge.
     pub fn add(&mut self, other: &Self) {
         for (name, amount) in other.iter() {
-            self.insert(name.clone(), self.amount(name).saturating_add(*amount));
+            let total = self.entry(name);
+            *total = total.saturating_add(*amount);
         }
     }
 
     pub fn raise_to(&mut self, other: &Self) {
         for (name, amount) in other.iter() {
-            self.insert(name.clone(), self.amount(name).max(*amount));
+            let most = self.entry(name);
+            *most = (*most).max(*amount);
         }
     }
 }

@@ -178,6 +178,12 @@ pub struct PodAffinity {
     pub preferred: Vec<Weighted<PodTerm>>,
 }
 
+impl PodAffinity {
+    pub fn is_empty(&self) -> bool {
+        self.required.is_empty() && self.preferred.is_empty()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PodTerm {

@@ -23,6 +23,17 @@ pub enum Volume {
     Image(Name),
 }
 
+impl Volume {
+    /// The claim behind this volume of `pod`, if it has one.
+    pub(crate) fn claim(&self, pod: &Key) -> Option<Key> {
+        match self {
+            Self::Claim(claim) => Some(pod.sibling(claim)),
+            Self::Ephemeral(volume) => Some(pod.sibling(&format!("{}-{volume}", pod.name).into())),
+            Self::Disk { .. } | Self::Image(_) => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CsiVolume {
     pub driver: Name,

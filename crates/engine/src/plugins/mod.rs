@@ -1,3 +1,21 @@
+//! One module per plugin. To add one, write its `filter` or `score` function and give it a line in the registry.
+
+mod balanced_allocation;
+mod image_locality;
+mod inter_pod_affinity;
+mod node_affinity;
+mod node_ports;
+mod node_resources_allocatable;
+mod node_resources_fit;
+mod node_unschedulable;
+mod node_volume_limits;
+mod pod_topology_spread;
 mod registry;
+mod scored_resources;
+mod taint_toleration;
+mod volume_binding;
+mod volume_restrictions;
+mod volume_zone;
 
 pub use registry::{Plugin, Point};
+pub(crate) use taint_toleration::first_untolerated;

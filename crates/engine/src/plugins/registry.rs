@@ -5,6 +5,14 @@ use std::num::NonZeroU32;
 
 use Point::*;
 
+use super::*;
+use crate::model::NodeSet;
+use crate::pipeline::{Filtering, Scoring, Subject};
+
+type PrepareFilter = for<'a> fn(&Subject<'a>) -> Filtering<'a>;
+/// Also takes the feasible nodes.
+type PrepareScore = for<'a> fn(&Subject<'a>, &NodeSet) -> Scoring<'a>;
+
 /// kube-scheduler's extension points, in the order that they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Point {
@@ -39,16 +47,26 @@ impl fmt::Display for Point {
 
 /// A plugin: its name, where a configuration may put it, and its steps.
 ///
-/// A filter or scorer always prepares itself, so `preFilter` and `preScore` entries change no outcome.
+/// A filter or scorer always prepares itself, whether or not `preFilter` or `preScore` names it.
 pub struct Plugin {
     name: &'static str,
     points: &'static [Point],
     weight: NonZeroU32,
+    pub(crate) filter: Option<PrepareFilter>,
+    pub(crate) score: Option<PrepareScore>,
 }
 
 impl Plugin {
     const fn new(name: &'static str, points: &'static [Point]) -> Self {
-        Self { name, points, weight: NonZeroU32::MIN }
+        Self { name, points, weight: NonZeroU32::MIN, filter: None, score: None }
+    }
+
+    const fn filter(self, prepare: PrepareFilter) -> Self {
+        Self { filter: Some(prepare), ..self }
+    }
+
+    const fn score(self, prepare: PrepareScore) -> Self {
+        Self { score: Some(prepare), ..self }
     }
 
     const fn weight(self, weight: u32) -> Self {
@@ -101,27 +119,35 @@ const BOTH: &[Point] = &[PreFilter, Filter, PreScore, Score];
 static DEFAULTS: &[Plugin] = &[
     Plugin::new("SchedulingGates", &[PreEnqueue]),
     Plugin::new("PrioritySort", &[QueueSort]),
-    Plugin::new("NodeUnschedulable", &[Filter]),
+    Plugin::new("NodeUnschedulable", &[Filter]).filter(node_unschedulable::filter),
+    // A pod that names its node is a fact and is never scheduled, so as upstream this filter has nothing to reject.
     Plugin::new("NodeName", &[Filter]),
-    Plugin::new("TaintToleration", &[Filter, PreScore, Score]).weight(3),
-    Plugin::new("NodeAffinity", BOTH).weight(2),
-    Plugin::new("NodePorts", FILTERS),
-    Plugin::new("NodeResourcesFit", BOTH),
-    Plugin::new("VolumeRestrictions", FILTERS),
-    Plugin::new("NodeVolumeLimits", FILTERS),
-    Plugin::new("VolumeBinding", &[PreFilter, Filter, PreScore, Score, Reserve, PreBind]),
-    Plugin::new("VolumeZone", FILTERS),
-    Plugin::new("PodTopologySpread", BOTH).weight(2),
-    Plugin::new("InterPodAffinity", BOTH).weight(2),
+    Plugin::new("TaintToleration", &[Filter, PreScore, Score])
+        .weight(3)
+        .filter(taint_toleration::filter)
+        .score(taint_toleration::score),
+    Plugin::new("NodeAffinity", BOTH).weight(2).filter(node_affinity::filter).score(node_affinity::score),
+    Plugin::new("NodePorts", FILTERS).filter(node_ports::filter),
+    Plugin::new("NodeResourcesFit", BOTH).filter(node_resources_fit::filter).score(node_resources_fit::score),
+    Plugin::new("VolumeRestrictions", FILTERS).filter(volume_restrictions::filter),
+    Plugin::new("NodeVolumeLimits", FILTERS).filter(node_volume_limits::filter),
+    Plugin::new("VolumeBinding", &[PreFilter, Filter, PreScore, Score, Reserve, PreBind])
+        .filter(volume_binding::filter),
+    Plugin::new("VolumeZone", FILTERS).filter(volume_zone::filter),
+    Plugin::new("PodTopologySpread", BOTH)
+        .weight(2)
+        .filter(pod_topology_spread::filter)
+        .score(pod_topology_spread::score),
+    Plugin::new("InterPodAffinity", BOTH).weight(2).filter(inter_pod_affinity::filter).score(inter_pod_affinity::score),
     Plugin::new("DynamicResources", &[PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBind]),
     Plugin::new("DefaultPreemption", &[PreEnqueue, PostFilter]),
-    Plugin::new("NodeResourcesBalancedAllocation", SCORES),
-    Plugin::new("ImageLocality", &[Score]),
+    Plugin::new("NodeResourcesBalancedAllocation", SCORES).score(balanced_allocation::score),
+    Plugin::new("ImageLocality", &[Score]).score(image_locality::score),
     Plugin::new("DefaultBinder", &[Bind]),
 ];
 
 static OPTIONAL: &[Plugin] = &[
-    Plugin::new("NodeResourcesAllocatable", &[Score]),
+    Plugin::new("NodeResourcesAllocatable", &[Score]).score(node_resources_allocatable::score),
     Plugin::new("Coscheduling", &[QueueSort, PreFilter, PostFilter, Reserve, Permit, PostBind]),
     Plugin::new("CapacityScheduling", &[PreFilter, PostFilter, Reserve]),
 ];

@@ -1,0 +1,225 @@
+//! Takes objects and pods in, and squares what is said of a pod with what is known of it.
+
+use std::sync::Arc;
+
+use super::Cluster;
+use super::transaction::Transaction;
+use crate::model::Catalog;
+use crate::*;
+
+/// What the caller wants for a pod that needs a node.
+#[derive(Clone, Copy)]
+pub(super) enum Intent<'a> {
+    /// Nothing: it only reports what it sees.
+    Observe,
+    Queue,
+    Schedule(&'a Schedule),
+}
+
+impl Transaction<'_> {
+    pub(super) fn apply(&mut self, input: &Input, intent: Intent) -> Result<(), Error> {
+        for object in &input.objects {
+            self.store(object)?;
+            if let Object::ElasticQuota(quota) = object {
+                self.check_is_only_quota(quota)?;
+            }
+        }
+        input.pods.iter().for_each(|pod| self.admit(pod, intent));
+        if !matches!(intent, Intent::Schedule(request) if request.if_unplaced != IfUnplaced::Queue) {
+            self.check_queue_length(input)?;
+        }
+        Ok(())
+    }
+
+    fn check_is_only_quota(&self, quota: &ElasticQuota) -> Result<(), Error> {
+        let quotas = self.cluster.model.catalog.within(Kind::ElasticQuota, &quota.key.namespace);
+        let Some(other) = quotas.map(Object::reference).find(|other| other.key != quota.key) else { return Ok(()) };
+        Err(Error::Invalid {
+            object: ObjectRef { kind: Kind::ElasticQuota, key: quota.key.clone() },
+            field: "metadata.namespace",
+            problem: format!("a namespace may have one quota, and this one has {other}"),
+        })
+    }
+
+    fn check_queue_length(&self, input: &Input) -> Result<(), Error> {
+        let waits = |pod: &&Pod| self.cluster.pod(&pod.key).is_some_and(|record| record.state.waiting().is_some());
+        let is_new = |(_, previous): &&(Key, Option<PodRecord>)| previous.is_none();
+        let added = input.pods.iter().filter(waits).count().min(self.journal.pods.iter().filter(is_new).count());
+        if added > 0 && self.cluster.queue.pod_count() + added > Cluster::QUEUE_LIMIT {
+            return Err(Error::QueueFull { limit: Cluster::QUEUE_LIMIT });
+        }
+        Ok(())
+    }
+
+    pub(super) fn store(&mut self, object: &Object) -> Result<(), Error> {
+        let reference = object.reference();
+        let previous = self.cluster.object(&reference);
+        if previous == Some(object) {
+            return Ok(());
+        }
+        match (previous, object) {
+            (_, Object::Node(node)) => {
+                let nodes = &self.cluster.model.nodes;
+                let new = node.allocatable.iter().filter(|(resource, _)| nodes.resource(resource).is_none()).count();
+                if nodes.resources().len() + new > Cluster::RESOURCE_LIMIT {
+                    let problem =
+                        format!("a cluster's nodes may offer at most {} kinds of resource", Cluster::RESOURCE_LIMIT);
+                    return Err(Error::Invalid { object: reference, field: "status.allocatable", problem });
+                }
+            }
+            // A group made anew under the same name does not inherit a final phase.
+            (Some(Object::PodGroup(old)), Object::PodGroup(new)) if are_different(&old.uid, &new.uid) => {
+                self.journal.put_status(self.cluster, reference.key.clone(), None);
+            }
+            _ => {}
+        }
+        let is_new = self.cluster.object(&reference).is_none();
+        self.journal.put_object(self.cluster, reference, Some(object.clone()));
+        match object {
+            Object::PriorityClass(class) if is_new => {
+                self.resolve_again(|spec| spec.priority_class.as_ref() == Some(&class.name))
+            }
+            Object::RuntimeClass(class) if is_new => {
+                self.resolve_again(|spec| spec.runtime_class.as_ref() == Some(&class.name))
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Lets a class reach the pods that came before it.
+    fn resolve_again(&mut self, names_class: impl Fn(&PodSpec) -> bool) {
+        let mut records: Vec<_> = self.cluster.pods().filter(|record| names_class(&record.pod.spec)).cloned().collect();
+        records.sort_by(|a, b| a.pod.key.cmp(&b.pod.key));
+        for mut record in records {
+            let catalog = &self.cluster.model.catalog;
+            record.priority = catalog.priority(&record.pod.spec).unwrap_or(record.priority);
+            if matches!(record.state, PodState::Queued(_)) {
+                apply_runtime_class(catalog, &mut record.pod);
+            }
+            self.put_pod(record);
+        }
+    }
+
+    pub(super) fn admit(&mut self, pod: &Pod, intent: Intent) {
+        self.arrivals += 1;
+        let mut known = self.cluster.pod(&pod.key).cloned();
+        if let Some(replaced) = known.take_if(|known| are_different(&known.pod.uid, &pod.uid)) {
+            self.note_release(&replaced, Reason::Replaced, "A pod with another UID took its name.");
+            self.forget_pod(&pod.key);
+        }
+        let mut pod = pod.clone();
+        let catalog = &self.cluster.model.catalog;
+        apply_runtime_class(catalog, &mut pod);
+        let mut priority = catalog.priority(&pod.spec).unwrap_or(0);
+        if let Some(known) = &known {
+            inherit(&mut pod, known, intent);
+            let source = |spec: &PodSpec| (spec.priority, spec.priority_class.clone());
+            priority = if source(&pod.spec) == source(&known.pod.spec) { known.priority } else { priority };
+        }
+
+        let state = self.next_state(&pod, known.as_ref(), intent);
+        let stays = known
+            .as_ref()
+            .and_then(|known| known.state.seat())
+            .zip(state.seat())
+            .is_some_and(|(a, b)| a.node == b.node);
+        let mut decision = known.as_ref().and_then(|known| known.decision);
+        if let Some(known) = known.as_ref().filter(|_| !stays) {
+            let (reason, message) = match &state {
+                PodState::Finished => (Reason::Finished, format!("The pod ended in the phase {:?}.", pod.phase)),
+                PodState::Bound(seat) => (Reason::Replaced, format!("The pod was seen on {}.", seat.node)),
+                _ => (Reason::Requeued, "The pod changed while it was nominated.".into()),
+            };
+            decision = self.note_release(known, reason, &message).or(decision).filter(|_| state.seat().is_none());
+        }
+        let record = PodRecord {
+            evicted: stays && known.as_ref().is_some_and(|known| known.evicted),
+            unseen: matches!(intent, Intent::Schedule(_)) && known.as_ref().is_none_or(|known| known.unseen),
+            pod,
+            state,
+            priority,
+            decision,
+        };
+        if record.state == PodState::Finished && record.pod.spec.group.is_none() {
+            self.forget_pod(&record.pod.key);
+        } else if known.as_ref() != Some(&record) {
+            self.put_pod(record);
+        }
+    }
+
+    fn next_state(&self, pod: &Pod, known: Option<&PodRecord>, intent: Intent) -> PodState {
+        let placement = known.and_then(|known| known.state.placement());
+        let bound = |seat: &Seat| PodState::Bound(Seat { expires: None, ..seat.clone() });
+        match (&pod.node, placement, known) {
+            _ if pod.phase.is_finished() => PodState::Finished,
+            (Some(node), Some(seat), _) if seat.node == *node => bound(seat),
+            (Some(node), ..) => {
+                PodState::Bound(Seat { node: node.clone(), since: self.context.now, ..Seat::default() })
+            }
+            (None, Some(seat), _) if pod.phase == PodPhase::Running => bound(seat),
+            (None, Some(_), Some(known)) => known.state.clone(),
+            _ if pod.terminating || pod.phase == PodPhase::Running => PodState::Observed,
+            (.., Some(known @ PodRecord { state: PodState::Nominated(..), .. })) if known.pod.spec == pod.spec => {
+                known.state.clone()
+            }
+            _ => {
+                let earlier = known.and_then(|known| known.state.waiting());
+                let mut waiting = match (earlier, intent) {
+                    (Some(earlier), _) => Waiting { victims: Vec::new(), ..earlier.clone() },
+                    (None, Intent::Observe) => return PodState::Observed,
+                    (None, _) => self.waiting_since(pod.created.unwrap_or(self.context.now)),
+                };
+                if let Intent::Schedule(request) = intent {
+                    waiting.forbid_preemption = request.forbid_preemption;
+                    waiting.reservation_seconds = request.reservation_seconds;
+                }
+                PodState::Queued(Box::new(waiting))
+            }
+        }
+    }
+
+    pub(super) fn waiting_since(&self, since: Time) -> Waiting {
+        Waiting { since, arrival: (self.context.revision, self.arrivals), ..Waiting::default() }
+    }
+}
+
+/// An empty UID stands for any incarnation.
+pub(super) fn are_different(a: &Name, b: &Name) -> bool {
+    !a.is_empty() && !b.is_empty() && a != b
+}
+
+/// Fills in what a new report of a pod leaves out, or may not change.
+fn inherit(pod: &mut Pod, known: &PodRecord, intent: Intent) {
+    let was = &known.pod;
+    if pod.uid.is_empty() {
+        pod.uid = was.uid.clone();
+    }
+    pod.created = pod.created.or(was.created);
+    // A pending report of a pod that has its node is a repeated request, or stale. It must not grow past what was
+    // checked, and it cannot undo what was seen.
+    let is_placed = known.state.placement().is_some();
+    let has_succeeded = was.phase == PodPhase::Succeeded && matches!(intent, Intent::Schedule(_));
+    if pod.node.is_none() && pod.phase == PodPhase::Pending && (is_placed || has_succeeded) {
+        *pod = Pod { uid: pod.uid.clone(), terminating: pod.terminating || was.terminating, ..was.clone() };
+    }
+    if pod.spec.containers.is_empty() {
+        pod.spec = was.spec.clone();
+    }
+    // The real pods of a typed pod set need not carry the group's label.
+    if pod.spec.group.is_none() && was.spec.group.is_some() && is_placed {
+        Arc::make_mut(&mut pod.spec).group.clone_from(&was.spec.group);
+    }
+}
+
+/// What the API server's admission does, for a pod that has not been through it.
+fn apply_runtime_class(catalog: &Catalog, pod: &mut Pod) {
+    let Some(class) = pod.spec.runtime_class.as_ref().and_then(|name| catalog.runtime_class(name)) else { return };
+    let mut spec = PodSpec::clone(&pod.spec);
+    if spec.overhead.is_empty() {
+        spec.overhead = class.overhead.clone();
+    }
+    class.node_selector.iter().for_each(|(key, value)| spec.node_selector.insert(key.clone(), value.clone()));
+    spec.tolerations.extend(class.tolerations.iter().filter(|it| !pod.spec.tolerations.contains(it)).cloned());
+    pod.spec = Arc::new(spec);
+}

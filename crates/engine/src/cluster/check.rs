@@ -1,0 +1,77 @@
+//! Recomputes from the records what the engine keeps as running counts, and checks the invariants.
+
+use foldhash::HashMap;
+
+use super::Cluster;
+use super::queue::Rank;
+use crate::model::Totals;
+use crate::{Job, Name, PodState};
+
+impl Cluster {
+    /// Returns what is wrong. An overfilled node is not, since pods that others place, and nodes that shrink, are facts.
+    pub fn check(&self) -> Vec<String> {
+        let mut problems = Vec::new();
+        self.check_pods(&mut problems);
+        self.check_totals(&mut problems);
+        problems.extend(
+            self.statuses
+                .keys()
+                .filter(|key| self.model.catalog.group(key).is_none())
+                .map(|key| format!("PodGroup {key} has a status but does not exist")),
+        );
+        if let Some(hold) = self.hold.as_ref().filter(|hold| self.queue.rank(&Job::Gang(hold.group.clone())).is_none())
+        {
+            problems.push(format!("room is held for PodGroup {}, which is not waiting", hold.group));
+        }
+        problems.sort();
+        problems
+    }
+
+    fn check_pods(&self, problems: &mut Vec<String>) {
+        let (model, mut ranks, mut waiting) = (&self.model, HashMap::<Job, Rank>::default(), 0);
+        for (id, pod) in model.pods.iter() {
+            let (key, state) = (pod.key(), &pod.record.state);
+            let charged_to =
+                pod.node.filter(|node| model.nodes.pods(*node).contains(&id)).map(|node| &model.nodes[node].name);
+            if charged_to != state.seat().map(|seat| &seat.node) {
+                problems.push(format!("pod {key} is charged to {charged_to:?}, which is not its seat"));
+            }
+            if pod.record.evicted && state.placement().is_none() {
+                problems.push(format!("pod {key} is evicted but holds no node"));
+            }
+            if matches!(state, PodState::Reserved(_) | PodState::Nominated(..)) && pod.record.decision.is_none() {
+                problems.push(format!("pod {key} holds a node without a decision"));
+            }
+            if let Some(rank) = Rank::of_pod(&pod.record) {
+                waiting += 1;
+                ranks.entry(Job::of(&pod.record.pod)).and_modify(|best| *best = rank.min(*best)).or_insert(rank);
+            }
+        }
+        let misplaced = ranks.iter().filter(|(job, rank)| self.queue.rank(job) != Some(**rank));
+        problems.extend(misplaced.map(|(job, _)| format!("{job} is not in its place in the queue")));
+        if (waiting, ranks.len()) != (self.queue.pod_count(), self.queue.places().count()) {
+            problems.push(format!("the queue counts {} pods, but {waiting} wait", self.queue.pod_count()));
+        }
+    }
+
+    fn check_totals(&self, problems: &mut Vec<String>) {
+        let model = &self.model;
+        let (mut by_node, mut by_namespace) = <(HashMap<&Name, Totals>, HashMap<&Name, Totals>)>::default();
+        for (id, pod) in model.pods.iter() {
+            if let Some(seat) = pod.record.state.seat() {
+                let requests = &model.template(id).demand.requests;
+                by_node.entry(&seat.node).or_default().add_scaled(requests, 1);
+                by_namespace.entry(&pod.key().namespace).or_default().add_scaled(requests, 1);
+            }
+        }
+        for report in self.nodes("") {
+            let sums = by_node.remove(&report.node.name).unwrap_or_default().saturated();
+            let offered = report.node.allocatable.iter().filter(|(_, amount)| **amount > 0);
+            let wrong = offered.filter(|(resource, _)| sums.amount(resource) != report.requested.amount(resource));
+            problems.extend(wrong.map(|(resource, _)| format!("node {} miscounts {resource}", report.node.name)));
+        }
+        let wrong =
+            by_namespace.iter().filter(|(namespace, sums)| sums.saturated() != model.usage(namespace).saturated());
+        problems.extend(wrong.map(|(namespace, _)| format!("the usage of namespace {namespace} is miscounted")));
+    }
+}

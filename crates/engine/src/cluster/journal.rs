@@ -1,0 +1,104 @@
+//! The only writer of records. It remembers what each write replaced, which gives both undo and the list of changes.
+
+use foldhash::HashSet;
+
+use super::Cluster;
+use crate::{Changes, GroupStatus, Hold, HoldChange, Key, Kind, Object, ObjectRef, PodRecord};
+
+/// Earlier values, oldest first.
+#[derive(Default)]
+pub(super) struct Journal {
+    pub(super) pods: Vec<(Key, Option<PodRecord>)>,
+    pub(super) objects: Vec<(ObjectRef, Option<Object>)>,
+    pub(super) statuses: Vec<(Key, Option<GroupStatus>)>,
+    pub(super) hold: Option<Option<Hold>>,
+}
+
+impl Journal {
+    pub(super) fn put_pod(&mut self, cluster: &mut Cluster, key: Key, record: Option<PodRecord>) {
+        let is_seated = |record: &Option<PodRecord>| {
+            record.as_ref().is_some_and(|it| it.state.seat().is_some() || it.pod.spec.group.is_some())
+        };
+        let matters = is_seated(&record);
+        let previous = cluster.model.put_pod(&key, record);
+        if matters || is_seated(&previous) {
+            cluster.refusals.clear();
+        }
+        self.pods.push((key, previous));
+    }
+
+    pub(super) fn put_object(&mut self, cluster: &mut Cluster, reference: ObjectRef, object: Option<Object>) {
+        if reference.kind == Kind::PodGroup && object.is_none() {
+            self.put_status(cluster, reference.key.clone(), None);
+        }
+        cluster.refusals.clear();
+        let previous = cluster.model.put_object(&reference, object);
+        self.objects.push((reference, previous));
+    }
+
+    pub(super) fn put_status(&mut self, cluster: &mut Cluster, group: Key, status: Option<GroupStatus>) {
+        let previous = match status {
+            Some(status) => cluster.statuses.insert(group.clone(), status),
+            None => cluster.statuses.remove(&group),
+        };
+        self.statuses.push((group, previous));
+    }
+
+    pub(super) fn put_hold(&mut self, cluster: &mut Cluster, hold: Option<Hold>) {
+        let previous = std::mem::replace(&mut cluster.hold, hold);
+        self.hold.get_or_insert(previous);
+    }
+
+    /// Keeps, for each record, only the value that it had at the start.
+    pub(super) fn into_originals(mut self) -> Self {
+        keep_first(&mut self.pods);
+        keep_first(&mut self.objects);
+        keep_first(&mut self.statuses);
+        self
+    }
+
+    pub(super) fn roll_back(self, cluster: &mut Cluster) {
+        let (originals, mut ignored) = (self.into_originals(), Self::default());
+        originals.pods.into_iter().for_each(|(key, record)| ignored.put_pod(cluster, key, record));
+        originals.objects.into_iter().for_each(|(reference, object)| ignored.put_object(cluster, reference, object));
+        originals.statuses.into_iter().for_each(|(group, status)| ignored.put_status(cluster, group, status));
+        originals.hold.into_iter().for_each(|hold| ignored.put_hold(cluster, hold));
+    }
+
+    /// Takes originals. Drops those whose record ended as it began, and returns the others' new values.
+    pub(super) fn reduce_to_changes(&mut self, cluster: &Cluster) -> Changes {
+        let mut changes = Changes { pods: Vec::with_capacity(self.pods.len()), ..Changes::default() };
+        self.pods.retain(|(key, original)| {
+            let current = cluster.pod(key);
+            let differs = current != original.as_ref();
+            match current {
+                Some(record) if differs => changes.pods.push(record.clone()),
+                None if differs => changes.removed.push(ObjectRef { kind: Kind::Pod, key: key.clone() }),
+                _ => {}
+            }
+            differs
+        });
+        self.objects.retain(|(reference, original)| {
+            let current = cluster.object(reference);
+            let differs = current != original.as_ref();
+            match current {
+                Some(object) if differs => changes.objects.push(object.clone()),
+                None if differs => changes.removed.push(reference.clone()),
+                _ => {}
+            }
+            differs
+        });
+        self.statuses.retain(|(group, original)| cluster.statuses.get(group) != original.as_ref());
+        let status = |(group, _): &(Key, _)| Some((group.clone(), cluster.statuses.get(group)?.clone()));
+        changes.statuses = self.statuses.iter().filter_map(status).collect();
+        self.hold.take_if(|original| *original == cluster.hold);
+        changes.hold = self.hold.as_ref().map(|_| cluster.hold.clone().map_or(HoldChange::Cleared, HoldChange::Set));
+        changes
+    }
+}
+
+fn keep_first<K: std::hash::Hash + Eq, V>(entries: &mut Vec<(K, V)>) {
+    let mut seen = HashSet::with_capacity_and_hasher(entries.len(), Default::default());
+    let mut is_first = entries.iter().map(|(key, _)| seen.insert(key)).collect::<Vec<_>>().into_iter();
+    entries.retain(|_| is_first.next() == Some(true));
+}

@@ -1,0 +1,148 @@
+//! Questions about a cluster.
+
+use super::Cluster;
+use crate::model::{NodeId, Totals, saturate};
+use crate::planner::dominant_share;
+use crate::*;
+
+impl Cluster {
+    pub fn object(&self, reference: &ObjectRef) -> Option<&Object> {
+        self.model.catalog.get(reference.kind, &reference.key)
+    }
+
+    pub fn pod(&self, key: &Key) -> Option<&PodRecord> {
+        self.model.pods.get(key)
+    }
+
+    /// In no particular order.
+    pub fn pods(&self) -> impl Iterator<Item = &PodRecord> {
+        self.model.pods.iter().map(|(_, pod)| &pod.record)
+    }
+
+    /// Sorted by name.
+    pub fn members(&self, group: &Key) -> Vec<&PodRecord> {
+        self.model.pods.members(group).map(|pod| &self.model.pods[pod].record).collect()
+    }
+
+    /// Sorted by key. Includes nominated pods.
+    pub fn pods_on(&self, node: &str) -> Vec<&PodRecord> {
+        let pods = self.model.nodes.id(node).map_or(&[][..], |node| self.model.nodes.pods(node));
+        let mut records: Vec<_> = pods.iter().map(|pod| &self.model.pods[*pod].record).collect();
+        records.sort_by_key(|record| &record.pod.key);
+        records
+    }
+
+    /// What a pod asks for in all, counting init containers, sidecars and overhead, and one of `pods`.
+    pub fn requests(&self, pod: &Key) -> Option<&Resources> {
+        self.model.pods.id(pod).map(|pod| &self.model.template(pod).demand.requests)
+    }
+
+    pub fn node(&self, name: &str) -> Option<NodeReport> {
+        self.model.nodes.known(name).map(|node| self.node_report(node))
+    }
+
+    /// By name, from the first name after `after`.
+    pub fn nodes(&self, after: &str) -> impl Iterator<Item = NodeReport> {
+        self.model.catalog.after(Kind::Node, Key::global(after)).filter_map(|(key, _)| self.node(&key.name))
+    }
+
+    fn node_report(&self, id: NodeId) -> NodeReport {
+        let node = self.model.nodes[id].clone();
+        let requested = node.allocatable.iter().filter_map(|(resource, _)| {
+            Some((resource.clone(), saturate(self.model.nodes.resource(resource)?.requested[id])))
+        });
+        NodeReport { requested: requested.filter(|(_, amount)| *amount > 0).collect(), node }
+    }
+
+    pub fn group(&self, key: &Key) -> Option<GroupReport> {
+        let group = self.model.catalog.group(key)?.clone();
+        Some(GroupReport { group, status: self.statuses.get(key).cloned().unwrap_or_default() })
+    }
+
+    /// By key, from the first key after `after`.
+    pub fn groups(&self, after: &Key) -> impl Iterator<Item = GroupReport> {
+        self.model.catalog.after(Kind::PodGroup, after.clone()).filter_map(|(key, _)| self.group(key))
+    }
+
+    pub fn quotas(&self) -> Vec<QuotaReport> {
+        let report = |quota: &ElasticQuota| QuotaReport {
+            quota: quota.clone(),
+            used: self.model.usage(&quota.key.namespace).saturated(),
+        };
+        self.model.catalog.quotas().map(report).collect()
+    }
+
+    pub fn hold(&self) -> Option<&Hold> {
+        self.hold.as_ref()
+    }
+
+    /// The waiting jobs in the order that they get their turn. Under fair share, that is at the present shares.
+    pub fn queue(&self, config: &Config) -> impl Iterator<Item = QueueEntry> {
+        self.jobs_in_order(config).zip(1..).map(|((rank, job), position)| {
+            let waiting = || self.model.pods.of_job(job).filter_map(|pod| self.model.pods[pod].record.state.waiting());
+            let refusal = waiting().find_map(|waiting| waiting.refusal.as_ref());
+            let (reason, message) = match refusal {
+                _ if waiting().any(|it| !it.victims.is_empty()) => {
+                    (Reason::Preemption, "Nominated, and waiting for its victims to leave.".into())
+                }
+                Some(refusal) => (refusal.reason, refusal.message.clone()),
+                None => Default::default(),
+            };
+            QueueEntry {
+                job: job.clone(),
+                position,
+                priority: rank.priority.0,
+                since: rank.since,
+                pods: waiting().count() as u32,
+                reason,
+                message,
+                holds_room: self.hold.as_ref().is_some_and(|hold| Job::Gang(hold.group.clone()) == *job),
+            }
+        })
+    }
+
+    fn jobs_in_order(&self, config: &Config) -> Box<dyn Iterator<Item = &super::queue::Place> + '_> {
+        if config.queue().order == QueueOrder::Priority {
+            return Box::new(self.queue.places());
+        }
+        let mut places: Vec<_> = self.queue.places().collect();
+        places.sort_by_cached_key(|(_, job)| dominant_share(&self.model, &job.key().namespace));
+        Box::new(places.into_iter())
+    }
+
+    /// `None` unless the job is in the queue.
+    pub fn diagnose(&mut self, job: &Job, context: &Context) -> Option<Diagnosis> {
+        let position = self.jobs_in_order(context.config).position(|(_, other)| other == job)? as u32 + 1;
+        let waiting = self.waiting_pods(job);
+        let mut diagnosis = Diagnosis { position, ..self.planner(job, context).diagnose(job, &waiting) };
+        if let Some(hold) = self.hold.as_ref().filter(|hold| Job::Gang(hold.group.clone()) == *job) {
+            diagnosis.advice.push(format!("Room that is freed on {} node(s) is held for it.", hold.room.len()));
+        }
+        Some(diagnosis)
+    }
+
+    pub fn summary(&self) -> Summary {
+        let nodes = &self.model.nodes;
+        let (mut allocatable, mut requested) = (Totals::default(), Totals::default());
+        let (mut with_gpus, mut using_gpus) = (nodes.none(), nodes.none());
+        for (resource, column) in nodes.resources() {
+            allocatable.insert(resource.clone(), column.total_allocatable);
+            requested.insert(resource.clone(), column.requested.iter().sum());
+            for node in (0..nodes.slots()).filter(|node| resource.ends_with("/gpu") && column.allocatable[*node] > 0) {
+                with_gpus.set(node, true);
+                using_gpus.set(node, using_gpus.contains(node) || column.requested[node] > 0);
+            }
+        }
+        let seated: usize = (0..nodes.slots()).map(|node| nodes.pods(node).len()).sum();
+        Summary {
+            nodes: nodes.present.len() as u32,
+            nodes_used: nodes.present.iter().filter(|node| !nodes.pods(*node).is_empty()).count() as u32,
+            free_gpu_nodes: (with_gpus.len() - using_gpus.len()) as u32,
+            placed_pods: (seated - self.model.pods.nominated().count()) as u32,
+            queued_pods: self.queue.pod_count() as u32,
+            groups: self.model.catalog.count(Kind::PodGroup) as u32,
+            allocatable: allocatable.saturated(),
+            requested: requested.saturated(),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The ways in which pods give up their room: removal, release, a lapsed reservation and absence from a snapshot.
+
+use foldhash::HashSet;
+
+use super::admit::{Intent, are_different};
+use super::queue::Turn;
+use super::transaction::Transaction;
+use crate::*;
+
+impl Transaction<'_> {
+    /// Records that a pod gives up its seat. Pods that Berth never decided on leave no record.
+    pub(super) fn note_release(&mut self, record: &PodRecord, reason: Reason, message: &str) -> Option<DecisionId> {
+        record.state.seat().and(record.decision)?;
+        Some(self.record(Decision::about(record, Outcome::Released, reason).saying(message)))
+    }
+
+    fn named(&self, Removal { object, uid }: &Removal) -> Option<PodRecord> {
+        self.cluster.pod(&object.key).filter(|record| !are_different(&record.pod.uid, uid)).cloned()
+    }
+
+    fn remove_pod(&mut self, record: &PodRecord, reason: Reason) {
+        let message = if reason == Reason::Requested { "Released on request." } else { "The pod is gone." };
+        self.note_release(record, reason, message);
+        self.forget_pod(&record.pod.key);
+    }
+
+    pub(super) fn remove_all(&mut self, removals: &[Removal], reason: Reason) {
+        for removal in removals {
+            match self.cluster.object(&removal.object) {
+                Some(Object::PodGroup(group)) if are_different(&group.uid, &removal.uid) => {}
+                Some(_) => self.journal.put_object(self.cluster, removal.object.clone(), None),
+                None if removal.object.kind == Kind::Pod => {
+                    self.named(removal).iter().for_each(|it| self.remove_pod(it, reason))
+                }
+                None => {}
+            }
+        }
+    }
+
+    pub(super) fn release(&mut self, pods: &[Removal], groups: &[Key]) {
+        self.remove_all(pods, Reason::Requested);
+        for group in groups {
+            for member in self.records_of(&Job::Gang(group.clone())) {
+                self.remove_pod(&member, Reason::Requested);
+            }
+        }
+    }
+
+    pub(super) fn records_of(&self, job: &Job) -> Vec<PodRecord> {
+        let model = &self.cluster.model;
+        model.pods.of_job(job).map(|pod| model.pods[pod].record.clone()).collect()
+    }
+
+    pub(super) fn requeue_reserved(&mut self, pods: &[Removal], cause: &str) {
+        for removal in pods {
+            if let Some(record) = self.named(removal).filter(|record| matches!(record.state, PodState::Reserved(_))) {
+                let since = record.pod.created.unwrap_or(self.context.now);
+                self.requeue(record, since, |it| {
+                    Decision::about(it, Outcome::Released, Reason::Requeued).saying(cause)
+                });
+            }
+        }
+    }
+
+    /// Releases the job's reservations if one has lapsed. A gang whose minimum is confirmed keeps them all.
+    pub(super) fn expire(&mut self, job: &Job) {
+        let (model, now) = (&self.cluster.model, self.context.now);
+        let group = if let Job::Gang(key) = job { model.catalog.group(key) } else { None };
+        self.stale_groups.extend(group.map(|group| group.key.clone()));
+        let mut reserved = self.records_of(job);
+        reserved.retain(|record| matches!(record.state, PodState::Reserved(_)));
+        let has_lapsed =
+            |record: &PodRecord| record.state.seat().and_then(|seat| seat.expires).is_some_and(|it| it <= now);
+        if !reserved.iter().any(has_lapsed) {
+            return;
+        }
+        let counted = model.pods.of_job(job).map(|pod| &model.pods[pod]).filter(|pod| pod.counts_toward_minimum());
+        let confirmed = counted.filter(|pod| !matches!(pod.record.state, PodState::Reserved(_))).count();
+        let message = match group.map(PodGroup::minimum) {
+            Some(minimum) if confirmed >= minimum as usize => {
+                for mut record in reserved {
+                    if let PodState::Reserved(seat) = &mut record.state {
+                        seat.expires = None;
+                    }
+                    self.put_pod(record);
+                }
+                return;
+            }
+            Some(minimum) => format!("Only {confirmed} of the {minimum} members that it needs were confirmed in time."),
+            None => "The placement was not confirmed in time.".into(),
+        };
+        for record in reserved {
+            self.requeue(record, now, |it| Decision::about(it, Outcome::Expired, Reason::Timeout).saying(&message));
+        }
+    }
+
+    /// Takes a reservation back. The pod rests before its next turn, so that others get a chance at the room.
+    fn requeue(&mut self, record: PodRecord, since: Time, why: impl Fn(&PodRecord) -> Decision) {
+        self.arrivals += 1;
+        let decision = Some(self.record(why(&record)));
+        let limit = record.state.seat().and_then(|seat| Some(seat.expires?.since(seat.since).as_secs() as u32));
+        let state = match record.evicted || record.pod.terminating {
+            true => PodState::Observed,
+            false => PodState::Queued(Box::new(Waiting { reservation_seconds: limit, ..self.waiting_since(since) })),
+        };
+        self.turns.push(Turn::requeued(Job::of(&record.pod)));
+        self.put_pod(PodRecord { state, decision, evicted: false, ..record });
+    }
+
+    pub(super) fn sync(&mut self, snapshot: &Input) -> Result<(), Error> {
+        let pods: HashSet<&Key> = snapshot.pods.iter().map(|pod| &pod.key).collect();
+        let (mut gone, mut kept) = (Vec::new(), snapshot.objects.iter().map(Object::reference).collect::<HashSet<_>>());
+        for record in self.cluster.pods().filter(|record| !pods.contains(&record.pod.key)) {
+            let is_promised = record.state.waiting().is_some() || matches!(record.state, PodState::Reserved(_));
+            if is_promised && (record.unseen || record.pod.uid.is_empty()) {
+                kept.extend(record.pod.group().map(|key| ObjectRef { kind: Kind::PodGroup, key }));
+            } else {
+                gone.push(ObjectRef { kind: Kind::Pod, key: record.pod.key.clone() });
+            }
+        }
+        gone.sort();
+        gone.extend(self.cluster.model.catalog.iter().map(Object::reference).filter(|object| !kept.contains(object)));
+        let gone: Vec<_> = gone.into_iter().map(|object| Removal { object, uid: Name::default() }).collect();
+        self.remove_all(&gone, Reason::Removed);
+        snapshot.objects.iter().try_for_each(|object| self.store(object))?;
+        snapshot.pods.iter().for_each(|pod| self.admit(pod, Intent::Queue));
+        Ok(())
+    }
+}

@@ -1,0 +1,142 @@
+//! One command from start to end. Unless it is committed, dropping it undoes everything.
+
+use std::collections::BTreeSet;
+
+use super::Cluster;
+use super::admit::Intent;
+use super::journal::Journal;
+use super::queue::Turn;
+use crate::*;
+
+pub(super) struct Transaction<'a> {
+    pub(super) cluster: &'a mut Cluster,
+    pub(super) context: &'a Context<'a>,
+    pub(super) journal: Journal,
+    pub(super) effects: Effects,
+    /// The jobs that had a turn and still wait.
+    pub(super) turns: Vec<Turn>,
+    /// Groups whose status must be looked at although no member changed.
+    pub(super) stale_groups: BTreeSet<Key>,
+    /// How many pods have been taken in, which orders those of the same age.
+    pub(super) arrivals: u32,
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn new(cluster: &'a mut Cluster, context: &'a Context) -> Self {
+        let (journal, effects, turns, stale_groups) = Default::default();
+        Self { cluster, context, journal, effects, turns, stale_groups, arrivals: 0 }
+    }
+
+    pub(super) fn run(&mut self, command: &Command) -> Result<(), Error> {
+        match command {
+            Command::Apply(input) => self.apply(input, Intent::Queue)?,
+            Command::Schedule(request) => self.schedule(request)?,
+            Command::Reconcile { group, observed, removed } => {
+                if let Some(group) = group {
+                    let missing = || Error::NotFound(ObjectRef { kind: Kind::PodGroup, key: group.clone() });
+                    self.cluster.model.catalog.group(group).ok_or_else(missing)?;
+                    self.stale_groups.insert(group.clone());
+                }
+                self.remove_all(removed, Reason::Removed);
+                observed.iter().for_each(|pod| self.admit(pod, Intent::Observe));
+            }
+            Command::Delete(removals) => self.remove_all(removals, Reason::Removed),
+            Command::Release { pods, groups } => self.release(pods, groups),
+            Command::Requeue { pods, cause } => self.requeue_reserved(pods, cause),
+            Command::Sync(snapshot) => self.sync(snapshot)?,
+            Command::Retry(job) => self.retry(job),
+            Command::Expire(job) => self.expire(job),
+        }
+        self.follow_up();
+        Ok(())
+    }
+
+    /// Does what the command's changes entail, so that it commits with them.
+    fn follow_up(&mut self) {
+        let mut jobs: BTreeSet<Job> = std::mem::take(&mut self.stale_groups).into_iter().map(Job::Gang).collect();
+        for (key, previous) in &self.journal.pods {
+            jobs.extend(self.cluster.queue.jobs_awaiting(key).cloned());
+            jobs.extend(previous.as_ref().and_then(|record| record.pod.group()).map(Job::Gang));
+        }
+        let groups = self.journal.objects.iter().filter(|(reference, _)| reference.kind == Kind::PodGroup);
+        jobs.extend(groups.map(|(reference, _)| Job::Gang(reference.key.clone())));
+        for job in &jobs {
+            self.review_nomination(job);
+        }
+        for job in jobs {
+            if let Job::Gang(group) = job {
+                self.update_status(&group);
+            }
+        }
+        self.review_hold();
+    }
+
+    pub(super) fn commit(mut self) -> Effects {
+        let mut originals = std::mem::take(&mut self.journal).into_originals();
+        self.effects.changes = originals.reduce_to_changes(self.cluster);
+        self.cluster.update_queue(&originals);
+        for turn in self.turns.drain(..) {
+            self.cluster.queue.park(turn, self.context.now);
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    pub(super) fn abandon(mut self) -> Effects {
+        std::mem::take(&mut self.effects)
+    }
+
+    pub(super) fn roll_back(&mut self) {
+        std::mem::take(&mut self.journal).roll_back(self.cluster);
+        self.turns.clear();
+        self.stale_groups.clear();
+        self.cluster.model.tidy();
+    }
+
+    pub(super) fn put_pod(&mut self, record: PodRecord) {
+        self.stale_groups.extend(record.pod.group());
+        self.journal.put_pod(self.cluster, record.pod.key.clone(), Some(record));
+    }
+
+    pub(super) fn forget_pod(&mut self, key: &Key) {
+        self.journal.put_pod(self.cluster, key.clone(), None);
+    }
+
+    /// Adds a decision to the audit record.
+    pub(super) fn record(&mut self, decision: Decision) -> DecisionId {
+        let id = DecisionId { revision: self.context.revision, position: self.effects.decisions.len() as u32 };
+        self.effects.decisions.push(Decision { id: Some(id), ..decision });
+        id
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        // After a panic the model may be half written, and its owner discards it.
+        if !std::thread::panicking() {
+            self.roll_back();
+        }
+    }
+}
+
+impl Decision {
+    /// A decision about a pod, on the node that it holds.
+    pub(super) fn about(record: &PodRecord, outcome: Outcome, reason: Reason) -> Self {
+        let node = record.state.seat().map(|seat| seat.node.clone());
+        Self { node, ..Self::about_pod(&record.pod, outcome, reason) }
+    }
+
+    pub(super) fn about_pod(pod: &Pod, outcome: Outcome, reason: Reason) -> Self {
+        Self {
+            outcome,
+            reason,
+            pod: Some(pod.key.clone()),
+            uid: pod.uid.clone(),
+            group: pod.group(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn saying(self, message: impl Into<Name>) -> Self {
+        Self { message: message.into(), ..self }
+    }
+}

@@ -1,0 +1,215 @@
+//! A cluster in the shape that plugins read: node columns, shared pod templates and running counts.
+//!
+//! All of it follows from the stored objects and from which pod occupies which node.
+
+mod catalog;
+mod change_log;
+mod counts;
+mod demand;
+mod labels;
+mod node_set;
+mod nodes;
+mod pods;
+mod resources;
+mod templates;
+
+use std::cell::{Ref, RefCell};
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+pub(crate) use catalog::Catalog;
+pub(crate) use change_log::ChangeLog;
+pub(crate) use counts::{CarriedTerm, NodeCounts, PodClause, TermRole};
+pub(crate) use labels::LabelColumn;
+pub(crate) use node_set::{BLOCK, NodeSet, ones};
+pub(crate) use nodes::{NodeId, Nodes};
+pub(crate) use pods::{PodId, PodSlot, Pods};
+pub(crate) use resources::ResourceColumn;
+pub(crate) use templates::{Template, TemplateId, Templates};
+
+use crate::{Key, Kind, Name, Object, ObjectRef, PodRecord, SortedMap, Volume, VolumeBinding};
+
+/// Exact sums of amounts, which cannot wrap.
+pub(crate) type Totals = SortedMap<i128>;
+
+#[derive(Default)]
+pub(crate) struct Model {
+    pub(crate) catalog: Catalog,
+    pub(crate) nodes: Nodes,
+    pub(crate) pods: Pods,
+    pub(crate) templates: Templates,
+    /// Filled as plugins ask, hence the cell.
+    counts: RefCell<counts::Counts>,
+    /// What each namespace's pods occupy.
+    usage: HashMap<Name, Totals>,
+    /// How many pods of each priority occupy a node.
+    priorities: BTreeMap<i32, usize>,
+    claim_users: HashMap<Key, Vec<PodId>>,
+    /// The claims that placements have bound or will have provisioned.
+    promises: HashMap<PodId, Vec<VolumeBinding>>,
+}
+
+/// Where a pod was, so that it can be put back.
+pub(crate) struct Occupancy {
+    pub(crate) node: NodeId,
+    pub(crate) volumes: Vec<VolumeBinding>,
+}
+
+impl Model {
+    /// Writes or removes an object, and returns what was there.
+    pub(crate) fn put_object(&mut self, reference: &ObjectRef, object: Option<Object>) -> Option<Object> {
+        if reference.kind == Kind::Node {
+            let node = match &object {
+                Some(Object::Node(node)) => Some(node.clone()),
+                _ => None,
+            };
+            let (pods, templates) = (&self.pods, &self.templates);
+            self.nodes.put(&reference.key.name, node, |pod| &templates[pods[pod].template].demand);
+        }
+        let previous = self.catalog.put(reference, object);
+        if reference.kind == Kind::Namespace {
+            self.counts.get_mut().reset(&self.templates);
+        }
+        previous
+    }
+
+    /// Writes or removes a pod, and returns what was there. A pod keeps its id for as long as it exists.
+    pub(crate) fn put_pod(&mut self, key: &Key, record: Option<PodRecord>) -> Option<PodRecord> {
+        let id = self.pods.id(key);
+        let left = id.and_then(|id| self.vacate(id));
+        let slot = record.map(|mut record| {
+            let template = self.templates.acquire(&key.namespace, &mut record.pod.spec);
+            PodSlot { record, template, node: None }
+        });
+        let seat = slot.as_ref().and_then(|slot| slot.record.state.seat());
+        let occupancy = seat.map(|seat| Occupancy { node: self.nodes.slot(&seat.node), volumes: seat.volumes.clone() });
+        let (id, previous) = self.pods.put(key, id, slot);
+        if let Some((id, occupancy)) = id.zip(occupancy) {
+            self.occupy(id, occupancy);
+        }
+        if let Some(left) = left {
+            self.nodes.forget_if_unused(left.node);
+        }
+        let previous = previous?;
+        if self.templates.release(previous.template) {
+            self.counts.get_mut().forget(previous.template);
+        }
+        Some(previous.record)
+    }
+
+    /// Charges a pod to a node without touching its record. Trials use this and [`Self::vacate`] directly.
+    pub(crate) fn occupy(&mut self, pod: PodId, Occupancy { node, volumes }: Occupancy) {
+        self.pods.set_node(pod, Some(node));
+        self.nodes.add_pod(node, pod, &self.templates[self.pods[pod].template].demand);
+        self.tally(pod, node, 1);
+        if !volumes.is_empty() {
+            self.promises.insert(pod, volumes);
+        }
+    }
+
+    pub(crate) fn vacate(&mut self, pod: PodId) -> Option<Occupancy> {
+        let node = self.pods[pod].node?;
+        self.pods.set_node(pod, None);
+        self.nodes.remove_pod(node, pod, &self.templates[self.pods[pod].template].demand);
+        self.tally(pod, node, -1);
+        Some(Occupancy { node, volumes: self.promises.remove(&pod).unwrap_or_default() })
+    }
+
+    /// Adds a pod to every running count, or takes it out when `sign` is -1.
+    fn tally(&mut self, id: PodId, node: NodeId, sign: i32) {
+        let PodSlot { record, template: template_id, .. } = &self.pods[id];
+        self.templates.presence_mut(*template_id).add(node, record.pod.terminating, sign);
+        let template = &self.templates[*template_id];
+        self.counts.get_mut().tally(&self.catalog, (*template_id, template), node, record.pod.terminating, sign);
+
+        let usage = self.usage.entry(template.namespace.clone()).or_default();
+        usage.add_scaled(&template.demand.requests, sign.into());
+        if usage.total(crate::PODS) == 0 {
+            self.usage.remove(&template.namespace);
+        }
+
+        let at_priority = self.priorities.entry(record.priority).or_default();
+        *at_priority = at_priority.saturating_add_signed(sign as isize);
+        if *at_priority == 0 {
+            self.priorities.remove(&record.priority);
+        }
+
+        for volume in &template.spec.volumes {
+            let Volume::Claim(claim) = volume else { continue };
+            let claim = record.pod.key.sibling(claim);
+            let users = self.claim_users.entry(claim.clone()).or_default();
+            users.retain(|user| *user != id);
+            if sign > 0 {
+                users.push(id);
+            } else if users.is_empty() {
+                self.claim_users.remove(&claim);
+            }
+        }
+    }
+
+    /// Brings lazily kept state up to date before pods are judged.
+    pub(crate) fn tidy(&mut self) {
+        self.nodes.rank_names();
+        self.counts.get_mut().drop_if_overgrown(&self.templates);
+    }
+
+    pub(crate) fn template(&self, pod: PodId) -> &Template {
+        &self.templates[self.pods[pod].template]
+    }
+
+    /// How many more members a gang needs for its minimum.
+    pub(crate) fn shortfall(&self, group: &crate::PodGroup) -> usize {
+        let counted = self.pods.members(&group.key).filter(|pod| self.pods[*pod].counts_toward_minimum()).count();
+        (group.minimum() as usize).saturating_sub(counted)
+    }
+
+    /// How many pods on each node match every clause.
+    pub(crate) fn count_matching(&self, clauses: &[PodClause]) -> Ref<'_, NodeCounts> {
+        let counter = self.counts.borrow_mut().counter(&self.catalog, &self.templates, clauses);
+        Ref::map(self.counts.borrow(), |counts| counts.matching(counter))
+    }
+
+    /// Visits the affinity terms of placed pods that select pods of this template.
+    pub(crate) fn terms_selecting(&self, template: TemplateId, visit: impl FnMut(&CarriedTerm, &NodeCounts)) {
+        self.counts.borrow_mut().terms_selecting(&self.catalog, (template, &self.templates[template]), visit);
+    }
+
+    pub(crate) fn usage(&self, namespace: &str) -> &Totals {
+        static NONE: Totals = Totals::new();
+        self.usage.get(namespace).unwrap_or(&NONE)
+    }
+
+    pub(crate) fn lowest_priority(&self) -> Option<i32> {
+        self.priorities.keys().next().copied()
+    }
+
+    pub(crate) fn claim_users(&self, claim: &Key) -> &[PodId] {
+        self.claim_users.get(claim).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn promises(&self) -> impl Iterator<Item = (&PodSlot, &VolumeBinding)> {
+        self.promises.iter().flat_map(|(pod, volumes)| volumes.iter().map(|binding| (&self.pods[*pod], binding)))
+    }
+}
+
+impl Totals {
+    pub(crate) fn total(&self, resource: &str) -> i128 {
+        self.get(resource).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn add_scaled(&mut self, amounts: &crate::Resources, factor: i128) {
+        for (resource, amount) in amounts.iter() {
+            *self.entry(resource) += i128::from(*amount) * factor;
+        }
+    }
+
+    /// Without zeros, and with anything too large for an `i64` held at its limit.
+    pub(crate) fn saturated(&self) -> crate::Resources {
+        self.iter().filter(|(_, total)| **total != 0).map(|(name, total)| (name.clone(), saturate(*total))).collect()
+    }
+}
+
+pub(crate) fn saturate(total: i128) -> i64 {
+    total.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}

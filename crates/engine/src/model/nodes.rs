@@ -1,0 +1,228 @@
+//! The node table.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::demand::Demand;
+use super::{BLOCK, ChangeLog, LabelColumn, NodeSet, PodId, ResourceColumn};
+use crate::{Name, Node};
+
+/// An index into every node column.
+pub(crate) type NodeId = usize;
+
+/// Tie-break keys are `pods * RANKS + rank of the name`.
+const RANKS: usize = 1 << 26;
+const MOST_LABEL_COLUMNS: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Nodes {
+    /// A slot that is not `present` is free, or stands for an unknown node that pods are on.
+    objects: Vec<Node>,
+    pods: Vec<Vec<PodId>>,
+    ids: HashMap<Name, NodeId>,
+    free_slots: Vec<NodeId>,
+    pub(crate) present: NodeSet,
+    pub(crate) cordoned: NodeSet,
+    pub(crate) tainted: NodeSet,
+    resources: HashMap<Name, ResourceColumn>,
+    labels: RefCell<HashMap<Name, Arc<LabelColumn>>>,
+    /// How many nodes hold each image.
+    images: HashMap<Name, usize>,
+    /// Among equal scores the lowest key wins. A float, so that it can share vector lanes with totals.
+    pub(crate) tie_break: Vec<f64>,
+    by_name: Vec<NodeId>,
+    ranks_are_stale: bool,
+    /// Nodes whose object changed.
+    pub(crate) object_log: ChangeLog,
+    /// Nodes whose object or pods changed.
+    pub(crate) load_log: ChangeLog,
+}
+
+impl std::ops::Index<NodeId> for Nodes {
+    type Output = Node;
+
+    fn index(&self, node: NodeId) -> &Node {
+        &self.objects[node]
+    }
+}
+
+impl Nodes {
+    /// The length of every column.
+    pub(crate) fn slots(&self) -> usize {
+        self.objects.len()
+    }
+
+    pub(crate) fn none(&self) -> NodeSet {
+        NodeSet::none(self.slots())
+    }
+
+    /// Also finds an unknown node that pods are on.
+    pub(crate) fn id(&self, name: &str) -> Option<NodeId> {
+        self.ids.get(name).copied()
+    }
+
+    pub(crate) fn known(&self, name: &str) -> Option<NodeId> {
+        self.id(name).filter(|node| self.present.contains(*node))
+    }
+
+    pub(crate) fn pods(&self, node: NodeId) -> &[PodId] {
+        &self.pods[node]
+    }
+
+    /// `None` when no node offers it.
+    pub(crate) fn resource(&self, name: &str) -> Option<&ResourceColumn> {
+        self.resources.get(name)
+    }
+
+    pub(crate) fn resources(&self) -> impl ExactSizeIterator<Item = (&Name, &ResourceColumn)> {
+        self.resources.iter()
+    }
+
+    pub(crate) fn free(&self, node: NodeId, resource: &str) -> i64 {
+        self.resource(resource).map_or(0, |column| column.free[node])
+    }
+
+    pub(crate) fn label(&self, key: &Name) -> Arc<LabelColumn> {
+        let mut columns = self.labels.borrow_mut();
+        if let Some(column) = columns.get(key) {
+            return column.clone();
+        }
+        if columns.len() == MOST_LABEL_COLUMNS {
+            columns.clear();
+        }
+        let column = Arc::new(LabelColumn::new(self.objects.iter().map(|node| node.labels.get(key))));
+        columns.insert(key.clone(), column.clone());
+        column
+    }
+
+    pub(crate) fn holding_image(&self, image: &str) -> usize {
+        self.images.get(image).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn any_holds_images(&self) -> bool {
+        !self.images.is_empty()
+    }
+
+    pub(crate) fn with_tie_break(&self, key: f64) -> NodeId {
+        self.by_name[key as usize % RANKS]
+    }
+
+    pub(crate) fn by_name(&self) -> &[NodeId] {
+        &self.by_name
+    }
+
+    /// The node's slot, made if need be.
+    pub(super) fn slot(&mut self, name: &Name) -> NodeId {
+        if let Some(node) = self.id(name) {
+            return node;
+        }
+        let node = self.free_slots.pop().unwrap_or_else(|| self.grow());
+        self.objects[node].name = name.clone();
+        self.ids.insert(name.clone(), node);
+        node
+    }
+
+    /// Adds a block of slots and returns its first.
+    fn grow(&mut self) -> NodeId {
+        let (first, slots) = (self.slots(), self.slots() + BLOCK);
+        self.objects.resize_with(slots, Node::default);
+        self.pods.resize_with(slots, Vec::new);
+        self.tie_break.resize(slots, 0.0);
+        self.free_slots.extend((first + 1..slots).rev());
+        for set in [&mut self.present, &mut self.cordoned, &mut self.tainted] {
+            set.grow(slots);
+        }
+        self.resources.values_mut().for_each(|column| column.grow(slots));
+        self.labels.get_mut().clear();
+        self.object_log.invalidate();
+        self.load_log.invalidate();
+        first
+    }
+
+    pub(super) fn forget_if_unused(&mut self, node: NodeId) {
+        if !self.present.contains(node) && self.pods[node].is_empty() {
+            self.ids.remove(&std::mem::take(&mut self.objects[node].name));
+            self.free_slots.push(node);
+        }
+    }
+
+    pub(super) fn put<'a>(&mut self, name: &Name, object: Option<Node>, demand: impl Fn(PodId) -> &'a Demand) {
+        let node = self.slot(name);
+        self.ranks_are_stale |= self.present.contains(node) != object.is_some();
+        self.present.set(node, object.is_some());
+        let object = object.unwrap_or_else(|| Node { name: name.clone(), ..Node::default() });
+        self.cordoned.set(node, object.unschedulable);
+        self.tainted.set(node, !object.taints.is_empty());
+        self.labels.get_mut().retain(|key, column| column.value(node) == object.labels.get(key));
+        self.count_images(node, &object);
+
+        let slots = self.slots();
+        for (resource, _) in object.allocatable.iter() {
+            self.resources.entry(resource.clone()).or_default().grow(slots);
+        }
+        self.resources.retain(|resource, column| {
+            column.reset(node, object.allocatable.amount(resource));
+            column.total_allocatable > 0
+        });
+        self.objects[node] = object;
+        for pod in self.pods[node].clone() {
+            self.charge(node, demand(pod), 1);
+        }
+        self.object_log.push(node);
+        self.load_log.push(node);
+        self.forget_if_unused(node);
+    }
+
+    fn count_images(&mut self, node: NodeId, replacement: &Node) {
+        for (image, _) in replacement.images.iter() {
+            *self.images.entry(image.clone()).or_default() += 1;
+        }
+        for (image, _) in self.objects[node].images.iter() {
+            match self.images.get_mut(image) {
+                Some(holders) if *holders > 1 => *holders -= 1,
+                _ => drop(self.images.remove(image)),
+            }
+        }
+    }
+
+    pub(super) fn add_pod(&mut self, node: NodeId, pod: PodId, demand: &Demand) {
+        self.pods[node].push(pod);
+        self.tie_break[node] += RANKS as f64;
+        self.charge(node, demand, 1);
+        self.load_log.push(node);
+    }
+
+    pub(super) fn remove_pod(&mut self, node: NodeId, pod: PodId, demand: &Demand) {
+        if let Some(index) = self.pods[node].iter().rposition(|other| *other == pod) {
+            self.pods[node].swap_remove(index);
+        }
+        self.tie_break[node] -= RANKS as f64;
+        self.charge(node, demand, -1);
+        self.load_log.push(node);
+    }
+
+    fn charge(&mut self, node: NodeId, demand: &Demand, sign: i128) {
+        for (resource, assumed) in demand.when_placed.iter() {
+            if let Some(column) = self.resources.get_mut(resource) {
+                column.charge(node, sign * i128::from(demand.requests.amount(resource)), sign * i128::from(*assumed));
+            }
+        }
+    }
+
+    pub(super) fn rank_names(&mut self) {
+        if !std::mem::take(&mut self.ranks_are_stale) {
+            return;
+        }
+        // Starting from the last order leaves the sort little to do.
+        let mut added = self.present.clone();
+        self.by_name.retain(|node| self.present.contains(*node));
+        self.by_name.iter().for_each(|node| added.set(*node, false));
+        self.by_name.extend(added.iter());
+        self.by_name.sort_by_key(|node| &self.objects[*node].name);
+        for (rank, &node) in self.by_name.iter().enumerate() {
+            self.tie_break[node] = (self.pods[node].len() * RANKS + rank) as f64;
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Says why a job waits, and what would help.
+
+use std::collections::BTreeMap;
+
+use super::quota::{self, Limit};
+use super::{Planner, Refused, Ruling};
+use crate::model::{Model, NodeSet, PodId, saturate};
+use crate::{Diagnosis, Holder, Job, Name, Reason, Shortage, format_amount};
+
+const MOST_HOLDERS: usize = 5;
+
+impl Planner<'_> {
+    pub(crate) fn diagnose(&mut self, job: &Job, waiting: &[PodId]) -> Diagnosis {
+        let group = if let Job::Gang(key) = job { self.model.catalog.group(key) } else { None };
+        let (minimum, need) = group.map_or((1, 1), |group| (group.minimum() as usize, self.model.shortfall(group)));
+        let mut diagnosis =
+            Diagnosis { members_needed: minimum as u32, members_fit: minimum as u32, ..Diagnosis::default() };
+        if let Some(advice) = self.awaited_victims(waiting) {
+            return Diagnosis {
+                reason: Reason::Preemption,
+                message: advice.as_str().into(),
+                advice: vec![advice],
+                ..diagnosis
+            };
+        }
+        let rulings = match job {
+            Job::Gang(key) => self.plan_gang(key, waiting).into_iter().map(|(_, ruling)| ruling).collect(),
+            Job::Pod(_) => waiting.iter().map(|pod| self.plan_pod(*pod)).collect::<Vec<_>>(),
+        };
+        self.undo_to(0);
+        let refusal = |ruling| if let Ruling::Refuse(refused) = ruling { Some(refused) } else { None };
+        let refusals: Option<Vec<Refused>> = rulings.into_iter().map(refusal).collect();
+        let Some(refused) = refusals.and_then(|mut refusals| refusals.pop()) else {
+            diagnosis.advice.push("It can have room now, and will at its next turn.".into());
+            return diagnosis;
+        };
+        diagnosis.members_fit = (minimum - need + refused.members_fit) as u32;
+        let mut needed: Vec<PodId> = self.line_up(waiting).pods().collect();
+        needed.truncate(need.max(1));
+        if refused.reason == Reason::Quota {
+            self.blame_quota(&needed, &mut diagnosis);
+        } else if refused.is_for_lack_of_room() {
+            if minimum > 1 {
+                diagnosis.advice.push(format!("{} of the {minimum} members that it needs fit.", diagnosis.members_fit));
+            }
+            self.blame_nodes(job, &needed, &mut diagnosis);
+        }
+        diagnosis.advice.extend(describe_holders(&diagnosis.holders));
+        if diagnosis.advice.is_empty() {
+            diagnosis.advice.push(refused.message.to_string());
+        }
+        Diagnosis { reason: refused.reason, message: refused.message, ..diagnosis }
+    }
+
+    fn awaited_victims(&self, waiting: &[PodId]) -> Option<String> {
+        let pods = &self.model.pods;
+        let nominees = waiting.iter().filter_map(|pod| pods[*pod].record.state.waiting());
+        let victims = nominees.flat_map(|it| &it.victims).filter(|key| pods.get(key).is_some_and(|it| it.evicted));
+        let victims: Vec<String> = victims.map(ToString::to_string).collect();
+        (!victims.is_empty()).then(|| {
+            format!("It has room, and waits for these evicted pods to be reported gone: {}.", victims.join(", "))
+        })
+    }
+
+    fn blame_quota(&self, needed: &[PodId], diagnosis: &mut Diagnosis) {
+        let model = &*self.model;
+        let total =
+            |resource: &Name| -> i128 { needed.iter().map(|pod| i128::from(request(model, *pod, resource))).sum() };
+        let mut limits = needed.iter().flat_map(|pod| quota::limits(model, *pod));
+        let Some(limit) = limits.find(|limit| limit.used + total(limit.resource) > limit.allowed) else { return };
+        let (resource, key) = (limit.resource, &limit.quota.key);
+        let [needed, left] =
+            [total(resource), (limit.allowed - limit.used).max(0)].map(|it| format_amount(resource, it));
+        diagnosis.advice.push(match limit.limit {
+            Limit::Max => format!("It needs {needed} {resource}, and the max of ElasticQuota {key} leaves {left}."),
+            Limit::TotalMin => {
+                format!("It needs {needed} {resource}, and {left} of all quotas' min is left to borrow.")
+            }
+        });
+        diagnosis.quota = Some(key.clone());
+        let shares_limit = |namespace: &Name| match limit.limit {
+            Limit::Max => *namespace == key.namespace,
+            Limit::TotalMin => model.catalog.quota(namespace).is_some(),
+        };
+        let users = model.pods.iter().filter(|(_, pod)| pod.node.is_some() && shares_limit(&pod.key().namespace));
+        diagnosis.holders = holders(model, users.map(|(pod, _)| pod), resource);
+    }
+
+    fn blame_nodes(&mut self, job: &Job, needed: &[PodId], diagnosis: &mut Diagnosis) {
+        let mut usable = self.model.nodes.none();
+        for class in self.line_up(needed).classes {
+            usable.unite(&self.usable_when_empty(class.members[0]));
+        }
+        if usable.is_empty() {
+            return diagnosis
+                .advice
+                .push("No node could take it even when empty: its size or constraints rule out all of them.".into());
+        }
+        let model = &*self.model;
+        let mut resources: Vec<&Name> =
+            needed.iter().flat_map(|pod| model.template(*pod).demand.requests.iter()).map(|it| it.0).collect();
+        resources.sort();
+        resources.dedup();
+        diagnosis.shortages =
+            resources.into_iter().filter_map(|resource| shortage(model, &usable, needed, resource)).collect();
+        diagnosis.advice.extend(diagnosis.shortages.iter().map(describe_shortage));
+        if let Some(worst) =
+            diagnosis.shortages.iter().min_by_key(|it| i128::from(it.free) * 1000 / i128::from(it.needed))
+        {
+            let on_usable = usable.iter().flat_map(|node| model.nodes.pods(node)).copied();
+            let others = on_usable.filter(|pod| Job::of(&model.pods[*pod].record.pod) != *job);
+            diagnosis.holders = holders(model, others, &worst.resource);
+        }
+        if let Some(hold) = self.hold {
+            diagnosis
+                .advice
+                .push(format!("Room is held for PodGroup {}, which is ahead of it in the queue.", hold.group));
+        }
+    }
+}
+
+fn request(model: &Model, pod: PodId, resource: &Name) -> i64 {
+    model.template(pod).demand.requests.amount(resource)
+}
+
+/// `None` if, taken alone, the resource is free in large enough pieces.
+fn shortage(model: &Model, usable: &NodeSet, pods: &[PodId], resource: &Name) -> Option<Shortage> {
+    let requests = || pods.iter().map(|pod| request(model, *pod, resource));
+    let free = || usable.iter().map(|node| model.nodes.free(node, resource).max(0));
+    let largest_request = requests().max().filter(|largest| *largest > 0)?;
+    let shortage = Shortage {
+        resource: resource.clone(),
+        needed: saturate(requests().map(i128::from).sum()),
+        largest_request,
+        free: saturate(free().map(i128::from).sum()),
+        most_on_a_node: free().max().unwrap_or(0),
+    };
+    let pieces: i128 = free().map(|free| i128::from(free / largest_request)).sum();
+    let pieces_needed = requests().filter(|request| *request == largest_request).count() as i128;
+    (shortage.free < shortage.needed || pieces < pieces_needed).then_some(shortage)
+}
+
+fn describe_shortage(shortage: &Shortage) -> String {
+    let Shortage { resource, needed, largest_request, free, most_on_a_node } = shortage;
+    let [short, needed, piece, free, most] = [needed - free, *needed, *largest_request, *free, *most_on_a_node]
+        .map(|amount| format_amount(resource, amount));
+    match shortage.is_fragmented() {
+        true => format!(
+            "The room is fragmented: {free} {resource} free, at most {most} on a node, and it needs {needed} in pieces of {piece}."
+        ),
+        false => {
+            format!("It is {short} {resource} short: it needs {needed}, and nodes that it can use have {free} free.")
+        }
+    }
+}
+
+fn holders(model: &Model, pods: impl Iterator<Item = PodId>, resource: &Name) -> Vec<Holder> {
+    let mut amounts = BTreeMap::<Job, i64>::new();
+    for pod in pods.filter(|pod| request(model, *pod, resource) > 0) {
+        let amount = amounts.entry(Job::of(&model.pods[pod].record.pod)).or_default();
+        *amount = amount.saturating_add(request(model, pod, resource));
+    }
+    let mut holders: Vec<_> =
+        amounts.into_iter().map(|(job, amount)| Holder { job, resource: resource.clone(), amount }).collect();
+    holders.sort_by_key(|holder| std::cmp::Reverse(holder.amount));
+    holders.truncate(MOST_HOLDERS);
+    holders
+}
+
+fn describe_holders(holders: &[Holder]) -> Option<String> {
+    let resource = &holders.first()?.resource;
+    let each: Vec<_> =
+        holders.iter().map(|it| format!("{} ({})", it.job, format_amount(resource, it.amount))).collect();
+    Some(format!("The largest holders of {resource} are {}.", each.join(", ")))
+}

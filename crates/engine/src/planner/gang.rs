@@ -1,0 +1,135 @@
+//! A gang's turn: its minimum is placed as a whole or not at all, and spares as they fit.
+
+use super::search::{Lineup, Shortfall};
+use super::topology::Arrangement;
+use super::{Planner, Refused, Ruling};
+use crate::model::PodId;
+use crate::plugins::first_untolerated;
+use crate::{Key, PodGroup, Reason, format_amount};
+
+/// A gang that has enough members to try.
+pub(super) struct Muster {
+    pub(super) group: PodGroup,
+    pub(super) lineup: Lineup,
+    /// How many more members it needs for its minimum.
+    pub(super) need: usize,
+}
+
+impl Planner<'_> {
+    /// Rules on every one of `waiting`, the gang's members that have no placement.
+    pub(crate) fn plan_gang(&mut self, key: &Key, waiting: &[PodId]) -> Vec<(PodId, Ruling)> {
+        self.explain_among(waiting);
+        let was_nominated = self.lift(waiting);
+        let (mut rulings, mut ready) = (Vec::new(), Vec::new());
+        for &pod in waiting {
+            match self.inadmissible(pod) {
+                Some(refused) => rulings.push((pod, Ruling::Refuse(refused))),
+                None => ready.push(pod),
+            }
+        }
+        let outcome = self.muster(key, &ready).and_then(|muster| match self.seat_minimum(&muster) {
+            Ok(arrangement) => Ok(self.place_all(&muster.lineup, arrangement)),
+            Err(refused) if was_nominated => Err(refused),
+            Err(refused) => self.nominate(&muster, refused),
+        });
+        rulings.extend(outcome.unwrap_or_else(|refused| refuse_all(ready, &refused)));
+        rulings
+    }
+
+    pub(super) fn muster(&mut self, key: &Key, ready: &[PodId]) -> Result<Muster, Refused> {
+        let missing = || Refused::new(Reason::GroupMissing, format!("PodGroup {key} does not exist."));
+        let group = self.model.catalog.group(key).ok_or_else(missing)?.clone();
+        if !group.unsupported.is_empty() {
+            return Err(Refused::new(Reason::Unsupported, format!("PodGroup {key}: {}", group.unsupported.join("; "))));
+        }
+        let (minimum, need) = (group.minimum() as usize, self.model.shortfall(&group));
+        if ready.is_empty() || ready.len() < need {
+            let has = minimum - need + ready.len();
+            let message = format!("PodGroup {key} has {has} of the {minimum} members that it needs.");
+            return Err(Refused::new(Reason::GroupIncomplete, message));
+        }
+        Ok(Muster { group, lineup: self.line_up(ready), need })
+    }
+
+    pub(super) fn seat_minimum(&mut self, muster: &Muster) -> Result<Arrangement, Refused> {
+        self.check_min_resources(muster)?;
+        self.arrange(&muster.group, &muster.lineup, muster.need).map_err(|shortfall| self.describe(muster, shortfall))
+    }
+
+    fn place_all(
+        &mut self,
+        lineup: &Lineup,
+        Arrangement { mut seated, spare_room }: Arrangement,
+    ) -> Vec<(PodId, Ruling)> {
+        let mut left_out = Vec::new();
+        for domain in &spare_room {
+            let (spares, refusals) = self.seat_greedily(lineup, domain.as_ref());
+            seated.extend(spares);
+            left_out = refusals;
+        }
+        let placed = seated.into_iter().map(|(pod, fit)| (pod, self.place(pod, fit)));
+        placed.chain(left_out.into_iter().map(|(pod, refused)| (pod, Ruling::Refuse(refused)))).collect()
+    }
+
+    fn nominate(&mut self, muster: &Muster, refused: Refused) -> Result<Vec<(PodId, Ruling)>, Refused> {
+        let Some(evictions) = self.preempt_for_gang(muster) else { return Err(refused) };
+        let mut rulings: Vec<_> = evictions.into_iter().map(|eviction| eviction.into_ruling(refused.clone())).collect();
+        let message =
+            format!("PodGroup {} preempts only for its minimum, and this member is a spare.", muster.group.key);
+        let spares = muster.lineup.pods().filter(|pod| self.model.pods[*pod].node.is_none());
+        rulings.extend(refuse_all(spares, &Refused { reason: Reason::NoFit, message: message.into(), ..refused }));
+        Ok(rulings)
+    }
+
+    /// The free room on nodes that some member could use, with what members hold already, must cover minResources.
+    pub(super) fn check_min_resources(&self, Muster { group, lineup, need }: &Muster) -> Result<(), Refused> {
+        if *need == 0 || group.min_resources.is_empty() {
+            return Ok(());
+        }
+        let (model, nodes) = (&*self.model, &self.model.nodes);
+        let mut usable = nodes.present.clone();
+        usable.subtract(&nodes.cordoned);
+        usable.retain(|node| {
+            let mut kinds = lineup.classes.iter().map(|class| &model.template(class.members[0]).spec);
+            kinds.any(|spec| first_untolerated(&nodes[node], &spec.tolerations).is_none())
+        });
+        for (resource, wanted) in group.min_resources.iter() {
+            let holders = model.pods.members(&group.key).filter(|pod| model.pods[*pod].node.is_some());
+            let held = holders.map(|pod| model.template(pod).demand.requests.amount(resource));
+            let available: i128 =
+                usable.iter().map(|node| nodes.free(node, resource).max(0)).chain(held).map(i128::from).sum();
+            if available < i128::from(*wanted) {
+                let (wanted, available) = (format_amount(resource, *wanted), format_amount(resource, available));
+                let message = format!(
+                    "PodGroup {} has minResources of {wanted} {resource}, and nodes that can take its pods have {available} free.",
+                    group.key
+                );
+                return Err(Refused::new(Reason::MinResources, message));
+            }
+        }
+        Ok(())
+    }
+
+    fn describe(&self, Muster { group, need, .. }: &Muster, shortfall: Shortfall) -> Refused {
+        let Shortfall { fit, blocker, refused, gave_up } = shortfall;
+        let (reason, verdict) = match refused.reason {
+            Reason::Quota => (Reason::Quota, "is over quota"),
+            _ if gave_up => (Reason::SearchGaveUp, "was not placed because the search gave up"),
+            _ => (Reason::GangCannotFit, "cannot fit"),
+        };
+        let widest = group.topology.as_ref().filter(|topology| topology.required).and_then(|it| it.levels.last());
+        let within = widest.map(|level| format!(" within one {level}")).unwrap_or_default();
+        let (minimum, next) = (group.minimum() as usize, &self.model.pods[blocker].key().name);
+        let message = format!(
+            "PodGroup {} {verdict}: {} of {minimum} members fit{within}. The next, {next}, was stopped: {}",
+            group.key,
+            minimum - need + fit,
+            refused.message
+        );
+        Refused { reason, message: message.into(), members_fit: fit, ..refused }
+    }
+}
+
+fn refuse_all(pods: impl IntoIterator<Item = PodId>, refused: &Refused) -> Vec<(PodId, Ruling)> {
+    pods.into_iter().map(|pod| (pod, Ruling::Refuse(refused.clone()))).collect()
+}

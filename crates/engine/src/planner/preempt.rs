@@ -1,0 +1,149 @@
+//! Preemption. Victims are lifted in the trial, and nobody is evicted unless all that is needed then fits.
+
+use super::gang::Muster;
+use super::search::in_domain;
+use super::victims::{Cost, Right, Selection};
+use super::{Nomination, Planner, Refused, Ruling, quota};
+use crate::model::{NodeSet, PodId, Totals};
+use crate::pipeline::Fit;
+use crate::{Point, PreemptionPolicy, Reason};
+
+/// Among this many domains in which a gang could preempt, the one with the cheapest victims is taken.
+const DOMAINS_COMPARED: usize = 8;
+
+/// One pod's share of a preemption.
+pub(super) struct Eviction {
+    pod: PodId,
+    fit: Fit,
+    victims: Vec<PodId>,
+    reason: Reason,
+}
+
+impl Eviction {
+    pub(super) fn into_ruling(self, refused: Refused) -> (PodId, Ruling) {
+        let Self { pod, fit, victims, reason } = self;
+        (pod, Ruling::Nominate(Nomination { fit, victims, reason, refused }))
+    }
+}
+
+fn victims_of(evictions: &[Eviction]) -> Vec<PodId> {
+    evictions.iter().flat_map(|eviction| &eviction.victims).copied().collect()
+}
+
+impl Planner<'_> {
+    /// On success the nominees are seated in the trial, and the victims lifted.
+    pub(super) fn preempt_for_gang(&mut self, muster: &Muster) -> Option<Vec<Eviction>> {
+        let Muster { group, lineup, need } = muster;
+        let members: Vec<PodId> = lineup.pods().collect();
+        if *need == 0 || self.rights(&members, *need).is_empty() {
+            return None;
+        }
+        let mark = self.mark();
+        let preempt_in = |planner: &mut Self, domain: Option<&NodeSet>| {
+            planner.undo_to(mark);
+            planner.preempt(&members, *need, domain).filter(|_| planner.check_min_resources(muster).is_ok())
+        };
+        let Some(topology) = &group.topology else { return preempt_in(self, None) };
+        let limit = self.step_limit(lineup);
+        for level in 0..topology.levels.len() {
+            let mut options = Vec::new();
+            self.undo_to(mark);
+            for domain in self.domains(group, topology, level, lineup).iter().rev() {
+                if options.len() == DOMAINS_COMPARED || self.steps > limit {
+                    break;
+                }
+                let nodes = self.nodes_of(domain);
+                if let Some(evictions) = preempt_in(self, Some(&nodes)) {
+                    options.push((Cost::of_all(self.model, victims_of(&evictions)), nodes));
+                }
+            }
+            if let Some((_, nodes)) = options.into_iter().min_by_key(|(cost, _)| *cost) {
+                return preempt_in(self, Some(&nodes));
+            }
+        }
+        if topology.required { None } else { preempt_in(self, None) }
+    }
+
+    /// Makes room for `need` of `pods`, or leaves the trial as it was.
+    pub(super) fn preempt(&mut self, pods: &[PodId], need: usize, domain: Option<&NodeSet>) -> Option<Vec<Eviction>> {
+        let mark = self.mark();
+        self.rights(pods, need).into_iter().find_map(|right| {
+            let (mut evictions, mut lifted) = (Vec::new(), Vec::new());
+            for (index, &pod) in pods.iter().enumerate() {
+                if evictions.len() == need || evictions.len() + pods.len() - index < need {
+                    break;
+                }
+                let before = self.mark();
+                match self.make_room(pod, &right, &lifted, domain) {
+                    Some(eviction) => {
+                        lifted.extend(&eviction.victims);
+                        evictions.push(eviction);
+                    }
+                    None => self.undo_to(before),
+                }
+            }
+            if evictions.len() == need && !lifted.is_empty() {
+                return Some(evictions);
+            }
+            self.undo_to(mark);
+            None
+        })
+    }
+
+    /// The grounds on which these pods may evict, in the order to try them.
+    fn rights(&self, pods: &[PodId], need: usize) -> Vec<Right> {
+        let model = &*self.model;
+        let may_preempt = |pod: &PodId| {
+            let record = &model.pods[*pod].record;
+            let enabled = self.context.config.profile(&record.pod.spec.scheduler_name).is_some_and(|profile| {
+                ["DefaultPreemption", "CapacityScheduling"].iter().any(|plugin| profile.runs(Point::PostFilter, plugin))
+            });
+            enabled
+                && record.state.waiting().is_some_and(|waiting| !waiting.forbid_preemption)
+                && model.catalog.preemption_policy(&record.pod.spec) != PreemptionPolicy::Never
+        };
+        let Some(priority) = pods.iter().map(|pod| model.pods[*pod].record.priority).min() else { return Vec::new() };
+        let mut demand = Totals::default();
+        pods.iter().take(need).for_each(|pod| demand.add_scaled(&model.template(*pod).demand.requests, 1));
+        let owed = quota::reclaimable(model, &model.pods[pods[0]].key().namespace, &demand);
+        let reclaim = (!owed.is_empty()).then_some(Right::Reclaim(owed));
+        let outrank = model.lowest_priority().filter(|lowest| *lowest < priority).map(|_| Right::Outrank(priority));
+        reclaim.into_iter().chain(outrank).filter(|_| pods.iter().all(may_preempt)).collect()
+    }
+
+    /// Lifts whoever is in the pod's way, on a node and then under the quota, and seats it.
+    fn make_room(
+        &mut self,
+        pod: PodId,
+        right: &Right,
+        earlier: &[PodId],
+        domain: Option<&NodeSet>,
+    ) -> Option<Eviction> {
+        let confine = in_domain(domain);
+        self.steps += 1;
+        let has_room =
+            self.with_filters(pod, confine.as_slice(), |_, filters, cache| !filters.feasible(cache).is_empty());
+        let (node, mut victims) = if has_room.ok()? {
+            (self.judge(pod, confine.as_slice()).ok()?.node, Vec::new())
+        } else {
+            let choose = self.with_filters(pod, &[], |subject, filters, cache| {
+                Selection::new(subject, right, earlier).cheapest_node(&filters, domain, cache)
+            });
+            choose.ok()??
+        };
+        self.lift(&victims);
+        while quota::breach(self.model, pod).is_some() {
+            let lifted = [earlier, &victims].concat();
+            let choose = self.with_filters(pod, &[], |subject, _, _| {
+                Selection::new(subject, right, &lifted).toward_quota(&quota::breach(subject.model, pod)?)
+            });
+            let more = choose.ok()??;
+            self.lift(&more);
+            victims.extend(more);
+        }
+        let fit = self.attempt_on(pod, node).ok()?;
+        self.seat(pod, &fit);
+        let reason = if matches!(right, Right::Reclaim(_)) { Reason::Reclaim } else { Reason::Preemption };
+        Some(Eviction { pod, fit, victims, reason })
+    }
+}

@@ -1,0 +1,79 @@
+//! Why a pod gets no node, and the reasons that need no look at any node.
+
+use std::sync::Arc;
+
+use super::Planner;
+use crate::model::PodId;
+use crate::pipeline::NoFit;
+use crate::{Config, Name, Point, Reason, Refusal, Verdicts};
+
+#[derive(Clone)]
+pub(crate) struct Refused {
+    pub(crate) reason: Reason,
+    pub(crate) message: Name,
+    pub(crate) rejections: Arc<[(Name, u32)]>,
+    pub(crate) verdicts: Option<Arc<Verdicts>>,
+    /// For a gang, how many of its waiting members did fit.
+    pub(crate) members_fit: usize,
+}
+
+impl Refused {
+    pub(crate) fn new(reason: Reason, message: impl Into<Name>) -> Self {
+        Self { reason, message: message.into(), rejections: Arc::default(), verdicts: None, members_fit: 0 }
+    }
+
+    /// Whether freed room could change it.
+    pub(crate) fn is_for_lack_of_room(&self) -> bool {
+        matches!(self.reason, Reason::NoFit | Reason::GangCannotFit | Reason::SearchGaveUp | Reason::MinResources)
+    }
+
+    pub(crate) fn to_record(&self) -> Refusal {
+        let mut essence = format!("{:?}", self.reason);
+        if self.rejections.is_empty() {
+            essence.extend(self.message.chars().filter(|character| !character.is_ascii_digit()));
+        }
+        essence.extend(self.rejections.iter().map(|(reason, _)| reason.as_str()));
+        let fingerprint = xxhash_rust::xxh3::xxh3_64(essence.as_bytes());
+        Refusal { reason: self.reason, message: self.message.clone(), fingerprint }
+    }
+}
+
+impl From<NoFit> for Refused {
+    fn from(NoFit { message, rejections, verdicts }: NoFit) -> Self {
+        Self { reason: Reason::NoFit, message, rejections, verdicts, members_fit: 0 }
+    }
+}
+
+pub(crate) fn missing_profile(config: &Config, scheduler_name: &str) -> String {
+    let name = if scheduler_name.is_empty() { crate::DEFAULT_SCHEDULER_NAME } else { scheduler_name };
+    let known: Vec<&str> = config.profiles().iter().map(|profile| profile.name().as_str()).collect();
+    format!("no profile has the schedulerName {name:?}; the profiles are {}", known.join(", "))
+}
+
+impl Planner<'_> {
+    pub(super) fn inadmissible(&self, pod: PodId) -> Option<Refused> {
+        let (catalog, pod) = (&self.model.catalog, &self.model.pods[pod].record.pod);
+        let spec = &pod.spec;
+        let missing = |message| Some(Refused::new(Reason::MissingReference, message));
+        let Some(profile) = self.context.config.profile(&spec.scheduler_name) else {
+            return missing(missing_profile(self.context.config, &spec.scheduler_name));
+        };
+        if !spec.gates.is_empty() && profile.runs(Point::PreEnqueue, "SchedulingGates") {
+            let message =
+                format!("Scheduling is blocked due to non-empty scheduling gates. They are {}.", spec.gates.join(", "));
+            return Some(Refused::new(Reason::Gated, message));
+        }
+        if !spec.unsupported.is_empty() {
+            return Some(Refused::new(Reason::Unsupported, spec.unsupported.join("; ")));
+        }
+        if let Some(class) = &spec.priority_class
+            && catalog.priority(spec).is_none()
+        {
+            return missing(format!("no PriorityClass with name {class} was found"));
+        }
+        // A pod with a UID has been through the API server, which has already applied its runtime class.
+        let class =
+            spec.runtime_class.as_ref().filter(|class| pod.uid.is_empty() && catalog.runtime_class(class).is_none())?;
+        missing(format!("RuntimeClass {class:?} not found"))
+    }
+}

@@ -1,0 +1,242 @@
+//! Finds nodes for enough of a gang's members: hardest first, then with bounded backtracking.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use super::{Confine, Planner, Refused};
+use crate::model::{NodeId, NodeSet, PodId};
+use crate::pipeline::{Fit, Signature};
+use crate::{Name, PodSpec, Point, Reason, Volume, WhenUnsatisfiable};
+
+/// How many more times members may be judged once the first pass has failed.
+const BACKTRACKING_STEPS: usize = 2000;
+
+/// Members that fit exactly where each other would.
+pub(super) struct Class {
+    pub(super) members: Vec<PodId>,
+    /// Whether placing them one by one, anywhere, fits as many as any arrangement could.
+    greedy_is_exact: bool,
+}
+
+/// A gang's waiting members, hardest first.
+pub(super) struct Lineup {
+    pub(super) classes: Vec<Class>,
+}
+
+impl Lineup {
+    pub(super) fn len(&self) -> usize {
+        self.classes.iter().map(|class| class.members.len()).sum()
+    }
+
+    pub(super) fn pods(&self) -> impl Iterator<Item = PodId> {
+        self.classes.iter().flat_map(|class| &class.members).copied()
+    }
+}
+
+/// Members that have been seated in the trial.
+pub(super) type Seated = Vec<(PodId, Fit)>;
+
+pub(super) struct Shortfall {
+    pub(super) fit: usize,
+    /// The first member that found no node, and why.
+    pub(super) blocker: PodId,
+    pub(super) refused: Refused,
+    pub(super) gave_up: bool,
+}
+
+/// One member's turn in the search.
+struct Choice {
+    position: usize,
+    mark: usize,
+    /// `None` when it and the rest of its class were left out.
+    fit: Option<Fit>,
+    /// Nodes that led nowhere, for it and so for the alike members after it.
+    refuted: Vec<NodeId>,
+}
+
+pub(super) fn in_domain(nodes: Option<&NodeSet>) -> Option<Confine<'_>> {
+    nodes.map(|nodes| Confine { nodes, plugin: "Topology", reason: "node(s) were outside the gang's topology domain" })
+}
+
+fn is_greedy_exact(spec: &PodSpec) -> bool {
+    let hard = spec.spread.iter().filter(|rule| rule.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule);
+    let keys =
+        hard.map(|rule| &rule.topology_key).chain(spec.anti_affinity.required.iter().map(|term| &term.topology_key));
+    keys.collect::<BTreeSet<_>>().len() <= 1 && spec.affinity.required.is_empty()
+}
+
+impl Planner<'_> {
+    pub(super) fn line_up(&mut self, members: &[PodId]) -> Lineup {
+        let model = &*self.model;
+        let labels_matter = members.iter().map(|pod| &model.template(*pod).spec).any(|spec| {
+            !(spec.affinity.required.is_empty() && spec.anti_affinity.required.is_empty() && spec.spread.is_empty())
+        });
+        let mut classes = Vec::<Class>::new();
+        let (mut by_template, mut by_signature) = (HashMap::default(), HashMap::default());
+        for &pod in members {
+            let template = self.model.template(pod);
+            let greedy_is_exact = is_greedy_exact(&template.spec);
+            let has_own_claims = template.spec.volumes.iter().any(|volume| matches!(volume, Volume::Ephemeral(_)));
+            let identity = (template.serial, has_own_claims.then_some(pod));
+            // Members of an indexed job differ only in their labels, and should still count as alike.
+            let class = *by_template.entry(identity).or_insert_with(|| {
+                let alike = self.with_filters(pod, &[], |subject, filters, _| {
+                    let signature =
+                        filters.signature().filter(|_| !labels_matter && subject.spec.volumes.is_empty())?;
+                    Some(Signature::of((signature, &subject.template.demand.requests, subject.spec.run_seconds)))
+                });
+                *by_signature.entry(alike.ok().flatten().ok_or(identity)).or_insert_with(|| {
+                    classes.push(Class { members: Vec::new(), greedy_is_exact });
+                    classes.len() - 1
+                })
+            });
+            classes[class].members.push(pod);
+        }
+        if classes.len() > 1 {
+            // A member that must be near others goes after them.
+            classes.sort_by_cached_key(|class| {
+                let follows = !self.model.template(class.members[0]).spec.affinity.required.is_empty();
+                (follows, self.capacity(class.members[0]).iter().fold(0, |sum, (_, copies)| copies.saturating_add(sum)))
+            });
+        }
+        Lineup { classes }
+    }
+
+    /// For each node that could take the pod, at most how many like it.
+    pub(super) fn capacity(&mut self, pod: PodId) -> Vec<(NodeId, u64)> {
+        let capacity = self.with_filters(pod, &[], |_, mut filters, cache| {
+            filters.keep_node_local();
+            filters.feasible(cache).iter().map(|node| (node, filters.copies(node))).collect()
+        });
+        capacity.unwrap_or_default()
+    }
+
+    /// Seats at least `need` members, or leaves the trial as it was.
+    pub(super) fn search(
+        &mut self,
+        lineup: &Lineup,
+        need: usize,
+        domain: Option<&NodeSet>,
+    ) -> Result<Seated, Shortfall> {
+        let mark = self.mark();
+        let (seated, refusals) = self.seat_greedily(lineup, domain);
+        let Some((blocker, refused)) = refusals.into_iter().next().filter(|_| seated.len() < need) else {
+            return Ok(seated);
+        };
+        self.undo_to(mark);
+        let mut shortfall = Shortfall { fit: seated.len(), blocker, refused, gave_up: false };
+        let settled = matches!(&lineup.classes[..], [only] if only.greedy_is_exact)
+            || (shortfall.refused.reason == Reason::Quota && need == lineup.len())
+            || self.is_hopeless(lineup, need, domain);
+        if settled {
+            return Err(shortfall);
+        }
+        self.backtrack(lineup, need, domain).map_err(|gave_up| {
+            self.undo_to(mark);
+            shortfall.gave_up = gave_up;
+            shortfall
+        })
+    }
+
+    /// Seats each member that has no node yet on the best one for it, if any.
+    pub(super) fn seat_greedily(
+        &mut self,
+        lineup: &Lineup,
+        domain: Option<&NodeSet>,
+    ) -> (Seated, Vec<(PodId, Refused)>) {
+        let (mut seated, mut refusals) = (Vec::new(), Vec::new());
+        for class in &lineup.classes {
+            let mut failure: Option<Refused> = None;
+            for &pod in &class.members {
+                if self.model.pods[pod].node.is_some() {
+                    continue;
+                }
+                match failure.clone().map_or_else(|| self.attempt(pod, in_domain(domain).as_slice()), Err) {
+                    Ok(fit) => {
+                        self.seat(pod, &fit);
+                        seated.push((pod, fit));
+                    }
+                    Err(refused) => refusals.push((pod, failure.insert(refused).clone())),
+                }
+            }
+        }
+        (seated, refusals)
+    }
+
+    /// Whether counting alone shows that no arrangement fits.
+    fn is_hopeless(&mut self, lineup: &Lineup, need: usize, domain: Option<&NodeSet>) -> bool {
+        let (mut usable, mut could_fit) = (self.model.nodes.none(), 0);
+        for class in &lineup.classes {
+            let mut copies = 0_u64;
+            for (node, more) in self.capacity(class.members[0]) {
+                if domain.is_none_or(|domain| domain.contains(node)) {
+                    usable.set(node, true);
+                    copies = copies.saturating_add(more);
+                }
+            }
+            could_fit += copies.min(class.members.len() as u64) as usize;
+        }
+        let all_requests_count = self.context.config.profiles().iter().all(|profile| {
+            let fit = &profile.args().fit;
+            profile.runs(Point::Filter, "NodeResourcesFit")
+                && fit.ignored_resources.is_empty()
+                && fit.ignored_resource_groups.is_empty()
+        });
+        let model = &*self.model;
+        let is_short = |resource: &Name| {
+            let mut requests: Vec<i64> =
+                lineup.pods().map(|pod| model.template(pod).demand.requests.amount(resource)).collect();
+            requests.sort_unstable();
+            let free: i128 = usable.iter().map(|node| i128::from(model.nodes.free(node, resource).max(0))).sum();
+            requests.into_iter().take(need).map(i128::from).sum::<i128>() > free
+        };
+        could_fit < need || (all_requests_count && model.nodes.resources().any(|(resource, _)| is_short(resource)))
+    }
+
+    /// Depth first. The error says whether it gave up, as against having tried everything.
+    fn backtrack(&mut self, lineup: &Lineup, need: usize, domain: Option<&NodeSet>) -> Result<Seated, bool> {
+        // Each member, with the position at which its class ends.
+        let mut order = Vec::new();
+        for class in &lineup.classes {
+            let end = order.len() + class.members.len();
+            order.extend(class.members.iter().map(|pod| (*pod, end)));
+        }
+        // Rearranging the last class cannot help when greedy is exact for it.
+        let last = lineup.classes.last().filter(|class| class.greedy_is_exact);
+        let worth_revisiting = order.len() - last.map_or(0, |class| class.members.len());
+        let limit = self.steps + order.len() + BACKTRACKING_STEPS;
+
+        let mut choices = Vec::<Choice>::new();
+        let (mut position, mut seated, mut refuted) = (0, 0, Vec::new());
+        while seated < need {
+            if seated + order.len() - position < need {
+                let choice = choices.pop().ok_or(false)?;
+                self.undo_to(choice.mark);
+                let revisit = choice.fit.inspect(|_| seated -= 1).filter(|_| choice.position < worth_revisiting);
+                position = revisit.as_ref().map_or(order.len(), |_| choice.position);
+                refuted = choice.refuted;
+                refuted.extend(revisit.map(|fit| fit.node));
+                continue;
+            }
+            if self.steps >= limit {
+                return Err(true);
+            }
+            let ((pod, class_end), mark) = (order[position], self.mark());
+            let mut open = self.model.nodes.present.clone();
+            refuted.iter().for_each(|node| open.set(*node, false));
+            let untried =
+                Confine { nodes: &open, plugin: "GangSearch", reason: "node(s) were needed for other members" };
+            let confines: Vec<_> = [untried].into_iter().chain(in_domain(domain)).collect();
+            let fit = self.attempt(pod, &confines).ok().inspect(|fit| self.seat(pod, fit));
+            let next = if fit.is_some() { position + 1 } else { class_end };
+            seated += usize::from(fit.is_some());
+            choices.push(Choice { position, mark, fit, refuted: refuted.clone() });
+            position = next;
+            if position == class_end {
+                refuted.clear();
+            }
+        }
+        Ok(choices.into_iter().filter_map(|choice| Some((order[choice.position].0, choice.fit?))).collect())
+    }
+}

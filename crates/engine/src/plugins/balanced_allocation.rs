@@ -1,0 +1,77 @@
+//! NodeResourcesBalancedAllocation: prefers nodes whose resources would be evenly used.
+
+use multiversion::multiversion;
+
+use super::scored_resources::ScoredResource;
+use crate::model::{NodeId, NodeSet, saturate};
+use crate::pipeline::{AbsoluteScorer, Reads, Score, Scoring, Subject};
+
+pub(super) fn score<'a>(pod: &Subject<'a>, _: &NodeSet) -> Scoring<'a> {
+    let (names, requests) = (&pod.profile.args().balanced_resources, &pod.template.demand.requests);
+    // Pods that ask for nothing would all go to the most even node, and never change it.
+    if names.iter().all(|name| requests.amount(name) == 0) {
+        return Scoring::Skip;
+    }
+    Scoring::Absolute(Box::new(Balance(
+        names.iter().filter_map(|name| ScoredResource::new(pod, name, requests)).collect(),
+    )))
+}
+
+struct Balance<'a>(Vec<ScoredResource<'a>>);
+
+impl AbsoluteScorer for Balance<'_> {
+    fn reads(&self) -> Reads {
+        Reads::load(self.0.iter().map(|resource| (resource.name, resource.request)).collect::<Vec<_>>())
+    }
+
+    fn score(&self, node: NodeId) -> Score {
+        let mut shares = self.0.iter().filter_map(|resource| {
+            let used = saturate(resource.column.requested[node] + i128::from(resource.request));
+            Some(share(used as f64, resource.allocatable(node)? as f64))
+        });
+        let (count, sum) = shares.clone().fold((0.0, 0.0), |(count, sum), share| (count + 1.0, sum + share));
+        let deviation = if count > 2.0 {
+            let mean = sum / count;
+            (shares.map(|share| (share - mean) * (share - mean)).sum::<f64>() / count).sqrt()
+        } else {
+            shares.next().zip(shares.next()).map_or(0.0, |(a, b)| deviation_of_two(a, b))
+        };
+        evenness(deviation)
+    }
+
+    fn score_all(&self, scores: &mut [Score]) {
+        if let [a, b] = &self.0[..] {
+            kernel(a, b, scores);
+            self.0.iter().for_each(|resource| resource.mend_huge(self, scores));
+        } else {
+            scores.iter_mut().enumerate().for_each(|(node, score)| *score = self.score(node));
+        }
+    }
+}
+
+#[inline(always)]
+fn share(used: f64, allocatable: f64) -> f64 {
+    let share = used / allocatable;
+    if share < 1.0 { share } else { 1.0 }
+}
+
+#[inline(always)]
+fn deviation_of_two(a: f64, b: f64) -> f64 {
+    ((a - b) / 2.0).abs()
+}
+
+#[inline(always)]
+fn evenness(deviation: f64) -> Score {
+    Score::from_f64(((1.0 - deviation) * 100.0).floor())
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn kernel(a: &ScoredResource, b: &ScoredResource, scores: &mut [Score]) {
+    let (request_a, request_b) = (a.request as f64, b.request as f64);
+    let column_a = a.column.requested_f64.iter().zip(&a.column.allocatable_f64);
+    let column_b = b.column.requested_f64.iter().zip(&b.column.allocatable_f64);
+    for ((score, (used_a, all_a)), (used_b, all_b)) in scores.iter_mut().zip(column_a).zip(column_b) {
+        let deviation = deviation_of_two(share(used_a + request_a, *all_a), share(used_b + request_b, *all_b));
+        *score = evenness(if (*all_a > 0.0) & (*all_b > 0.0) { deviation } else { 0.0 });
+    }
+}

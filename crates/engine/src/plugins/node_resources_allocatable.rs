@@ -1,0 +1,34 @@
+//! NodeResourcesAllocatable, from scheduler-plugins: prefers the smallest nodes, or the largest.
+
+use crate::model::{NodeId, NodeSet, Nodes, saturate};
+use crate::pipeline::{Range, Reads, RelativeScorer, Score, Scoring, Subject};
+use crate::{AllocatableArgs, AllocatableMode};
+
+pub(super) fn score<'a>(pod: &Subject<'a>, _: &NodeSet) -> Scoring<'a> {
+    Scoring::Relative(Box::new(Size { nodes: &pod.model.nodes, args: &pod.profile.args().allocatable }))
+}
+
+struct Size<'a> {
+    nodes: &'a Nodes,
+    args: &'a AllocatableArgs,
+}
+
+impl RelativeScorer for Size<'_> {
+    fn reads(&self) -> Reads {
+        Reads::node(self.args)
+    }
+
+    fn raw(&self, node: NodeId) -> i64 {
+        let (mut sum, mut weights) = (0_i128, 0);
+        for (resource, weight) in &self.args.resources {
+            sum = sum.saturating_add(i128::from(self.nodes[node].allocatable.amount(resource)) * i128::from(*weight));
+            weights += i128::from(*weight);
+        }
+        let mean = saturate(sum.checked_div(weights).unwrap_or(0));
+        if self.args.mode == AllocatableMode::Least { -mean } else { mean }
+    }
+
+    fn normalize(&self, raw: i64, Range { lowest, highest }: Range) -> Score {
+        Score::percent(raw - lowest, highest - lowest)
+    }
+}

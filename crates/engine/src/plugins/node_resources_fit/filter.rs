@@ -1,0 +1,98 @@
+use multiversion::multiversion;
+
+use crate::model::{BLOCK, NodeId, NodeSet, ResourceColumn};
+use crate::pipeline::{Faults, Filter, Filtering, Reads, Subject, Without};
+use crate::{FitArgs, Name, PODS, format_amount};
+
+pub(crate) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
+    let args = &pod.profile.args().fit;
+    let needs = (pod.template.demand.requests.iter())
+        .filter(|(resource, amount)| **amount > 0 && !is_ignored(args, resource))
+        .map(|(resource, amount)| Need { resource, amount: *amount, column: pod.model.nodes.resource(resource) });
+    Filtering::run(Room(needs.collect()))
+}
+
+/// Only extended resources can be ignored.
+fn is_ignored(args: &FitArgs, resource: &Name) -> bool {
+    resource.split_once('/').is_some_and(|(group, _)| {
+        !group.ends_with("kubernetes.io")
+            && (args.ignored_resources.contains(resource) || args.ignored_resource_groups.iter().any(|it| it == group))
+    })
+}
+
+struct Need<'a> {
+    resource: &'a Name,
+    amount: i64,
+    column: Option<&'a ResourceColumn>,
+}
+
+impl Need<'_> {
+    fn is_met(&self, node: NodeId, without: &Without) -> bool {
+        self.column.is_some_and(|column| {
+            let left = || i128::from(column.allocatable[node]) - column.requested[node] + without.freed(self.resource);
+            self.amount <= column.free[node]
+                || (self.amount <= column.allocatable[node] && i128::from(self.amount) <= left())
+        })
+    }
+}
+
+/// Each need is a reason of its own.
+struct Room<'a>(Vec<Need<'a>>);
+
+impl Filter for Room<'_> {
+    fn reads(&self) -> Reads {
+        Reads::load(self.0.iter().map(|need| (need.resource, need.amount)).collect::<Vec<_>>())
+    }
+
+    fn check(&self, node: NodeId, without: &Without) -> Faults {
+        (0..self.0.len()).filter(|need| !self.0[*need].is_met(node, without)).collect()
+    }
+
+    fn sweep(&self, nodes: &mut NodeSet) {
+        for need in &self.0 {
+            match need.column {
+                Some(column) => retain_with_room(&column.free, need.amount, &mut nodes.words),
+                None => nodes.words.fill(0),
+            }
+        }
+    }
+
+    fn reason(&self, need: usize) -> Name {
+        match self.0[need].resource.as_str() {
+            PODS => Name::new_static("Too many pods"),
+            resource => format!("Insufficient {resource}").into(),
+        }
+    }
+
+    fn detail(&self, node: NodeId) -> String {
+        let unmet = self.0.iter().filter(|need| !need.is_met(node, Without::NOBODY));
+        let describe = |Need { resource, amount, column }: &Need| {
+            let (free, all) = column.map_or((0, 0), |column| (column.free[node].max(0), column.allocatable[node]));
+            let [amount, free, all] = [*amount, free, all].map(|amount| format_amount(resource, amount));
+            match resource.as_str() {
+                PODS => format!("holds its limit of {all} pods"),
+                _ => format!("needs {amount} {resource}, {free} free of {all}"),
+            }
+        };
+        unmet.map(describe).collect::<Vec<_>>().join("; ")
+    }
+
+    fn eviction_could_help(&self, _: Faults) -> bool {
+        true
+    }
+
+    fn copies(&self, node: NodeId) -> Option<(u64, usize)> {
+        let copies = |need: &Need| need.column.map_or(0, |column| column.free[node].max(0) / need.amount) as u64;
+        self.0.iter().map(copies).zip(0..).min()
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn retain_with_room(free: &[i64], amount: i64, words: &mut [u64]) {
+    for (word, free) in words.iter_mut().zip(free.as_chunks::<BLOCK>().0) {
+        // Most blocks have room everywhere, and one pass over the signs shows that.
+        if *word != 0 && free.iter().fold(0, |signs, free| signs | free | free.wrapping_sub(amount)) < 0 {
+            *word &= free.iter().enumerate().fold(0, |bits, (lane, free)| bits | u64::from(*free >= amount) << lane);
+        }
+    }
+}
