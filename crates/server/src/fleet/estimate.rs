@@ -35,7 +35,7 @@ impl Read for CountCopies {
         if let Err(closed) = turn.accepts_work() {
             return Ok(none_fit(turn.name(), closed.message()));
         }
-        let estimate = turn.ask(|cluster, context| cluster.estimate(&self.job, context));
+        let estimate = turn.ask(|cluster, context| cluster.estimate_after(&self.assumed.pods, &self.job, context));
         Ok(convert::estimate(turn.name(), &estimate.map_err(status::from_engine)?))
     }
 }

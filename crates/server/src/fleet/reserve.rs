@@ -159,7 +159,7 @@ impl Reserve {
         let mut response = ScheduleResponse::default();
         response.decisions = match self.closed {
             true => untried(offer, terms),
-            false => self.run_command(turn, IfUnplaced::Withdraw)?,
+            false => self.run_command(turn, IfUnplaced::Decline)?,
         };
         if offer.queues && self.order.source != Source::DryRun {
             let (priority, since) = (offer.priority(turn.cluster()), self.order.since.unwrap_or(turn.now()));
