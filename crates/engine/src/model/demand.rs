@@ -10,25 +10,25 @@ pub(crate) struct Demand {
     pub(crate) requests: Resources,
     /// With the assumed amounts, as scoring counts a pod that is on a node.
     pub(crate) when_placed: Resources,
-    /// With the assumed amounts, as scoring counts the incoming pod. Differs only under pod-level requests.
+    /// With the assumed amounts, as scoring counts the incoming pod: kube-scheduler overlooks its pod-level requests.
     pub(crate) when_incoming: Resources,
 }
 
 impl Demand {
     pub(super) fn of(spec: &PodSpec) -> Self {
-        let requests = sum(spec, &[]);
+        let requests = sum(spec, &spec.requests, &[]);
         let states_both = |requests: &Resources| requests.contains(CPU) && requests.contains(MEMORY);
-        if spec.containers.iter().all(|container| states_both(&container.requests)) {
+        if spec.requests.is_empty() && spec.containers.iter().all(|container| states_both(&container.requests)) {
             return Self { when_placed: requests.clone(), when_incoming: requests.clone(), requests };
         }
         // Under pod-level requests, a placed pod gets an assumed amount only for what it does not request at all.
         let unrequested = |(resource, _): &(&str, i64)| spec.requests.is_empty() || !requests.contains(resource);
-        let when_placed = sum(spec, &ASSUMED.into_iter().filter(unrequested).collect::<Vec<_>>());
-        Self { requests, when_placed, when_incoming: sum(spec, &ASSUMED) }
+        let when_placed = sum(spec, &spec.requests, &ASSUMED.into_iter().filter(unrequested).collect::<Vec<_>>());
+        Self { requests, when_placed, when_incoming: sum(spec, &Resources::default(), &ASSUMED) }
     }
 }
 
-fn sum(spec: &PodSpec, assumed: &[(&str, i64)]) -> Resources {
+fn sum(spec: &PodSpec, pod_level: &Resources, assumed: &[(&str, i64)]) -> Resources {
     let (mut running, mut sidecars, mut init_peak) = <(Resources, Resources, Resources)>::default();
     for container in &spec.containers {
         let mut requests = container.requests.clone();
@@ -47,7 +47,7 @@ fn sum(spec: &PodSpec, assumed: &[(&str, i64)]) -> Resources {
     }
     running.add(&sidecars);
     running.raise_to(&init_peak);
-    for (resource, amount) in spec.requests.iter() {
+    for (resource, amount) in pod_level.iter() {
         running.insert(resource.clone(), *amount);
     }
     running.add(&spec.overhead);
