@@ -91,6 +91,7 @@ fn entry(revision: u64, mut decisions: Vec<Decision>) -> Entry {
                 priority: 0,
                 decision: decision.id,
                 evicted: false,
+                unseen: false,
             }),
             (Outcome::Released, Some(key), _) => changes.removed.push(ObjectRef { kind: Kind::Pod, key }),
             _ => {}
