@@ -256,9 +256,8 @@ async fn watch_prints_each_decision_at_once_and_resumes_from_its_cursor() {
     let first = eventually("a decision", async || Some(next().await).filter(|it| it["decisions"] != json!([]))).await;
     assert_eq!(first["decisions"][0]["pod"], "default/p");
 
-    run(&server, "release pod/default/p --requeue refused\x1b[2J").await;
-    run(&server, "release pod/default/p").await.success();
+    run(&server, "release pod/default/p --requeue refused\x1b[2J").await.success();
     let resumed = run(&server, &format!("watch --count 1 --cursor {}", first["cursor"].as_str().unwrap())).await;
-    assert!(resumed.stdout.lines().next().unwrap().contains("released"), "{resumed:?}");
-    assert!(!resumed.stdout.contains('\x1b'));
+    let line = resumed.stdout.lines().next().unwrap();
+    assert!(line.contains("released") && line.contains(r"refused\u{1b}[2J"), "{resumed:?}");
 }

@@ -146,8 +146,7 @@ fn write_scores(out: &mut Out, feasible: &[&v1::NodeVerdict]) -> io::Result<()> 
     line(out, "")?;
     nodes.write(out)?;
 
-    let mut steps =
-        Table::new([&format!("PLUGIN ON {}", text::printable(&best.node)), "RAW", "NORMALIZED", "WEIGHT", "SCORE"]);
+    let mut steps = Table::new([&format!("PLUGIN ON {}", best.node), "RAW", "NORMALIZED", "WEIGHT", "SCORE"]);
     for it in &best.scores {
         let numbers = [it.raw, it.normalized.into(), it.weight.into(), it.weighted].map(|number| number.to_string());
         steps.row([it.plugin.clone()].into_iter().chain(numbers));

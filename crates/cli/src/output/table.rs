@@ -9,12 +9,12 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) fn new(header: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { header: header.into_iter().map(Into::into).collect(), rows: Vec::new() }
+    pub(crate) fn new(header: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        Self { header: printable_row(header), rows: Vec::new() }
     }
 
     pub(crate) fn row(&mut self, cells: impl IntoIterator<Item: AsRef<str>>) {
-        let row: Vec<_> = cells.into_iter().map(|cell| printable(cell.as_ref()).into_owned()).collect();
+        let row = printable_row(cells);
         debug_assert_eq!(row.len(), self.header.len());
         self.rows.push(row);
     }
@@ -44,6 +44,10 @@ impl Table {
         }
         Ok(())
     }
+}
+
+fn printable_row(cells: impl IntoIterator<Item: AsRef<str>>) -> Vec<String> {
+    cells.into_iter().map(|cell| printable(cell.as_ref()).into_owned()).collect()
 }
 
 #[test]

@@ -119,5 +119,5 @@ pub(crate) fn detail(decision: &v1::Decision) -> String {
         parts.push(format!("confirm by {}", time(decision.expire_time)));
     }
     parts.retain(|part| !part.is_empty());
-    parts.join("; ")
+    parts.join("; ").replace(".; ", "; ")
 }
