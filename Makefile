@@ -9,7 +9,7 @@ export PATH := $(PATH):$(shell scripts/need)
 
 need = @scripts/need $(1) >/dev/null
 
-.PHONY: help demo build test test-pgbouncer test-kubernetes faults check-deploy lint contract-image dist
+.PHONY: help demo build test test-pgbouncer test-kubernetes faults check-deploy bench lint contract-image dist
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
@@ -44,6 +44,12 @@ faults: build ## Inject 1,000 faults, and check that nothing is lost
 check-deploy: build ## Check the Helm chart, compose file and alert rules
 	$(call need,postgres)
 	deploy/check.sh
+
+bench: ## Race kube-scheduler, then time the engine; TRACE=DIR adds the production trace
+	$(call need,postgres python)
+	$(CARGO) build --locked --release
+	berth-python tools/reference/race.py --berth $(TARGET)/release/berth $(if $(TRACE),--trace $(TRACE))
+	$(CARGO) bench --locked -p berth-engine --bench engine
 
 lint: ## Check formatting, lints, Python types and the contract's compatibility
 	$(call need,buf python)

@@ -1,0 +1,67 @@
+use berth_engine::Outcome::{Nominated, Placed, Unschedulable};
+use berth_engine::*;
+
+use crate::harness::*;
+
+#[test]
+fn a_namespace_borrows_up_to_its_max_and_only_what_others_leave() {
+    let mut world = cluster([node("n", 100), quota("a", 4, Some(6)), quota("b", 4, None)]);
+    assert_eq!(outcomes(&world.schedule(pod("a/p", 6))), [Placed]);
+    assert_eq!(
+        world.schedule(pod("a/q", 1))[0].message,
+        "ElasticQuota a/quota does not admit 1 more nvidia.com/gpu: 6 of its max of 6 is in use."
+    );
+    assert_eq!(outcomes(&world.schedule(pod("b/p", 5))), [Unschedulable]);
+    assert_eq!(outcomes(&world.schedule(pod("b/q", 2))), [Placed]);
+    assert_eq!(outcomes(&world.schedule(pod("without-quota/p", 50))), [Placed]);
+}
+
+#[test]
+fn a_gangs_minimum_is_charged_at_once() {
+    let mut world = cluster([node("n", 100), quota("a", 4, Some(4))]);
+    let answers = world.schedule(gang("a/train", &[2, 2, 2]));
+    assert_eq!(answers.iter().map(|it| it.reason).collect::<Vec<_>>(), [Reason::Quota; 3]);
+}
+
+#[test]
+fn a_quota_counts_the_pods_that_came_before_it_and_a_larger_one_wakes_the_queue() {
+    let mut world = cluster([node("n", 100)]);
+    world.apply(pod("a/early", 4));
+    world.add([quota("a", 4, None)]);
+    world.apply(pod("a/late", 1));
+    assert_eq!(world.placed(), ["early"]);
+    world.add([quota("a", 5, None)]);
+    assert_eq!(world.placed(), ["early", "late"]);
+}
+
+#[test]
+fn an_owner_gets_its_min_back_whatever_the_priority_and_no_more() {
+    // With 100 GPUs only the quota stands in the way, and with 8 the node does too.
+    for size in [8, 100] {
+        let mut world = cluster([node("n", size), quota("owner", 4, None), quota("borrower", 4, None)]);
+        for name in ["w", "x", "y", "z"] {
+            world.apply(pod(&format!("borrower/{name}"), 2).priority(1000));
+        }
+        let answers = world.schedule(gang("owner/train", &[2, 2]));
+        assert_eq!((outcomes(&answers), answers[0].reason), (vec![Nominated; 2], Reason::Reclaim));
+        assert_eq!(outcomes(&world.schedule(pod("owner/greedy", 1))), [Unschedulable]);
+        assert_eq!(world.evicted(), ["y", "z"]);
+        world.delete(&["borrower/y", "borrower/z"]);
+        assert_eq!(world.placed(), ["train-0", "train-1", "w", "x"]);
+    }
+}
+
+#[test]
+fn priority_does_not_reach_into_another_namespaces_min() {
+    let mut world = cluster([node("n", 8), quota("a", 8, None), quota("b", 8, None)]);
+    world.apply(pod("a/low", 8));
+    assert_eq!(outcomes(&world.schedule(pod("b/high", 8).priority(1000))), [Unschedulable]);
+    assert_eq!(outcomes(&world.schedule(pod("a/high", 8).priority(1000))), [Nominated]);
+}
+
+#[test]
+fn a_pod_preempts_its_own_namespace_to_stay_within_the_max() {
+    let mut world = cluster([node("n", 100), quota("a", 4, Some(4))]);
+    world.apply(pod("a/low", 4));
+    assert_eq!(world.schedule(pod("a/high", 4).priority(10))[0].victims, [key("a/low")]);
+}
