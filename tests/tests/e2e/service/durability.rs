@@ -106,9 +106,12 @@ async fn a_restart_from_a_checkpoint_and_the_log_after_it_gives_the_same_cluster
     let cordon = v1::UpdateClusterRequest { cordoned: Some(true), ..Default::default() };
     server.client().update_cluster(cordon).await.unwrap();
     server.client().apply(v1::ApplyRequest { gangs: vec![crowd], ..Default::default() }).await.unwrap();
+    // A checkpoint is due once the log holds more records than the state does.
+    server.apply(node("a")).await;
+    server.apply(node("a").gpus(1)).await;
     let checkpoints = "SELECT count(*) FROM berth.checkpoints";
     eventually("a checkpoint is written", async || server.database().count(checkpoints).await == 1).await;
-    server.apply((node("a"), pod("later").on("a"))).await;
+    server.apply(pod("later").on("a")).await;
     let before = super::cluster(&server, "default").await;
 
     server.restart().await;

@@ -72,6 +72,16 @@ async fn sixty_four_clients_racing_for_the_last_slots_never_overfill_a_node() {
 }
 
 #[tokio::test]
+async fn a_pod_given_to_apply_is_placed_in_the_same_commit() {
+    let server = Server::start().await;
+
+    server.apply((node("a"), pod("p"))).await;
+
+    assert_eq!(seating(&server).await, ["p@a"]);
+    assert_eq!(server.database().count("SELECT count(*) FROM berth.batches").await, 1);
+}
+
+#[tokio::test]
 async fn a_waiting_pod_shows_its_place_and_reason_and_takes_room_that_is_freed() {
     let server = Server::start().await;
     let client = server.client();
