@@ -62,17 +62,19 @@ pub(super) struct Turn {
     job: Job,
     /// How many pods were tried. `None` if the job lost a reservation instead.
     tried: Option<usize>,
+    /// How many pods were gone through to plan a hold.
+    pub(super) surveyed: usize,
     /// A time at which it wants another turn, whatever happens.
     pub(super) alarm: Option<Time>,
 }
 
 impl Turn {
     pub(super) fn refused(job: Job, pods: usize) -> Self {
-        Self { job, tried: Some(pods), alarm: None }
+        Self { job, tried: Some(pods), surveyed: 0, alarm: None }
     }
 
     pub(super) fn requeued(job: Job) -> Self {
-        Self { job, tried: None, alarm: None }
+        Self { job, tried: None, surveyed: 0, alarm: None }
     }
 }
 
@@ -84,7 +86,8 @@ struct Entry {
     is_relational: bool,
     failures: u32,
     not_before: Time,
-    is_resting: bool,
+    /// It lost a reservation, or it planned a hold, which is costly and keeps its room for it meanwhile.
+    waits_even_at_head: bool,
 }
 
 /// At most one time for each job.
@@ -162,9 +165,11 @@ impl Queue {
         while let Some(job) = self.backoffs.pop_due(now).or_else(|| self.alarms.pop_due(now)) {
             self.make_ready(&job);
         }
-        // The job at the head of the line never backs off, or room freed for it would go to those behind.
+        // The job at the head of the line does not back off, or room freed for it would go to those behind.
         let head = self.order.first().map(|(_, job)| job).filter(|job| self.backoffs.by_job.contains_key(*job));
-        if let Some(head) = head.filter(|job| self.entries.get(*job).is_some_and(|entry| !entry.is_resting)).cloned() {
+        if let Some(head) =
+            head.filter(|job| self.entries.get(*job).is_some_and(|entry| !entry.waits_even_at_head)).cloned()
+        {
             self.make_ready(&head);
         }
         let heads = self.ready.iter().filter_map(|(namespace, line)| Some((namespace, line.first()?)));
@@ -215,31 +220,29 @@ impl Queue {
         self.backoffs.set(job, None);
     }
 
-    pub(super) fn park(&mut self, Turn { job, tried, alarm }: Turn, now: Time) {
-        let length = self.entries.len() as u32;
+    pub(super) fn park(&mut self, Turn { job, tried, surveyed, alarm }: Turn, now: Time) {
+        let length = self.entries.len();
         let Some(entry) = self.entries.get_mut(&job) else { return };
-        entry.is_resting = tried.is_none();
-        entry.not_before = match tried {
-            // In proportion to what a retry costs: more for a large gang, and more when many jobs want one.
-            Some(pods) => {
-                let of_gang = Duration::from_micros(200 << entry.failures.min(6)) * pods as u32;
-                let backoff = of_gang + Duration::from_micros(100) * length;
-                entry.failures = entry.failures.saturating_add(1);
-                if backoff < SHORTEST_BACKOFF { Time::default() } else { now + backoff.min(LONGEST_BACKOFF) }
-            }
-            None => now + REST_AFTER_REQUEUE,
-        };
-        let (rank, class, resting_until) = (
-            entry.rank,
-            if entry.is_relational { RELATIONAL } else { PLAIN },
-            entry.is_resting.then_some(entry.not_before),
-        );
+        // In proportion to what a retry costs: more for a large gang, and more when many jobs want one.
+        let micros = |each: u64, count: usize| Duration::from_micros(each * count as u64);
+        let planning = micros(10, surveyed);
+        let backoff = tried.map_or(REST_AFTER_REQUEUE, |pods| {
+            micros(200 << entry.failures.min(6), pods) + micros(100, length) + planning
+        });
+        entry.failures = entry.failures.saturating_add(1);
+        entry.not_before =
+            if backoff < SHORTEST_BACKOFF { Time::default() } else { now + backoff.min(LONGEST_BACKOFF) };
+        entry.waits_even_at_head = tried.is_none() || planning >= SHORTEST_BACKOFF;
+
+        let (rank, not_before) = (entry.rank, entry.not_before);
+        let class = if entry.is_relational { RELATIONAL } else { PLAIN };
         self.unlist(&job, rank);
         self.alarms.set(&job, alarm);
         self.next_sweep.get_or_insert(now + SWEEP);
-        self.backoffs.set(&job, resting_until);
-        if resting_until.is_none() {
+        if tried.is_some() {
             self.parked[class].insert(job);
+        } else {
+            self.backoffs.set(&job, Some(not_before));
         }
     }
 
@@ -270,7 +273,7 @@ impl Queue {
             is_relational: waiting().any(|(spec, _)| !spec.affinity.required.is_empty() || !spec.spread.is_empty()),
             failures: previous.map_or(0, |previous| previous.failures),
             not_before: Time::default(),
-            is_resting: false,
+            waits_even_at_head: false,
         };
         for victim in &entry.victims {
             self.awaiting.entry(victim.clone()).or_default().insert(job.clone());

@@ -101,11 +101,12 @@ impl Transaction<'_> {
             progressed || is_nominated || group.is_some_and(|group| self.cluster.model.shortfall(group) == 0);
 
         let mut turn = Turn::refused(job.clone(), waiting.len());
-        if let (Job::Gang(key), false, Asker::Queue) = (job, has_room, asker) {
-            self.hold_room(key, &waiting, lacks_room);
-        }
-        if let (Job::Gang(_), false, Some(due)) = (job, has_room, self.hold_due(job)) {
-            turn.alarm = (due > self.context.now || asker == Asker::Caller).then_some(due);
+        if let (Job::Gang(key), false) = (job, has_room) {
+            // Only the queue's own turns hold room, since a caller's gang may not stay to wait.
+            if asker == Asker::Queue && self.hold_room(key, &waiting, lacks_room) {
+                turn.surveyed = self.cluster.model.pods.iter().len().saturating_sub(self.cluster.queue.pod_count());
+            }
+            turn.alarm = self.hold_due(job).filter(|due| *due > self.context.now || asker == Asker::Caller);
         }
         if refused > 0 || self.cluster.model.pods[first].is_nominated() {
             self.turns.push(turn);
@@ -233,15 +234,15 @@ impl Transaction<'_> {
 
     /// When the job will have waited long enough for room to be held.
     fn hold_due(&self, job: &Job) -> Option<Time> {
-        let Job::Gang(_) = job else { return None };
         Some(Rank::of(&self.cluster.model, job)?.since + self.context.config.queue().hold_after?)
     }
 
     /// Holds room for a refused gang, unless one ahead of it does. The plan is made anew each time that it is refused.
-    fn hold_room(&mut self, key: &Key, waiting: &[PodId], lacks_room: bool) {
+    /// Returns whether it made one, or tried to.
+    fn hold_room(&mut self, key: &Key, waiting: &[PodId], lacks_room: bool) -> bool {
         let job = Job::Gang(key.clone());
         if self.cluster.is_behind_hold(&job) {
-            return;
+            return false;
         }
         let current = self.cluster.hold.clone().filter(|hold| hold.group == *key);
         let is_due = lacks_room && self.hold_due(&job).is_some_and(|due| due <= self.context.now);
@@ -264,6 +265,7 @@ impl Transaction<'_> {
         if hold.is_some() || current.is_some() {
             self.journal.put_hold(self.cluster, hold);
         }
+        is_due
     }
 
     /// Drops the hold once its gang no longer waits for room.

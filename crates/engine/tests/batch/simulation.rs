@@ -107,7 +107,7 @@ impl Simulation {
                 ]);
                 events.extend(scenario.everything.then_some((time + Duration::from_secs(1), Event::Restart)));
             }
-            // Arrivals are Poisson, at about as much work as the GPUs could serve if nothing were wasted.
+            // Arrivals are Poisson, on average as much work as the GPUs could serve if nothing were wasted.
             let mean_gpu_seconds = (4.43 + 0.16 * scenario.nodes as f64) * 860.0;
             let mean = mean_gpu_seconds / (8.0 * scenario.nodes as f64);
             time = time + Duration::from_secs_f64(-mean * (1.0 - random.f64()).ln());
@@ -235,14 +235,16 @@ impl Simulation {
         );
     }
 
-    /// The share of GPU time, from the first arrival to the last, that went into runs that finished.
-    fn utilisation(&self, nodes: usize) -> f64 {
+    /// Of the GPU time from the first arrival to the last, the percentage asked for, and the percentage put to use.
+    fn load_and_utilisation(&self, nodes: usize) -> [f64; 2] {
         let (first, last) = (self.work[0].arrived, self.work[self.work.len() - 1].arrived);
         let useful = |work: &Work| {
             let overrun = work.finished.unwrap().since(last);
             work.gpus as f64 * Duration::from_secs(work.seconds).saturating_sub(overrun).as_secs_f64()
         };
-        self.work.iter().map(useful).sum::<f64>() / (8.0 * nodes as f64 * last.since(first).as_secs_f64())
+        let asked = self.work.iter().map(|work| work.gpus as f64 * work.seconds as f64).sum::<f64>();
+        let available = 8.0 * nodes as f64 * last.since(first).as_secs_f64();
+        [asked, self.work.iter().map(useful).sum()].map(|gpu_seconds| 100.0 * gpu_seconds / available)
     }
 
     /// The mean and the longest wait, in minutes.
@@ -282,8 +284,11 @@ fn holding_room_bounds_the_wait_of_large_gangs_and_backfill_wins_back_utilisatio
                 });
                 let (small, large) =
                     (simulation.waits(|work| work.gpus <= 4), simulation.waits(|work| work.gpus >= 32));
-                let utilisation = 100.0 * simulation.utilisation(scenario.nodes);
-                println!("| {name} | {utilisation:.1}% | {:.1} | {:.1} | {:.1} |", small.0, large.0, large.1);
+                let [load, utilisation] = simulation.load_and_utilisation(scenario.nodes);
+                println!(
+                    "| {name} | {load:.1}% | {utilisation:.1}% | {:.1} | {:.1} | {:.1} |",
+                    small.0, large.0, large.1
+                );
                 (utilisation, small.0, large.1)
             },
         );
