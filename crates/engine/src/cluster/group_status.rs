@@ -133,13 +133,14 @@ mod tests {
         fn every_count_has_a_phase_that_is_true_of_it(minimum in 0..6_u32, counts in [0..4_u32, 0..4_u32, 0..4_u32, 0..4_u32]) {
             let ([running, succeeded, failed, waiting], least) = (counts, minimum.max(1));
             let (has_enough, is_healthy) = (counts.iter().sum::<u32>() >= least, running + succeeded >= least);
-            prop_assert!(match phase(minimum, counts) {
+            let is_true = match phase(minimum, counts) {
                 GroupPhase::Pending => !has_enough,
                 GroupPhase::Scheduling => has_enough && !is_healthy && waiting > 0,
                 GroupPhase::Running => is_healthy && running + waiting > 0,
                 GroupPhase::Finished => succeeded >= least && running + waiting == 0,
                 GroupPhase::Failed => has_enough && !is_healthy && failed > 0 && waiting == 0,
-            });
+            };
+            prop_assert!(is_true);
         }
     }
 }

@@ -8,7 +8,7 @@ use super::admit::Intent;
 use super::queue::{Rank, first_in_order};
 use super::transaction::Transaction;
 use super::turn::Asker;
-use crate::planner::missing_profile;
+use crate::planner::{missing_profile, reclaimable};
 use crate::*;
 
 impl Transaction<'_> {
@@ -28,8 +28,15 @@ impl Transaction<'_> {
         let mut lines = self.lines(&pods);
         let mut all_have_room = true;
         loop {
+            let (model, order) = (&self.cluster.model, config.queue().order);
             let heads = lines.iter().filter_map(|(namespace, line)| Some((namespace, line.front()?)));
-            let first = first_in_order(&self.cluster.model, config.queue().order, heads);
+            // A job within its quota's min goes first, since it could take the room back from a borrower anyway.
+            let is_owed = |(namespace, (_, job)): &(&Name, &(Rank, Job))| {
+                model.catalog.quota(namespace).is_some()
+                    && !reclaimable(model, &self.cluster.waiting_pods(job)).is_empty()
+            };
+            let first = first_in_order(model, order, heads.clone().filter(is_owed))
+                .or_else(|| first_in_order(model, order, heads));
             let namespace = first.map(|(_, job)| job.key().namespace.clone());
             let Some((_, job)) = namespace.and_then(|namespace| lines.get_mut(&namespace)?.pop_front()) else { break };
             all_have_room &= self.take_turn(&job, Asker::Caller);

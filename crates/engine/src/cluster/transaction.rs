@@ -75,6 +75,10 @@ impl<'a> Transaction<'a> {
         let mut originals = std::mem::take(&mut self.journal).into_originals();
         self.effects.changes = originals.reduce_to_changes(self.cluster);
         self.cluster.update_queue(&originals);
+        if self.effects.decisions.iter().any(|decision| decision.outcome == Outcome::Placed) {
+            // From now on those pods can be preempted.
+            self.cluster.refusals.clear();
+        }
         for turn in self.turns.drain(..) {
             self.cluster.queue.park(turn, self.context.now);
         }

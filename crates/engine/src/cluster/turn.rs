@@ -85,6 +85,7 @@ impl Transaction<'_> {
         let Some(&first) = waiting.first() else { return true };
         // A nominated job moves only if it now fits without waiting for its victims.
         let is_nominated = waiting.iter().any(|pod| self.cluster.model.pods[*pod].is_nominated());
+        let follows_others = !self.effects.decisions.is_empty();
         let rulings = match job {
             Job::Pod(_) => vec![(first, self.cluster.plan_pod(job, first, self.context))],
             Job::Gang(key) => self.cluster.planner(job, self.context).plan_gang(key, &waiting),
@@ -107,6 +108,10 @@ impl Transaction<'_> {
                 turn.surveyed = self.cluster.model.pods.iter().len().saturating_sub(self.cluster.queue.pod_count());
             }
             turn.alarm = self.hold_due(job).filter(|due| *due > self.context.now || asker == Asker::Caller);
+        }
+        if follows_others && asker == Asker::Caller {
+            // It could not preempt what this command placed, but the next command can.
+            turn.alarm = Some(self.context.now);
         }
         if refused > 0 || self.cluster.model.pods[first].is_nominated() {
             self.turns.push(turn);

@@ -11,7 +11,7 @@ mod search;
 mod topology;
 mod victims;
 
-pub(crate) use quota::dominant_share;
+pub(crate) use quota::{dominant_share, reclaimable};
 pub(crate) use refusal::{Refused, missing_profile};
 
 use crate::model::{Model, NodeId, NodeSet, Occupancy, PodId};

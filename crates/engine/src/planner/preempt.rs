@@ -4,7 +4,7 @@ use super::gang::Muster;
 use super::search::in_domain;
 use super::victims::{Cost, Right, Selection};
 use super::{Nomination, Planner, Refused, Ruling, quota};
-use crate::model::{NodeSet, PodId, Totals};
+use crate::model::{NodeSet, PodId};
 use crate::pipeline::Fit;
 use crate::{Point, PreemptionPolicy, Reason};
 
@@ -103,9 +103,7 @@ impl Planner<'_> {
                 && model.catalog.preemption_policy(&record.pod.spec) != PreemptionPolicy::Never
         };
         let Some(priority) = pods.iter().map(|pod| model.pods[*pod].record.priority).min() else { return Vec::new() };
-        let mut demand = Totals::default();
-        pods.iter().take(need).for_each(|pod| demand.add_scaled(&model.template(*pod).demand.requests, 1));
-        let owed = quota::reclaimable(model, &model.pods[pods[0]].key().namespace, &demand);
+        let owed = quota::reclaimable(model, &pods[..need.min(pods.len())]);
         let reclaim = (!owed.is_empty()).then_some(Right::Reclaim(owed));
         let outrank = model.lowest_priority().filter(|lowest| *lowest < priority).map(|_| Right::Outrank(priority));
         reclaim.into_iter().chain(outrank).filter(|_| pods.iter().all(may_preempt)).collect()
@@ -119,7 +117,7 @@ impl Planner<'_> {
         earlier: &[PodId],
         domain: Option<&NodeSet>,
     ) -> Option<Eviction> {
-        let confine = in_domain(domain);
+        let (confine, revision) = (in_domain(domain), self.context.revision);
         self.steps += 1;
         let has_room =
             self.with_filters(pod, confine.as_slice(), |_, filters, cache| !filters.feasible(cache).is_empty());
@@ -127,7 +125,7 @@ impl Planner<'_> {
             (self.judge(pod, confine.as_slice()).ok()?.node, Vec::new())
         } else {
             let choose = self.with_filters(pod, &[], |subject, filters, cache| {
-                Selection::new(subject, right, earlier).cheapest_node(&filters, domain, cache)
+                Selection::new(subject, right, earlier, revision).cheapest_node(&filters, domain, cache)
             });
             choose.ok()??
         };
@@ -135,7 +133,7 @@ impl Planner<'_> {
         while quota::breach(self.model, pod).is_some() {
             let lifted = [earlier, &victims].concat();
             let choose = self.with_filters(pod, &[], |subject, _, _| {
-                Selection::new(subject, right, &lifted).toward_quota(&quota::breach(subject.model, pod)?)
+                Selection::new(subject, right, &lifted, revision).toward_quota(&quota::breach(subject.model, pod)?)
             });
             let more = choose.ok()??;
             self.lift(&more);

@@ -66,10 +66,13 @@ pub(super) fn lasting_usage(model: &Model, namespace: &Name) -> Totals {
     usage
 }
 
-/// The resources that a namespace may reclaim for `demand`. None unless it would stay within its min in all of them.
-pub(super) fn reclaimable(model: &Model, namespace: &Name, demand: &Totals) -> Vec<Name> {
-    let Some(quota) = model.catalog.quota(namespace) else { return Vec::new() };
-    let usage = lasting_usage(model, namespace);
+/// The resources that these pods may reclaim. None unless their namespace would stay within its min in all of them.
+pub(crate) fn reclaimable(model: &Model, pods: &[PodId]) -> Vec<Name> {
+    let Some(quota) = pods.first().and_then(|pod| model.catalog.quota(&model.template(*pod).namespace)) else {
+        return Vec::new();
+    };
+    let (usage, mut demand) = (lasting_usage(model, &quota.key.namespace), Totals::default());
+    pods.iter().for_each(|pod| demand.add_scaled(&model.template(*pod).demand.requests, 1));
     let owed = quota.min.iter().filter(|(resource, _)| demand.total(resource) > 0);
     let within = owed.clone().all(|(resource, min)| usage.total(resource) + demand.total(resource) <= i128::from(*min));
     owed.filter(|_| within).map(|(resource, _)| resource.clone()).collect()

@@ -97,7 +97,7 @@ struct Standing {
 #[derive(Default)]
 struct Costs {
     by_node: Vec<Option<Cost>>,
-    /// Nodes whose cost is not known. One with a gang member stays so, as its cost depends on other nodes.
+    /// Nodes whose cost is not known. One whose cost can change while it does not, as with a gang member, stays so.
     unknown: NodeSet,
 }
 
@@ -105,6 +105,8 @@ pub(super) struct Selection<'a> {
     model: &'a Model,
     preemptor: &'a Subject<'a>,
     right: &'a Right,
+    /// Of the command that is running.
+    revision: u64,
     budgets: Budgets<'a>,
     /// Under [`Right::Reclaim`], how far each other namespace with a quota is above its min.
     borrowed: HashMap<&'a Name, Totals>,
@@ -113,7 +115,7 @@ pub(super) struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     /// `earlier` are the victims already chosen in this preemption.
-    pub(super) fn new(preemptor: &'a Subject<'a>, right: &'a Right, earlier: &[PodId]) -> Self {
+    pub(super) fn new(preemptor: &'a Subject<'a>, right: &'a Right, earlier: &[PodId], revision: u64) -> Self {
         let model = preemptor.model;
         let mut borrowed = HashMap::default();
         if let Right::Reclaim(resources) = right {
@@ -125,7 +127,15 @@ impl<'a> Selection<'a> {
                 borrowed.insert(&quota.key.namespace, resources.iter().map(excess).collect());
             }
         }
-        Self { model, preemptor, right, budgets: Budgets::new(model, earlier), borrowed, gangs: HashMap::default() }
+        Self {
+            model,
+            preemptor,
+            right,
+            revision,
+            budgets: Budgets::new(model, earlier),
+            borrowed,
+            gangs: HashMap::default(),
+        }
     }
 
     /// The node whose victims cost least, and those victims. Ties go to the lower name.
@@ -155,7 +165,7 @@ impl<'a> Selection<'a> {
                 return true;
             }
             costs.by_node[node] = self.on_node(filters, node).map(|(cost, _)| cost);
-            nodes.pods(node).iter().any(|pod| model.template(*pod).spec.group.is_some())
+            nodes.pods(node).iter().any(|pod| model.template(*pod).spec.group.is_some() || self.is_unannounced(*pod))
         });
         let priced = nodes.by_name().iter().filter(|node| scope.contains(**node));
         let cheapest =
@@ -237,11 +247,18 @@ impl<'a> Selection<'a> {
         ranked.into_iter().map(|(.., id)| id).collect()
     }
 
+    /// Whether this same command placed it. Its caller could not report gone a pod that it never heard was placed.
+    fn is_unannounced(&self, pod: PodId) -> bool {
+        let record = &self.model.pods[pod].record;
+        !record.evicted && record.decision.is_some_and(|id| id.revision == self.revision)
+    }
+
     fn may_evict(&self, id: PodId) -> bool {
         let (pod, preemptor) = (&self.model.pods[id], self.preemptor);
         let namespace = &pod.key().namespace;
         let is_neighbour = *namespace == preemptor.key.namespace;
         if pod.is_nominated()
+            || self.is_unannounced(id)
             || (is_neighbour && preemptor.spec.group.is_some() && pod.record.pod.spec.group == preemptor.spec.group)
         {
             return false;

@@ -34,7 +34,8 @@ fn an_estimate_equals_the_number_that_can_be_scheduled() {
     };
     let in_one_zone =
         |group: &mut PodGroup| group.topology = Some(Topology { levels: vec!["zone".into()], required: true });
-    let jobs: [(&dyn Fn(&str) -> Input, u64); 6] = [
+    type Named<'a> = &'a dyn Fn(&str) -> Input;
+    let jobs: [(Named, u64); 6] = [
         (&|name| gang(name, &[3]), 5),
         (&|name| gang(name, &[2, 2]), 4),
         (&|name| gang(name, &[5, 2]), 2),

@@ -65,3 +65,21 @@ fn a_pod_preempts_its_own_namespace_to_stay_within_the_max() {
     world.apply(pod("a/low", 4));
     assert_eq!(world.schedule(pod("a/high", 4).priority(10))[0].victims, [key("a/low")]);
 }
+
+#[test]
+fn one_call_serves_owners_before_borrowers_and_never_evicts_what_it_placed() {
+    for (owned, expected) in
+        [(vec![4], vec![Unschedulable, Placed]), (vec![5, 4], vec![Placed, Unschedulable, Unschedulable])]
+    {
+        let mut world = cluster([node("n", 8), quota("owner", 4, None), quota("borrower", 4, None)]);
+        let mut pods = vec![pod("borrower/all", 8)];
+        pods.extend(owned.iter().map(|gpus| pod(&format!("owner/wants-{gpus}"), *gpus)));
+        let request = Schedule {
+            input: Input { objects: Vec::new(), pods },
+            if_unplaced: IfUnplaced::Queue,
+            ..Schedule::default()
+        };
+        assert_eq!(outcomes(&world.schedule_with(request)), expected);
+        assert!(world.cluster.pod(&key("owner/wants-4")).unwrap().state.seat().is_some());
+    }
+}
