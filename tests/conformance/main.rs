@@ -2,6 +2,7 @@
 
 mod configurations;
 mod decisions;
+mod differences;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -39,6 +39,22 @@ impl<'a> Type<'a> {
         (!self.api_version.is_empty()).then(|| self.api_version.split_once('/').map_or("", |(group, _)| group))
     }
 
+    /// The proper name of a kind that Berth reads.
+    fn known_name(self) -> Option<&'static str> {
+        self.stored_kind().map(Kind::name).or_else(|| Controller::named(self.kind, self.group()).map(Controller::name))
+    }
+
+    /// A slip of the pen must not pass for a kind that can be skipped.
+    fn check_spelling(self) -> Result<(), String> {
+        if self.kind.is_empty() {
+            return Err("is required".into());
+        }
+        if !self.kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+            return Err(format!("{} is not a kind: use ASCII letters and digits", quoted(self.kind)));
+        }
+        self.known_name().filter(|name| *name != self.kind).map_or(Ok(()), |name| Err(format!("is spelt {name}")))
+    }
+
     fn stored_kind(self) -> Option<Kind> {
         Kind::named(self.kind).filter(|kind| self.group().is_none_or(|group| kinds::is_in_group(*kind, group)))
     }
@@ -68,8 +84,15 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn source(&mut self, source: &Source<'a>) -> Result<(), Error> {
         (self.file, self.position) = (source.name, 0);
-        syntax::for_each_document(source.bytes, &mut |document| self.document(document, Type::default()))
-            .map_err(|error| error.in_file(source.name))?;
+        let mut is_empty = true;
+        let mut read = |document: Field| {
+            is_empty &= !document.is_set();
+            self.document(document, Type::default())
+        };
+        syntax::for_each_document(source.bytes, &mut read).map_err(|error| error.in_file(source.name))?;
+        if is_empty {
+            self.warn(Error::invalid("", "the file is empty"));
+        }
         for (note, count) in std::mem::take(&mut self.skipped) {
             self.warn(Error::invalid("", format!("skipped {count} of {note}")));
         }
@@ -123,16 +146,13 @@ impl<'a> Reader<'a> {
     }
 
     fn object(&mut self, object: Field, type_: Type) -> Result<()> {
-        if type_.kind.is_empty() {
-            return Err(object.get("kind").invalid("is required"));
-        }
+        object.get("kind").check(type_.check_spelling())?;
         let controller = Controller::named(type_.kind, type_.group());
         if let Some(controller) = controller.filter(|_| self.options.expand_workloads) {
             let key = self.key(object, true, validate_name)?;
             self.add_workload(Workload::read(controller, key, object)?)?;
         }
         match type_.stored_kind() {
-            Some(kind) if kind.name() != type_.kind => Err(object.get("kind").invalid(format!("is spelt {kind}"))),
             Some(kind) => {
                 object.get("metadata").known(METADATA_FIELDS)?;
                 let key = self.reference(kind, object)?.key;
@@ -175,14 +195,14 @@ impl<'a> Reader<'a> {
 
     /// Names an object as well as it can be named.
     fn describe(&self, object: Field, type_: Type) -> String {
-        let kind = type_.stored_kind();
-        if let Some(reference) = kind.and_then(|kind| self.reference(kind, object).ok()) {
-            return reference.to_string();
-        }
-        match (kind, Controller::named(type_.kind, None), self.key(object, true, validate_name)) {
-            (_, Some(controller), Ok(key)) => format!("{controller:?} {key}"),
-            (Some(kind), ..) => format!("{kind} (object {})", self.position),
-            _ => format!("object {}", self.position),
+        let key = match type_.stored_kind() {
+            Some(kind) => self.reference(kind, object).map(|reference| reference.key),
+            None => self.key(object, true, validate_name),
+        };
+        match (type_.known_name(), key) {
+            (Some(kind), Ok(key)) => format!("{kind} {key}"),
+            (Some(kind), Err(_)) => format!("{kind} (object {})", self.position),
+            (None, _) => format!("object {}", self.position),
         }
     }
 
@@ -255,7 +275,7 @@ impl<'a> Reader<'a> {
             let prefix = match workload.controller {
                 Controller::StatefulSet => workload.key.name.to_string(),
                 _ if prefixes.insert(workload.key.clone()) => workload.key.name.to_string(),
-                controller => format!("{}-{controller:?}", workload.key.name).to_lowercase(),
+                controller => format!("{}-{}", workload.key.name, controller.name()).to_lowercase(),
             };
             self.expand(workload, &prefix).map_err(|error| blame(*error, file, workload))?;
         }
@@ -287,7 +307,7 @@ impl<'a> Reader<'a> {
 }
 
 fn blame(error: Error, file: &str, workload: &Workload) -> Error {
-    error.in_file(file).in_object(format_args!("{:?} {}", workload.controller, workload.key))
+    error.in_file(file).in_object(format_args!("{} {}", workload.controller.name(), workload.key))
 }
 
 /// Overlapping dumps repeat objects, which is harmless while the copies agree.

@@ -19,8 +19,6 @@ pub enum Volume {
         /// The CSI driver that the in-tree source migrates to, whose limit it counts against.
         csi: Option<CsiVolume>,
     },
-    /// The reference of an image volume.
-    Image(Name),
 }
 
 impl Volume {
@@ -29,7 +27,7 @@ impl Volume {
         match self {
             Self::Claim(claim) => Some(pod.sibling(claim)),
             Self::Ephemeral(volume) => Some(pod.sibling(&format!("{}-{volume}", pod.name).into())),
-            Self::Disk { .. } | Self::Image(_) => None,
+            Self::Disk { .. } => None,
         }
     }
 }

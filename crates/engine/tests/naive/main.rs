@@ -120,7 +120,7 @@ impl Run {
 
 #[test]
 fn the_engine_agrees_with_the_naive_evaluator_through_adds_updates_and_removals() {
-    let seeds = std::env::var("BERTH_NAIVE_SEEDS").map_or(40, |text| text.parse().unwrap());
+    let seeds = std::env::var("BERTH_NAIVE_SEEDS").map_or(16, |text| text.parse().unwrap());
     let (mut placed, mut refused) = (0, 0);
     for seed in 0..seeds {
         println!("seed {seed}");

@@ -40,11 +40,16 @@ pub(crate) enum Controller {
 
 impl Controller {
     pub(crate) fn named(kind: &str, group: Option<&str>) -> Option<Self> {
-        match (kind, group) {
-            ("Deployment", Some("apps") | None) => Some(Self::Deployment),
-            ("StatefulSet", Some("apps") | None) => Some(Self::StatefulSet),
-            ("Job", Some("batch") | None) => Some(Self::Job),
-            _ => None,
+        let all = [(Self::Deployment, "apps"), (Self::StatefulSet, "apps"), (Self::Job, "batch")];
+        let is_it = |(it, own): &(Self, &str)| it.name().eq_ignore_ascii_case(kind) && group.is_none_or(|g| g == *own);
+        all.into_iter().find(is_it).map(|(controller, _)| controller)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Deployment => "Deployment",
+            Self::StatefulSet => "StatefulSet",
+            Self::Job => "Job",
         }
     }
 }

@@ -35,7 +35,6 @@ pub(super) fn read(list: Field) -> Result<Vec<Volume>> {
             match sort {
                 "persistentVolumeClaim" => volumes.push(Volume::Claim(source.get("claimName").name(validate_name)?)),
                 "ephemeral" => volumes.push(Volume::Ephemeral(volume.get("name").name(validate_namespace)?)),
-                "image" => volumes.push(Volume::Image(source.get("reference").name(any_text)?)),
                 "iscsi" => volumes.push(disk(format!("iscsi/{}", text("iqn")?), read_only()?, None)),
                 "rbd" => {
                     // Two pods conflict if they share any monitor, so each monitor stands for a disk.

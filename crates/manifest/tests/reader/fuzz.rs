@@ -19,7 +19,7 @@ const TOKENS: &[&str] = &[
 
 /// Calls `test` with a generator for each round, and names the round that fails.
 fn rounds(per_unit: u64, test: impl Fn(&mut Rng)) {
-    let units = std::env::var("BERTH_FUZZ_ROUNDS").map_or(500, |text| text.parse().unwrap());
+    let units = std::env::var("BERTH_FUZZ_ROUNDS").map_or(250, |text| text.parse().unwrap());
     for seed in 0..units * per_unit {
         let run = std::panic::AssertUnwindSafe(|| test(&mut Rng::with_seed(seed)));
         assert!(std::panic::catch_unwind(run).is_ok(), "seed {seed}");

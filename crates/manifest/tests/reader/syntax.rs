@@ -77,6 +77,8 @@ fn what_is_no_manifest_is_refused() {
         ("just words", "expected a map"),
         ("metadata: {name: a}", "kind: is required"),
         ("kind: pod", "is spelt Pod"),
+        ("kind: DEPLOYMENT", "Deployment (object 1): kind: is spelt Deployment"),
+        ("kind: PodGroup.", "is not a kind"),
         (r#"{"kind": "Pod", "#, "invalid JSON"),
         (r#"{"kind": "Pod", "kind": "Node"}"#, "given twice"),
         ("kind: Pod\nkind: Node", "invalid YAML"),
@@ -86,6 +88,12 @@ fn what_is_no_manifest_is_refused() {
         assert!(refusal(text).to_string().contains(words), "{}", refusal(text));
     }
     assert!(read_bytes(b"kind: \xff").unwrap_err().problem.contains("UTF-8"));
+}
+
+#[test]
+fn an_empty_file_gets_a_warning_but_an_empty_list_does_not() {
+    assert_eq!(read("# nothing\n---\n").warnings, ["in.yaml: the file is empty"]);
+    assert_eq!(read(r#"{"kind": "List", "items": []}"#).warnings, [""; 0]);
 }
 
 #[test]
