@@ -22,7 +22,6 @@ use sqlx::{Connection, PgConnection};
 const GANG: u32 = 100;
 const LONE_PODS: u32 = 400;
 const PODS_PER_NODE: usize = 20;
-const PAGES: usize = 1000;
 const EXPLANATIONS: usize = 21;
 
 #[tokio::main]
@@ -98,10 +97,11 @@ async fn fill(client: &Client, nodes: usize, decisions: usize) -> Vec<Decision> 
 
 async fn time_pages(client: &Client, samples: &[Decision]) -> bool {
     let mut random = fastrand::Rng::with_seed(2);
+    let pages = (samples.len() * 2).clamp(100, 1000);
     let mut met = true;
     for filter in ["pod", "group", "node"] {
         let mut times = Vec::new();
-        for _ in 0..PAGES {
+        for _ in 0..pages {
             let sample = random.choice(samples).unwrap().clone();
             let page = ListDecisionsRequest { cluster: "default".into(), ..Default::default() };
             let request = match filter {
@@ -114,8 +114,8 @@ async fn time_pages(client: &Client, samples: &[Decision]) -> bool {
             times.push(started.elapsed());
         }
         times.sort();
-        println!("     page by {filter}, median: {:.1?}", times[PAGES / 2]);
-        met &= verdict(&format!("ms for a page by {filter}, p99"), milliseconds(times[PAGES * 99 / 100]), 20.0);
+        println!("     page by {filter}, median: {:.1?}", times[pages / 2]);
+        met &= verdict(&format!("ms for a page by {filter}, p99"), milliseconds(times[pages * 99 / 100]), 20.0);
     }
     met
 }

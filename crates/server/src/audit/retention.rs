@@ -50,3 +50,17 @@ async fn prune(store: &Store, retention: Duration) -> berth_store::Result<()> {
     }
     store.prune_requests(ago(retention.max(SHORTEST_REQUEST_MEMORY))).await
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_retention_is_a_positive_time_in_units_of_fixed_length() {
+        assert_eq!(parse("90d"), Ok(Duration::from_secs(90 * 86_400)));
+        assert_eq!(parse("1h30m"), Ok(Duration::from_secs(5400)));
+        for text in ["", "90", "0s", "-1d", "3 months", "99999999999d"] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+    }
+}

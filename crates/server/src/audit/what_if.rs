@@ -71,6 +71,7 @@ impl WhatIf {
             self.work_once(tally);
             return;
         }
+        self.remove_victims(recorded, tally);
         if time.since(self.last_own_work) > CALLS_GO_FIRST {
             self.work_until(time, recorded, tally);
         }

@@ -106,6 +106,21 @@ async fn packing_would_have_moved_pods_freed_a_node_and_placed_the_large_job() {
 }
 
 #[tokio::test]
+async fn a_victim_that_only_the_other_configuration_evicts_leaves_and_stays_away() {
+    let server = Server::start().await;
+    let no_preemption = "profiles: [{plugins: {postFilter: {disabled: [{name: '*'}]}}}]}";
+    put_profile(&server, &DEFAULTS.replace('}', &format!(", {no_preemption}"))).await;
+    let low = || pod("low").gpus(8).on("a").phase("Running");
+    server.apply((node("a").gpus(8), low())).await;
+    assert_eq!(placed(&server.schedule(pod("high").gpus(8).priority(10)).await), []);
+    observe(&server, low().label("still", "here")).await;
+
+    let what_if =
+        replay(&server, ReplayRequest { config: config(DEFAULTS), ..Default::default() }).await.what_if.unwrap();
+    assert_eq!((what_if.newly_placed, what_if.replayed.unwrap().placed_pods), (1, 1));
+}
+
+#[tokio::test]
 async fn the_configuration_that_was_in_force_would_have_changed_nothing() {
     let server = Server::start().await;
     server.apply(["a", "b", "c", "d"].map(|name| node(name).gpus(8))).await;
