@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use berth_proto::v1::{GetClusterRequest, ListQueueRequest};
+use berth_proto::v1::{ClusterChoice, GetClusterRequest, ListQueueRequest};
 use serde_json::json;
 
 use super::*;
@@ -59,6 +59,10 @@ async fn fill(server: &Server) {
     let waits = ScheduleRequest { manifests: manifests(pod("waits").gpus(16)), queue: true, ..Default::default() };
     server.client().schedule(waits).await.unwrap();
     server.schedule_in("west", (node("w"), pod("far"))).await;
+    let clusters = Some(ClusterChoice { names: vec!["default".into(), "west".into()], ..Default::default() });
+    let roams =
+        ScheduleRequest { manifests: manifests(pod("roams").gpus(32)), clusters, queue: true, ..Default::default() };
+    server.client().schedule(roams).await.unwrap();
 }
 
 async fn assert_holds_what_was_filled_in(server: &Server) {
@@ -69,6 +73,7 @@ async fn assert_holds_what_was_filled_in(server: &Server) {
     assert_eq!(client.get_profile(Default::default()).await.unwrap().profile.unwrap().version, 1);
     let queue = client.list_queue(ListQueueRequest::default()).await.unwrap().entries;
     assert!(queue.iter().any(|entry| entry.job == "pod/default/waits"), "{queue:?}");
+    assert_eq!(client.list_fleet_jobs(Default::default()).await.unwrap().jobs.len(), 1);
     assert_eq!(placed(&server.history("west").await), [("default/far", "w")]);
 
     let history = server.history("default").await;
