@@ -78,7 +78,7 @@ async fn the_chart_with_every_option_meets_the_restricted_standard_and_its_flags
     };
     write("values.json", &values.to_string());
     let folder = home.path().to_str().unwrap();
-    let rendered = s.plane.helm(&format!("template berth {CHART} -n chart -f {folder}/values.json")).unwrap();
+    let rendered = s.plane.helm(&format!("template full {CHART} -n chart -f {folder}/values.json")).unwrap();
     let accepted = s.plane.kubectl("apply --server-side --dry-run=server --warnings-as-errors -o json -f -", &rendered);
     let objects = serde_json::from_str::<Value>(&accepted.unwrap()).unwrap()["items"].take();
     s.kubectl("label namespace chart pod-security.kubernetes.io/warn-");
@@ -97,7 +97,7 @@ async fn the_chart_with_every_option_meets_the_restricted_standard_and_its_flags
     let changes = [
         ("0.0.0.0:7420", grpc.as_str()),
         ("$(POD_IP):7420", &grpc),
-        ("berth.chart.svc:7420", &grpc),
+        ("full-berth.chart.svc:7420", &grpc),
         ("0.0.0.0:7421", &http),
         ("/etc/berth", folder),
     ];

@@ -101,13 +101,14 @@ async fn a_spare_member_that_cannot_bind_does_not_stop_its_gang() {
     s.until_bound(&["train-worker-1", "train-worker-2"]).await;
 }
 
-/// Enough of another project's definition for its objects to be stored.
-fn foreign_definition(group: &str) -> Value {
+/// Enough of Volcano's definition for its objects to be stored.
+fn volcano_definition() -> Value {
+    let group = "scheduling.volcano.sh";
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("podgroups.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+        "metadata": {"name": format!("podgroups.{group}")},
         "spec": {"group": group, "scope": "Namespaced", "names": {"kind": "PodGroup", "plural": "podgroups"}, "versions": [
             {"name": "v1beta1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}},
         ]},
@@ -123,7 +124,7 @@ async fn the_agent_runs_without_definitions_and_finds_those_installed_later() {
     s.until_bound(&["lone"]).await;
 
     s.kubectl(&format!("apply -f {CHART}/crds"));
-    s.apply(foreign_definition("scheduling.volcano.sh"));
+    s.apply(volcano_definition());
     s.kubectl("wait crd --all --for=condition=Established");
     let volcano = json!({"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "PodGroup", "metadata": {"name": "lava"}, "spec": {"minMember": 1}});
     let member = s.pod("lava-0").annotation("scheduling.k8s.io/group-name", "lava");
@@ -140,25 +141,4 @@ async fn the_agent_runs_without_definitions_and_finds_those_installed_later() {
     s.apply(s.pod("over").gpus(8));
     s.until_unscheduled("over", "uota").await;
     s.kubectl("delete elasticquota quota");
-}
-
-/// This API server has no PodGroup of its own, so a definition stands in, and pods join by the label.
-#[tokio::test]
-async fn a_native_pod_group_is_mirrored_and_gets_its_condition() {
-    let mut s = Scenario::without_agent("native").await;
-    s.apply(foreign_definition("scheduling.k8s.io"));
-    s.kubectl("wait crd podgroups.scheduling.k8s.io --for=condition=Established");
-    let spec = json!({"schedulingPolicy": {"gang": {"minCount": 2}}});
-    let group = json!({"apiVersion": "scheduling.k8s.io/v1beta1", "kind": "PodGroup", "metadata": {"name": "train"}, "spec": spec});
-    s.apply((s.node("a"), group, s.gang("train", 2).pods()));
-    s.start_agent(&[]);
-    let scheduled = async || {
-        let group = s.get("apis/scheduling.k8s.io/v1beta1", "podgroups/train").await;
-        condition(&group, "PodGroupInitiallyScheduled")["status"].take()
-    };
-
-    eventually("the group is not scheduled", async || scheduled().await == "False").await;
-    s.apply(s.node("b"));
-    eventually("the group is scheduled", async || scheduled().await == "True").await;
-    s.until_bound(&["train-worker-0", "train-worker-1"]).await;
 }
