@@ -81,7 +81,9 @@ fn list_pods(request: &v1::ListPodsRequest, turn: &Turn) -> Result<(Vec<v1::Pod>
         record.pod.key > after
             && (request.namespace.is_empty() || record.pod.key.namespace == request.namespace)
             && (request.node.is_empty() || record.state.seat().is_some_and(|seat| seat.node == request.node))
-            && (states.is_empty() || states.contains(&convert::pod_state(&record.state)))
+            && (states.is_empty()
+                || states.contains(&convert::pod_state(&record.state))
+                || (request.include_evicted && record.evicted))
     };
 
     let cluster = turn.cluster();
