@@ -152,11 +152,13 @@ impl Runner {
                 }
             }
             let slice = match (caused, self.tasks.is_empty()) {
+                // The backlog can as well go on while these calls commit.
+                (0, true) if !round.waiters.is_empty() => Duration::ZERO,
                 (0, _) => OWN_WORK_SLICE,
                 (_, false) => CONTENDED_WORK_SLICE,
                 (_, true) => CAUSED_WORK_SLICE,
             };
-            if started.elapsed() > slice {
+            if started.elapsed() >= slice {
                 return Ok(true);
             }
         }
