@@ -6,7 +6,6 @@ use berth_store::{ClusterRow, Store};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use crate::fleet::JobLocks;
 use crate::replicas::Replicas;
 use crate::requests::Requests;
 use crate::routing::{InFlight, Peers};
@@ -19,7 +18,7 @@ pub(crate) struct App {
     pub(crate) requests: Requests,
     pub(crate) in_flight: InFlight,
     pub(crate) audit: crate::audit::Capacity,
-    pub(crate) job_locks: JobLocks,
+    pub(crate) fleet: crate::fleet::Rows,
     /// Cancelled once the clusters are handed over. Streams and background work end on it.
     pub(crate) shutdown: CancellationToken,
 }
@@ -27,8 +26,9 @@ pub(crate) struct App {
 impl App {
     pub(crate) fn new(store: Store, replicas: Replicas, peers: Peers) -> Arc<Self> {
         let requests = Requests::new(store.clone());
-        let (in_flight, audit, job_locks, shutdown) = Default::default();
-        Arc::new(Self { store, replicas, peers, requests, in_flight, audit, job_locks, shutdown })
+        let fleet = crate::fleet::Rows::new(&store);
+        let (in_flight, audit, shutdown) = Default::default();
+        Arc::new(Self { store, replicas, peers, requests, in_flight, audit, fleet, shutdown })
     }
 
     /// Every cluster, by name.

@@ -54,6 +54,13 @@ fn losses(verdicts: &[ClusterVerdict]) -> Vec<(&str, ClusterLoss)> {
     verdicts.iter().map(|verdict| (verdict.cluster.as_str(), verdict.loss())).collect()
 }
 
+/// Their leases outlast any test, so clusters stay where they are made as long as each replica has as many.
+async fn replicas() -> [Server; 2] {
+    let database = Database::fresh().await;
+    let start = || Server::builder().database(&database).args(["--lease-duration", "5m"]).start();
+    [start().await, start().await]
+}
+
 /// Until the connection closes, every placing transaction stops at its claim.
 async fn block_claims(database: &Database) -> PgConnection {
     let mut connection = database.connect().await;
@@ -85,17 +92,18 @@ async fn of_two_clusters_with_equal_free_totals_the_fragmented_one_is_never_chos
 
 #[tokio::test]
 async fn two_hundred_concurrent_gangs_over_ten_clusters_leave_nothing_double_booked_and_no_gang_split() {
-    let first = Server::start().await;
-    let replicas = [&first, &Server::builder().database(first.database()).start().await];
+    let replicas = &replicas().await;
+    let first = &replicas[0];
     let names: Vec<_> = (0..10).map(|index| format!("c{index}")).collect();
     // Room for 15 gangs of 3 in each, and two nodes to tempt a 16th.
     join_all(names.iter().zip(replicas.iter().cycle()).map(|(name, replica)| cluster(replica, name, &[8; 47]))).await;
 
-    let clients = replicas.map(Server::client);
+    let clients = replicas.each_ref().map(Server::client);
     let policies = [ClusterPolicy::Spread, ClusterPolicy::Pack, ClusterPolicy::Ordered];
     let calls = (0..200).map(|n| clients[n % 2].schedule(offer(training(&format!("g{n}"), 3), &[], policies[n % 3])));
     let mut promised = BTreeSet::new();
-    for response in join_all(calls).await.into_iter().map(Result::unwrap) {
+    let responses: Vec<_> = join_all(calls).await.into_iter().map(Result::unwrap).collect();
+    for response in &responses {
         let seats = placed(&response.decisions);
         assert_eq!(seats.len(), if response.cluster.is_empty() { 0 } else { 3 });
         promised.extend(seats.iter().map(|(pod, node)| (response.cluster.clone(), pod.to_string(), node.to_string())));
@@ -110,6 +118,10 @@ async fn two_hundred_concurrent_gangs_over_ten_clusters_leave_nothing_double_boo
         }
     }
     assert_eq!(stored, promised);
+    let fell_to_the_next = |it: &ScheduleResponse| {
+        !it.cluster.is_empty() && it.other_clusters.iter().any(|other| other.loss() == ClusterLoss::Filled)
+    };
+    assert!(responses.iter().any(fell_to_the_next));
     assert_eq!(homes.len(), 150, "a gang is refused only when every cluster is full");
     assert!(homes.values().all(|home| *home == [home[0]; 3]));
     assert_eq!(stored.iter().map(|(_, _, node)| node).collect::<BTreeSet<_>>().len(), 450);
@@ -234,6 +246,25 @@ async fn a_gang_offered_again_and_again_on_any_replica_stays_in_one_cluster_unti
     release(&first, home, "train").await;
     assert_eq!(send(&second, elsewhere(2)).await.cluster, other);
     assert_eq!(pod_counts(&first, &names).await, [(other, 2)]);
+}
+
+#[tokio::test]
+async fn a_silent_cluster_holds_up_only_the_gang_that_it_may_have() {
+    let [near, far] = replicas().await;
+    cluster(&near, "near", &[8, 8]).await;
+    cluster(&far, "far", &[8, 8]).await;
+    let far_first = |gang| offer(training(gang, 1), &["far", "near"], ClusterPolicy::Ordered);
+    assert_eq!(send(&near, far_first("old")).await.cluster, "far");
+
+    far.signal(Signal::SIGSTOP);
+    let (old, new) = tokio::join!(send(&near, far_first("old")), async {
+        let new = send(&near, far_first("new")).await;
+        far.signal(Signal::SIGCONT);
+        new
+    });
+    assert_eq!((new.cluster.as_str(), losses(&new.other_clusters)), ("near", vec![("far", ClusterLoss::Unavailable)]));
+    assert_eq!(old.cluster, "far");
+    assert_eq!(pod_counts(&near, &["far", "near"]).await, [("far", 1), ("near", 1)]);
 }
 
 #[tokio::test]

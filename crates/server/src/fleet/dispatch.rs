@@ -47,21 +47,22 @@ pub(super) async fn probe(
             async move { (index, app.call_shared(&candidate.name, caller, call).await) }
         })
         .collect();
-    let mut deadline = Instant::now() + PATIENCE;
+    let latest = Instant::now() + PATIENCE;
+    let mut deadline = latest;
     while let Ok(Some((index, fit))) = timeout_at(deadline, probes.next()).await {
         contenders[index].fit = fit;
         // Nobody is evicted for want of waiting.
-        if contenders[index].is_viable() && !matches!(contenders[index].fit, Ok(Fit::Room { victims: 1.., .. })) {
+        if contenders[index].has_free_room() {
             deadline = deadline.min(Instant::now() + PATIENCE_WITH_ROOM);
         }
     }
-    Ranking { policy, contenders }
+    Ranking { policy, contenders, hurried: !probes.is_empty() && deadline < latest }
 }
 
 pub(super) enum Dispatched {
     Answered(ScheduleResponse),
-    /// See [`Reserved::Overtaken`].
-    Overtaken,
+    /// What the ranking rests on no longer holds. Nothing was stored, and the caller starts again.
+    Outdated,
     /// Only for an order from the fleet queue, whose refusal is on record already.
     StillWaiting(Terms),
 }
@@ -76,6 +77,9 @@ pub(super) async fn dispatch(
     for _ in 0..2 * ranking.contenders.len() + 8 {
         let Some(index) = ranking.best() else { break };
         let best = &ranking.contenders[index];
+        if ranking.hurried && !best.has_free_room() {
+            return Ok(Dispatched::Outdated);
+        }
         let expected = best.fit.clone()?;
         let refusal = (!best.is_viable()).then(|| {
             let (reason, message) = ranking.summary(index);
@@ -93,10 +97,10 @@ pub(super) async fn dispatch(
         };
         match reserved {
             Reserved::Done(response) => return Ok(Dispatched::Answered(response)),
-            Reserved::Overtaken => return Ok(Dispatched::Overtaken),
+            Reserved::Overtaken => return Ok(Dispatched::Outdated),
             Reserved::Closed(loss) => ranking.contenders[index].closed = Some(loss),
             // The job has just ended there, so every cluster is in the running again.
-            Reserved::Changed(_) if matches!(best.fit, Ok(Fit::Holds)) => return Ok(Dispatched::Overtaken),
+            Reserved::Changed(_) if matches!(best.fit, Ok(Fit::Holds)) => return Ok(Dispatched::Outdated),
             Reserved::Changed(fit) => {
                 let best = &mut ranking.contenders[index];
                 best.filled |= matches!(best.fit, Ok(Fit::Room { .. }));

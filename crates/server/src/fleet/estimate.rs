@@ -58,7 +58,7 @@ pub(crate) async fn estimate(
     let estimates = match choice {
         None => vec![app.call_shared(convert::cluster_name(&cluster)?, caller, call).await?],
         Some(choice) => {
-            let candidates = choice.some_candidates(&app.clusters().await?, caller)?;
+            let candidates = choice.some_candidates(&app.while_connected(app.fleet.clusters()).await?, caller)?;
             let counts = join_all(candidates.iter().map(|candidate| count(app, caller, candidate, call.clone())));
             counts.await.into_iter().collect::<Result<_, _>>()?
         }

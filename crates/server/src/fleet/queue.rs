@@ -140,7 +140,7 @@ impl Waiting {
         let (choice, message) = (Choice::parse(&choice::of_terms(&terms), &caller)?, terms.message.clone());
         let order = Order {
             offer: Arc::new(Offer::new(schedule)?),
-            rows: request.jobs.into_iter().map(|job| (job, Some(token))).collect(),
+            tokens: request.jobs.into_iter().map(|job| (job, Some(token))).collect(),
             terms,
             since: Some(request.since),
             source: Source::FleetQueue,
@@ -167,7 +167,7 @@ impl Waiting {
                 self.message = terms.message;
             }
             Dispatched::StillWaiting(_) => {}
-            Dispatched::Answered(_) | Dispatched::Overtaken => self.refused_by_all = None,
+            Dispatched::Answered(_) | Dispatched::Outdated => self.refused_by_all = None,
         }
         Ok(())
     }

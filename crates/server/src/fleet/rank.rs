@@ -9,9 +9,6 @@ use tonic::Status;
 use super::choice::why_closed;
 use super::offer::{Fit, Load};
 
-/// How many clusters a summary quotes.
-const QUOTED: usize = 3;
-
 pub(super) struct Contender {
     pub(super) cluster: String,
     /// As [`Candidate::closed`](super::choice::Candidate::closed).
@@ -37,6 +34,11 @@ impl Contender {
     /// Whether it can take the job, or has it already.
     pub(super) fn is_viable(&self) -> bool {
         self.class().0 <= 2
+    }
+
+    /// As [`Self::is_viable`], without evicting anyone.
+    pub(super) fn has_free_room(&self) -> bool {
+        self.class().0 <= 1
     }
 
     fn loss(&self, policy: Policy, winner: &Self) -> (Loss, String) {
@@ -76,6 +78,8 @@ fn percent(load: &Load) -> String {
 pub(super) struct Ranking {
     pub(super) policy: Policy,
     pub(super) contenders: Vec<Contender>,
+    /// Some were not waited for, because another had room.
+    pub(super) hurried: bool,
 }
 
 impl Ranking {
@@ -104,19 +108,15 @@ impl Ranking {
         losers.map(verdict).collect()
     }
 
-    /// Why no contender is viable, in a line for the queue.
+    /// Why no contender is viable, in a line for the queue. It quotes only the best one's verdict.
     pub(super) fn summary(&self, best: usize) -> (Reason, String) {
-        let verdicts = self.passed_over(best);
-        let mut parts: Vec<_> =
-            verdicts.iter().take(QUOTED).map(|it| format!("{}: {}", it.cluster, it.message)).collect();
-        if verdicts.len() > QUOTED {
-            parts.push(format!("and {} more", verdicts.len() - QUOTED));
-        }
-        let reason = match &self.contenders[best] {
+        let best = &self.contenders[best];
+        let reason = match best {
             Contender { fit: Ok(Fit::NoRoom { reason, .. }), closed: None, .. } => *reason,
             _ => Reason::NoFit,
         };
-        (reason, format!("0/{} clusters can take the job. {}", verdicts.len(), parts.join(" | ")))
+        let (count, (_, why)) = (self.contenders.len(), best.loss(self.policy, best));
+        (reason, format!("0/{count} clusters can take the job. {}: {why}", best.cluster))
     }
 }
 
@@ -137,7 +137,7 @@ mod tests {
     }
 
     fn winner(policy: Policy, contenders: impl Into<Vec<Contender>>) -> String {
-        let ranking = Ranking { policy, contenders: contenders.into() };
+        let ranking = Ranking { policy, contenders: contenders.into(), hurried: false };
         ranking.contenders[ranking.best().unwrap()].cluster.clone()
     }
 
@@ -177,7 +177,7 @@ mod tests {
             Contender { closed: Some(Loss::Stale), ..room("quiet", 0.0, 0) },
             Contender { fit: Err(Status::unavailable("no answer")), ..no_room("down") },
         ];
-        let verdicts = Ranking { policy: Policy::Spread, contenders }.passed_over(0);
+        let verdicts = Ranking { policy: Policy::Spread, contenders, hurried: false }.passed_over(0);
         let verdicts: Vec<_> = verdicts.iter().map(|it| (it.cluster.as_str(), it.loss, it.message.as_str())).collect();
         assert_eq!(
             verdicts,

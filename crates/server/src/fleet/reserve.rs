@@ -1,18 +1,17 @@
 //! The one write of a fleet request: it places the offer in a cluster, or records there that none has room.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
-use berth_engine::{Command, Decision, IfUnplaced, Job, Time};
+use berth_engine::{Command, Decision, IfUnplaced, Time};
 use berth_proto::v1::{self, ScheduleResponse};
-use berth_store::{Claim, Enqueue, FleetClaim, Loss, PassedOver, Terms, Token};
+use berth_store::{Claim, Enqueue, FleetClaim, Loss, PassedOver, Terms};
 use serde::{Deserialize, Serialize};
 use tonic::Status;
 use tonic_types::StatusExt;
 
 use super::offer::{Fit, Offer};
+use super::rows::Tokens;
 use super::wire_as_json;
-use crate::app::{App, lock};
 use crate::convert;
 use crate::requests::{Begun, Digest};
 use crate::routing::{ClusterCall, Held};
@@ -24,8 +23,8 @@ use crate::worker::Turn;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Order {
     pub(super) offer: Arc<Offer>,
-    /// Each job, with the token that its row had before any cluster was probed.
-    pub(super) rows: Vec<(String, Option<Token>)>,
+    /// As they were before any cluster was probed.
+    pub(super) tokens: Tokens,
     pub(super) terms: Terms,
     /// When it first joined the fleet queue, if it waits there.
     pub(super) since: Option<Time>,
@@ -81,8 +80,8 @@ impl ClusterCall for Reserve {
             Source::Call(None) | Source::FleetQueue => None,
         };
         // Losing a claim at commit costs the worker its model, so rivals take turns, and look first.
-        let _alone = held.app.job_locks.lock(&order.offer.jobs[0]).await;
-        if read_rows(&held.app, &order.offer).await?.0 != order.rows {
+        let _alone = held.app.fleet.lock(&order.offer.jobs[0]).await;
+        if held.app.fleet.jobs(&order.offer.jobs).await?.0 != order.tokens {
             return Ok(Reserved::Overtaken);
         }
         held.run(move |turn| {
@@ -181,7 +180,7 @@ impl Reserve {
 
     fn claim(&self, turn: &mut Turn, enqueue: Option<Box<Enqueue>>) {
         if self.order.source != Source::DryRun {
-            turn.claim(Claim::Fleet(FleetClaim { jobs: self.order.rows.clone(), enqueue }));
+            turn.claim(Claim::Fleet(FleetClaim { jobs: self.order.tokens.clone(), enqueue }));
         }
     }
 }
@@ -192,34 +191,4 @@ fn untried(offer: &Offer, terms: &Terms) -> Vec<v1::Decision> {
     let answer =
         |pod: &berth_engine::Pod| Decision { pod: Some(pod.key.clone()), group: pod.group(), ..refused.clone() };
     offer.schedule().input.pods.iter().map(|pod| convert::decision("", &answer(pod), None)).collect()
-}
-
-/// [`Order::rows`] as they are now, and the rows that exist.
-pub(super) async fn read_rows(
-    app: &App,
-    offer: &Offer,
-) -> Result<(Vec<(String, Option<Token>)>, Vec<berth_store::JobRow>), Status> {
-    let names: Vec<_> = offer.jobs.iter().map(Job::to_string).collect();
-    let rows = app.store.job_rows(&names.iter().map(String::as_str).collect::<Vec<_>>()).await;
-    let rows = rows.map_err(status::from_store)?;
-    let tokens: HashMap<_, _> = rows.iter().map(|row| (row.job.as_str(), row.token)).collect();
-    let seen = names.iter().map(|name| (name.clone(), tokens.get(name.as_str()).copied())).collect();
-    Ok((seen, rows))
-}
-
-/// A lock for each job that this replica is reserving.
-#[derive(Default)]
-pub(crate) struct JobLocks(Mutex<HashMap<Job, Weak<tokio::sync::Mutex<()>>>>);
-
-impl JobLocks {
-    async fn lock(&self, job: &Job) -> tokio::sync::OwnedMutexGuard<()> {
-        let shared = {
-            let mut locks = lock(&self.0);
-            locks.retain(|_, lock| lock.strong_count() > 0);
-            let shared = locks.get(job).and_then(Weak::upgrade).unwrap_or_default();
-            locks.insert(job.clone(), Arc::downgrade(&shared));
-            shared
-        };
-        shared.lock_owned().await
-    }
 }

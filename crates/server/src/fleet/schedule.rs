@@ -12,7 +12,7 @@ use super::choice::{Candidate, Choice, covers};
 use super::dispatch::{Dispatched, dispatch, probe};
 use super::offer::{Fit, Offer};
 use super::rank::{Contender, Ranking};
-use super::reserve::{Order, Source, read_rows};
+use super::reserve::{Order, Source};
 use super::sweep::find_held;
 use crate::access::Caller;
 use crate::app::{App, blocking};
@@ -21,7 +21,7 @@ use crate::{convert, limits, requests};
 
 /// The most requests that may wait in the fleet queue.
 const QUEUE_LIMIT: usize = 10_000;
-/// How often a call starts again because rivals changed its jobs' rows.
+/// How often a call starts again because other calls changed what it had read.
 const ROUNDS: usize = 100;
 
 pub(crate) async fn schedule(
@@ -59,7 +59,8 @@ pub(crate) async fn schedule(
             let Some(digest) = digest else { return Ok(None) };
             app.requests.lookup(&terms.request_id, digest).await
         };
-        let (first, clusters, (rows, found)) = tokio::try_join!(first, app.clusters(), read_rows(app, &offer))?;
+        let reads = async { tokio::try_join!(first, app.fleet.clusters(), app.fleet.jobs(&offer.jobs)) };
+        let (first, clusters, (tokens, found)) = app.while_connected(reads).await?;
         if let Some(first) = first {
             return Ok(first);
         }
@@ -74,12 +75,12 @@ pub(crate) async fn schedule(
             check_queue_length(app).await?;
         }
         let order =
-            Order { offer: offer.clone(), rows, terms: terms.clone(), since, source, warnings: warnings.clone() };
+            Order { offer: offer.clone(), tokens, terms: terms.clone(), since, source, warnings: warnings.clone() };
         if let Dispatched::Answered(response) = dispatch(app, caller, Arc::new(order), ranking).await? {
             return Ok(response);
         }
     }
-    Err(Status::aborted(format!("other calls keep offering {}; nothing was stored", offer.jobs[0])))
+    Err(Status::aborted(format!("other calls kept getting in the way of {}; nothing was stored", offer.jobs[0])))
 }
 
 /// The cluster that still has some of the jobs. If one that they went to cannot say, they must go nowhere else.
@@ -101,10 +102,8 @@ fn of_holder(cluster: String, candidates: &[Candidate], choice: &Choice) -> Rank
     let chosen = candidates.iter().find(|candidate| candidate.name == cluster);
     // One that was not chosen may answer for the job, like a cordoned one, but gets no more of it.
     let closed = chosen.map_or(Some(Loss::Outranked), |candidate| candidate.closed);
-    Ranking {
-        policy: choice.policy,
-        contenders: vec![Contender { cluster, closed, fit: Ok(Fit::Holds), filled: false }],
-    }
+    let contenders = vec![Contender { cluster, closed, fit: Ok(Fit::Holds), filled: false }];
+    Ranking { policy: choice.policy, contenders, hurried: false }
 }
 
 fn refuse_split<'a>(mut holders: impl Iterator<Item = &'a String>) -> Result<(), Status> {

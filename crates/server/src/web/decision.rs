@@ -13,7 +13,7 @@ use super::{Viewer, link};
 use crate::audit;
 
 /// How many nodes' verdicts the page shows unasked.
-const VERDICTS: u32 = 8;
+const VERDICTS: u32 = 5;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -87,9 +87,6 @@ fn nodes(decision: &Decision, explained: &Result<ExplainResponse, Status>) -> Ma
     };
     html! {
         @if let Some(caveat) = caveat { (note("bad", caveat)) }
-        @if !judged.is_empty() && judged != decision.pod {
-            (note("info", html! { "These verdicts are about " (judged) ", the first member that found no node." }))
-        }
         @if !candidates.is_empty() {
             section {
                 h2 { "Best candidates " span.muted { "of " (decision.feasible_nodes) " that fit" } }
@@ -97,7 +94,8 @@ fn nodes(decision: &Decision, explained: &Result<ExplainResponse, Status>) -> Ma
             }
         } @else if !rejected.is_empty() {
             section {
-                h2 { "The first nodes' verdicts" }
+                h2 { "Verdicts " span.muted { "of the first nodes by name" } }
+                @if judged != decision.pod { p.muted { "They are about " (judged) ", the first member that found no node." } }
                 table {
                     tr { th { "Node" } th { "Filter" } th { "Verdict" } }
                     @for verdict in rejected {

@@ -123,7 +123,8 @@ fn facts(group: &PodGroup) -> Markup {
 /// Oldest first. What happened to several members at once is one event.
 fn timeline(mut newest_first: Vec<Decision>) -> Markup {
     newest_first.reverse();
-    let together = |a: &Decision, b: &Decision| (a.time, a.outcome, a.phase) == (b.time, b.outcome, b.phase);
+    let together =
+        |a: &Decision, b: &Decision| (a.time, a.outcome, a.reason, a.phase) == (b.time, b.outcome, b.reason, b.phase);
     html! {
         @if newest_first.is_empty() { p.empty { "Nothing is on record." } }
         ol.timeline { @for records in newest_first.chunk_by(together) { (event(&records[0], records)) } }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tonic::Status;
 
 use super::layout::{Area, Failure, Page, View};
-use super::widgets::{next_page, note, outcome, phase, time, words};
+use super::widgets::{next_page, note, outcome, time, words};
 use super::{PAGE_SIZE, Viewer, link};
 use crate::audit;
 
@@ -138,7 +138,7 @@ fn table(decisions: &[Decision]) -> Markup {
         @if decisions.is_empty() { p.empty { "Nothing is on record." } } @else {
             table {
                 tr { th { "Time (UTC)" } th { "Decision" } th { "Outcome" } th { "Pod or gang" } th { "Node" } th {} }
-                @for decision in decisions {
+                @for (index, decision) in decisions.iter().enumerate() {
                     tr {
                         td { (time(decision.time.as_ref())) }
                         td { a href=(link::decision_url(&decision.id)) { (decision.id) } }
@@ -148,7 +148,11 @@ fn table(decisions: &[Decision]) -> Markup {
                             @else { (link::pod(&decision.cluster, &decision.pod)) }
                         }
                         td { (link::node(&decision.cluster, &decision.node)) }
-                        td.text { @if decision.phase.is_some() { (phase(decision.phase())) " " } (decision.message) }
+                        td.text {
+                            @if !decision.message.is_empty() && index > 0 && decision.message == decisions[index - 1].message {
+                                span.muted { "as above" }
+                            } @else { (decision.message) }
+                        }
                     }
                 }
             }

@@ -92,7 +92,7 @@ fn diagnosis_section(cluster: &str, diagnosis: &Diagnosis) -> Markup {
                 (fact("Stopped by quota", &diagnosis.quota))
                 (fact("Room is taken by", html! {
                     @for holder in &diagnosis.holders {
-                        (link::job(cluster, &holder.job)) " " span.chip { (holder.resource) "=" (holder.amount) } " "
+                        span.holder title=(holder.resource) { (link::job(cluster, &holder.job)) " " span.muted { (holder.amount) } } " "
                     }
                 }))
             }
