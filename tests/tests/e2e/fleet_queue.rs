@@ -64,7 +64,9 @@ async fn a_queued_gang_survives_a_crash_and_goes_to_the_cluster_that_first_has_r
 async fn jobs_get_their_turn_by_priority_then_age_and_one_that_does_not_fit_blocks_nobody() {
     let server = Server::start().await;
     cluster(&server, "a", &[0]).await;
-    let class = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 5});
+    let class = json!({
+        "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 5,
+    });
     server.apply_in("a", class).await;
     send(&server, queued(pod("old").gpus(8))).await;
     send(&server, queued(pod("young").gpus(8))).await;

@@ -178,7 +178,8 @@ async fn only_whole_component_sets_count_and_assumed_workloads_take_their_room_f
 async fn unschedulable_replicas_are_a_workloads_pods_that_have_waited_past_the_threshold() {
     let server = members().await;
     let replica = |name: &str, deployment: &str, gpus| {
-        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{deployment}-5d9c"), "uid": "1", "controller": true});
+        let set = format!("{deployment}-5d9c");
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": set, "uid": "1", "controller": true});
         pod(name).gpus(gpus).label("pod-template-hash", "5d9c").set("/metadata/ownerReferences", json!([owner]))
     };
     let elsewhere = replica("web-0", "web", 9).namespace("other");

@@ -38,21 +38,18 @@ struct Queue {
 }
 
 struct Waiting {
-    token: Token,
     order: Arc<Order>,
     caller: Caller,
     choice: Choice,
     message: String,
-    /// When every one of its clusters last refused it.
-    refused_by_all: Option<Instant>,
+    /// When all its clusters were last asked.
+    ranked: Option<Instant>,
 }
 
 #[derive(Default)]
 struct Clusters {
     rows: Vec<ClusterRow>,
     stamps: HashMap<String, Stamp>,
-    /// Since the last pass.
-    changed: HashSet<String>,
     /// Those that failed to answer, and when. They are left alone for a while, so that they do not hold up every turn.
     silent: HashMap<String, Instant>,
 }
@@ -65,7 +62,7 @@ pub(crate) async fn run_queue(app: Arc<App>) {
             if !app.is_first_replica() {
                 queue = Queue::default();
             } else if let Err(error) = queue.pass(&app).await {
-                tracing::debug!(error = error.message(), "could not read the fleet queue");
+                log_failure(&error);
             }
             // However long the queue is, it takes at most half of any worker's time.
             tokio::time::sleep(started.elapsed().max(POLL)).await;
@@ -83,41 +80,72 @@ impl Queue {
         if tokens.is_empty() {
             return Ok(());
         }
-        self.clusters.update(app.clusters().await?);
-        for token in tokens {
-            if let Err(error) = self.give_turn(app, token).await {
-                tracing::debug!(?token, error = error.message(), "a turn in the fleet queue failed");
-                // Its next turn starts afresh, in every cluster.
-                self.waiting.remove(&token);
+        let changed = self.clusters.update(app.clusters().await?);
+        let mut found_with_room = HashSet::new();
+        for (index, &token) in tokens.iter().enumerate() {
+            let Some(ranking) = self.look(app, token, &changed).await else { continue };
+            // The room may have come after the requests ahead of this one had their turn, so they get another.
+            let viable = ranking.contenders.iter().filter(|it| it.is_viable()).map(|it| it.cluster.clone());
+            let newly: HashSet<_> = viable.filter(|cluster| found_with_room.insert(cluster.clone())).collect();
+            for &ahead in tokens[..index].iter().take_while(|_| !newly.is_empty()) {
+                if self.waiting.contains_key(&ahead)
+                    && let Some(ranking) = self.look(app, ahead, &newly).await
+                {
+                    self.act(app, ahead, ranking).await;
+                }
             }
+            self.act(app, token, ranking).await;
         }
         Ok(())
     }
 
-    async fn give_turn(&mut self, app: &Arc<App>, token: Token) -> Result<(), Status> {
+    /// Ranks all of a request's clusters, unless it was refused lately and none of those `changed` has room.
+    async fn look(&mut self, app: &Arc<App>, token: Token, changed: &HashSet<String>) -> Option<Ranking> {
         let waiting = match self.waiting.entry(token) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => match Waiting::load(app, token).await? {
-                Some(waiting) => new.insert(waiting),
-                None => return Ok(()),
-            },
+            Entry::Vacant(new) => new.insert(Waiting::load(app, token).await.inspect_err(log_failure).ok()??),
         };
-        waiting.take_turn(app, &mut self.clusters).await
+        if waiting.ranked.is_some_and(|then| then.elapsed() < FULL_PASS)
+            && !self.clusters.probe(app, waiting, Some(changed)).await.contenders.iter().any(Contender::is_viable)
+        {
+            return None;
+        }
+        // All are asked before one is chosen, so that the decision says why each other lost.
+        waiting.ranked = Some(Instant::now());
+        let ranking = self.clusters.probe(app, waiting, None).await;
+        ranking.contenders.iter().any(|contender| contender.fit.is_ok()).then_some(ranking)
+    }
+
+    /// Forgets the request unless it was refused. If it is still in the queue, its next turn then starts afresh.
+    async fn act(&mut self, app: &Arc<App>, token: Token, ranking: Ranking) {
+        let Some(mut waiting) = self.waiting.remove(&token) else { return };
+        let dispatched = dispatch(app, &waiting.caller, waiting.order.clone(), ranking).await;
+        let Ok(Dispatched::StillWaiting(terms)) = dispatched.inspect_err(log_failure) else { return };
+        if terms.message != waiting.message && app.store.update_terms(token, &terms).await.is_ok() {
+            waiting.message = terms.message;
+        }
+        self.waiting.insert(token, waiting);
     }
 }
 
+fn log_failure(error: &Status) {
+    tracing::debug!(error = error.message(), "a turn in the fleet queue failed");
+}
+
 impl Clusters {
-    fn update(&mut self, rows: Vec<ClusterRow>) {
+    /// Gives those that have changed since the last update.
+    fn update(&mut self, rows: Vec<ClusterRow>) -> HashSet<String> {
         let is_changed = |row: &&ClusterRow| self.stamps.insert(row.name.clone(), stamp(row)) != Some(stamp(row));
-        self.changed = rows.iter().filter(is_changed).map(|row| row.name.clone()).collect();
-        self.changed.extend(self.silent.extract_if(|_, since| since.elapsed() > FULL_PASS).map(|(name, _)| name));
-        self.silent.retain(|name, _| !self.changed.contains(name));
+        let mut changed: HashSet<_> = rows.iter().filter(is_changed).map(|row| row.name.clone()).collect();
+        changed.extend(self.silent.extract_if(|_, since| since.elapsed() > FULL_PASS).map(|(name, _)| name));
+        self.silent.retain(|name, _| !changed.contains(name));
         self.rows = rows;
+        changed
     }
 
-    async fn probe(&mut self, app: &Arc<App>, waiting: &Waiting, only_changed: bool) -> Ranking {
+    async fn probe(&mut self, app: &Arc<App>, waiting: &Waiting, only: Option<&HashSet<String>>) -> Ranking {
         let mut candidates = waiting.choice.candidates(&self.rows, &waiting.caller);
-        candidates.retain(|candidate| !only_changed || self.changed.contains(&candidate.name));
+        candidates.retain(|candidate| only.is_none_or(|only| only.contains(&candidate.name)));
         for candidate in candidates.iter_mut().filter(|candidate| self.silent.contains_key(&candidate.name)) {
             candidate.closed = Some(Loss::Unavailable);
         }
@@ -146,29 +174,6 @@ impl Waiting {
             source: Source::FleetQueue,
             warnings: Vec::new(),
         };
-        Ok(Some(Self { token, order: Arc::new(order), caller, choice, message, refused_by_all: None }))
-    }
-
-    async fn take_turn(&mut self, app: &Arc<App>, clusters: &mut Clusters) -> Result<(), Status> {
-        if self.refused_by_all.is_some_and(|then| then.elapsed() < FULL_PASS)
-            && !clusters.probe(app, self, true).await.contenders.iter().any(Contender::is_viable)
-        {
-            return Ok(());
-        }
-        // All are asked before one is chosen, so that the decision says why each other lost.
-        let ranking = clusters.probe(app, self, false).await;
-        self.refused_by_all = Some(Instant::now());
-        if ranking.contenders.iter().all(|contender| contender.fit.is_err()) {
-            return Ok(());
-        }
-        match dispatch(app, &self.caller, self.order.clone(), ranking).await? {
-            Dispatched::StillWaiting(terms) if terms.message != self.message => {
-                app.store.update_terms(self.token, &terms).await.map_err(status::from_store)?;
-                self.message = terms.message;
-            }
-            Dispatched::StillWaiting(_) => {}
-            Dispatched::Answered(_) | Dispatched::Outdated => self.refused_by_all = None,
-        }
-        Ok(())
+        Ok(Some(Self { order: Arc::new(order), caller, choice, message, ranked: None }))
     }
 }

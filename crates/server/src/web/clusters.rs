@@ -31,7 +31,10 @@ fn card(cluster: &Cluster) -> Markup {
         section {
             h2 { (link::cluster(&cluster.name)) " " (badges(cluster)) }
             @if let Some(summary) = &cluster.summary {
-                p { (summary.nodes) " nodes · " (summary.placed_pods) " pods placed · " (summary.queued_pods) " waiting" }
+                p {
+                    (summary.nodes) " nodes · " (summary.placed_pods) " pods placed · "
+                    (summary.queued_pods) " waiting"
+                }
                 (usage(&summary.requested, &summary.allocatable, scarce))
             } @else {
                 (note("bad", "The replica that holds this cluster did not answer."))
@@ -75,7 +78,9 @@ pub(super) async fn show(viewer: Viewer, Path(name): Path<String>, Query(query):
                     (fact("Waiting", summary.queued_pods))
                 }
                 p { (chips(&cluster.labels)) }
-                @if cluster.heartbeat_time.is_some() { p.muted { "Last heartbeat " (time(cluster.heartbeat_time.as_ref())) } }
+                @if cluster.heartbeat_time.is_some() {
+                    p.muted { "Last heartbeat " (time(cluster.heartbeat_time.as_ref())) }
+                }
             }
             section { (usage(&summary.requested, &summary.allocatable, |_| true)) }
         }
@@ -96,7 +101,12 @@ fn quota_table(quotas: &[Quota]) -> Markup {
         table {
             tr { th { "Quota" } th { "Used" } th { "Min" } th { "Max" } }
             @for quota in quotas {
-                tr { td { (quota.quota) } td { (chips(&quota.used)) } td { (chips(&quota.min)) } td { (chips(&quota.max)) } }
+                tr {
+                    td { (quota.quota) }
+                    td { (chips(&quota.used)) }
+                    td { (chips(&quota.min)) }
+                    td { (chips(&quota.max)) }
+                }
             }
         }
     }
@@ -110,10 +120,13 @@ pub(super) enum Tab {
 }
 
 pub(super) fn tabs(cluster: &str, current: Tab) -> Markup {
+    let tabs = [(Tab::Nodes, "", "Nodes"), (Tab::Queue, "/queue", "Queue"), (Tab::Gangs, "/podgroups", "Gangs")];
     html! {
         nav.tabs {
-            @for (tab, path, name) in [(Tab::Nodes, "", "Nodes"), (Tab::Queue, "/queue", "Queue"), (Tab::Gangs, "/podgroups", "Gangs")] {
-                a href={ (link::cluster_url(cluster)) (path) } aria-current=[(tab == current).then_some("page")] { (name) }
+            @for (tab, path, name) in tabs {
+                a href={ (link::cluster_url(cluster)) (path) } aria-current=[(tab == current).then_some("page")] {
+                    (name)
+                }
             }
             a href=(link::history_url(&[("cluster", cluster)])) { "History" }
         }

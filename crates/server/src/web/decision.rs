@@ -8,7 +8,7 @@ use tonic::Status;
 
 use super::layout::{Area, Page, View};
 use super::scores::{self, Scored};
-use super::widgets::{badge, bar, fact, note, outcome, percent, phase, time, words};
+use super::widgets::{badge, bar, fact, note, outcome, outcome_tone, percent, phase, time, words};
 use super::{Viewer, link};
 use crate::audit;
 
@@ -67,7 +67,7 @@ fn facts(decision: &Decision) -> Markup {
                 (fact("Evicted for", link::pod(cluster, &decision.preemptor)))
                 (fact("Victims", html! { @for victim in &decision.victims { (link::pod(cluster, victim)) " " } }))
             }
-            @if !decision.message.is_empty() { (note(super::widgets::outcome_tone(decision.outcome()), &decision.message)) }
+            @if !decision.message.is_empty() { (note(outcome_tone(decision.outcome()), &decision.message)) }
         }
     }
 }
@@ -95,11 +95,17 @@ fn nodes(decision: &Decision, explained: &Result<ExplainResponse, Status>) -> Ma
         } @else if !rejected.is_empty() {
             section {
                 h2 { "Verdicts " span.muted { "of the first nodes by name" } }
-                @if judged != decision.pod { p.muted { "They are about " (judged) ", the first member that found no node." } }
+                @if judged != decision.pod {
+                    p.muted { "They are about " (judged) ", the first member that found no node." }
+                }
                 table {
                     tr { th { "Node" } th { "Filter" } th { "Verdict" } }
                     @for verdict in rejected {
-                        tr { td { (link::node(&decision.cluster, &verdict.node)) } td { (verdict.filter) } td.text { (verdict.detail) } }
+                        tr {
+                            td { (link::node(&decision.cluster, &verdict.node)) }
+                            td { (verdict.filter) }
+                            td.text { (verdict.detail) }
+                        }
                     }
                 }
             }
@@ -139,7 +145,11 @@ fn rejections(decision: &Decision) -> Markup {
                 h2 { "Nodes ruled out" }
                 table {
                     @for (reason, nodes) in reasons {
-                        tr { td.text { (reason) } td { (bar(percent((*nodes).into(), most.into()))) } td.number { (nodes) } }
+                        tr {
+                            td.text { (reason) } td { (bar(percent((*nodes).into(), most.into()))) } td.number {
+                                (nodes)
+                            }
+                        }
                     }
                 }
             }

@@ -1,7 +1,9 @@
 //! A cluster's gangs, and one gang's timeline.
 
 use axum::extract::{Path, Query};
-use berth_proto::v1::{Decision, GetPodGroupRequest, ListPodGroupsRequest, ListPodsRequest, Outcome, PodGroup};
+use berth_proto::v1::{
+    Decision, GetPodGroupRequest, ListPodGroupsRequest, ListPodsRequest, Outcome, PodGroup, PodGroupStatus,
+};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -36,7 +38,8 @@ pub(super) async fn list(viewer: Viewer, Path(cluster): Path<String>, Query(pagi
                                 td { (link::group(&cluster, &group.group)) }
                                 td { (phase(status.phase())) }
                                 td.number { (spec.min_member) }
-                                @for count in [status.members, status.placed, status.running, status.succeeded, status.failed] {
+                                @let PodGroupStatus { members, placed, running, succeeded, failed, .. } = status;
+                                @for count in [members, placed, running, succeeded, failed] {
                                     td.number { (count) }
                                 }
                             }
@@ -77,12 +80,18 @@ pub(super) async fn show(
     let group = group.and_then(|response| response.pod_group);
     let url = link::group_url(&cluster, &key);
     let body = html! {
-        @if let Some(group) = &group { (facts(group)) } @else { (note("muted", "The cluster has no gang of this name now.")) }
+        @if let Some(group) = &group { (facts(group)) } @else {
+            (note("muted", "The cluster has no gang of this name now."))
+        }
         (diagnosis)
         section {
             h2 { "Timeline" }
             @if !records.next_page_token.is_empty() {
-                p { a href=(link::with_query(url.clone(), &[("earlier", &records.next_page_token)])) { "↑ Earlier events" } }
+                p {
+                    a href=(link::with_query(url.clone(), &[("earlier", &records.next_page_token)])) {
+                        "↑ Earlier events"
+                    }
+                }
             }
             (timeline(records.decisions))
         }
@@ -115,7 +124,9 @@ fn facts(group: &PodGroup) -> Markup {
                     @for level in &topology.levels { span.chip { (level) } }
                 }
             }
-            @for condition in &status.conditions { (note("bad", html! { (condition.r#type) ": " (condition.message) })) }
+            @for condition in &status.conditions {
+                (note("bad", html! { (condition.r#type) ": " (condition.message) }))
+            }
         }
     }
 }

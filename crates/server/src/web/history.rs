@@ -103,7 +103,9 @@ impl Search {
                     select name="outcome" {
                         option value="" { "any" }
                         @for (outcome, name) in outcomes() {
-                            option value=(name) selected[name == self.outcome] { (words(outcome.as_str_name(), "OUTCOME_")) }
+                            option value=(name) selected[name == self.outcome] {
+                                (words(outcome.as_str_name(), "OUTCOME_"))
+                            }
                         }
                     }
                 }
@@ -149,7 +151,8 @@ fn table(decisions: &[Decision]) -> Markup {
                         }
                         td { (link::node(&decision.cluster, &decision.node)) }
                         td.text {
-                            @if !decision.message.is_empty() && index > 0 && decision.message == decisions[index - 1].message {
+                            @let repeats = index > 0 && decision.message == decisions[index - 1].message;
+                            @if repeats && !decision.message.is_empty() {
                                 span.muted { "as above" }
                             } @else { (decision.message) }
                         }

@@ -110,7 +110,8 @@ pub(super) fn map(cluster: &str, resources: &Quantities, occupancy: &Occupancy) 
         div.map.dense[occupancy.nodes.len() > DENSE_FROM] {
             @for square in &occupancy.nodes {
                 a.(square.shade()).closed[square.unschedulable] href=(link::node_url(cluster, &square.node)) title={
-                    (square.node) ": " (format_amount(shown, square.requested)) " of " (format_amount(shown, square.allocatable))
+                    (square.node) ": " (format_amount(shown, square.requested))
+                    " of " (format_amount(shown, square.allocatable))
                 } {}
             }
         }

@@ -92,7 +92,9 @@ fn diagnosis_section(cluster: &str, diagnosis: &Diagnosis) -> Markup {
                 (fact("Stopped by quota", &diagnosis.quota))
                 (fact("Room is taken by", html! {
                     @for holder in &diagnosis.holders {
-                        span.holder title=(holder.resource) { (link::job(cluster, &holder.job)) " " span.muted { (holder.amount) } } " "
+                        span.holder title=(holder.resource) {
+                            (link::job(cluster, &holder.job)) " " span.muted { (holder.amount) }
+                        } " "
                     }
                 }))
             }

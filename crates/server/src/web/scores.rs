@@ -71,7 +71,9 @@ pub(super) fn chart(decision_id: &str, chosen: &str, candidates: &[Scored]) -> M
                     td.number { (candidate.total) }
                     td.number {
                         @if candidate.node == chosen { (badge("good", "chosen")) }
-                        @else if candidate.total == best { span.muted title="Fewer pods win, then the lower name" { "tie-break" } }
+                        @else if candidate.total == best {
+                            span.muted title="Fewer pods win, then the lower name" { "tie-break" }
+                        }
                         @else { (best - candidate.total) }
                     }
                 }

@@ -120,7 +120,9 @@ pub(super) fn usage(used: &Quantities, total: &Quantities, shown: impl Fn(&str) 
 /// A link to the next page, if there is one.
 pub(super) fn next_page(path: String, page_token: &str, text: &str) -> Markup {
     html! {
-        @if !page_token.is_empty() { p.more { a href=(link::with_query(path, &[("page", page_token)])) { (text) " →" } } }
+        @if !page_token.is_empty() {
+            p.more { a href=(link::with_query(path, &[("page", page_token)])) { (text) " →" } }
+        }
     }
 }
 
@@ -135,7 +137,9 @@ pub(super) fn pod_table(cluster: &str, pods: &[Pod]) -> Markup {
                         td { (pod_state(pod)) }
                         td { (link::node(cluster, &pod.node)) (link::node(cluster, &pod.nominated_node)) }
                         td { (requests(pod)) }
-                        td { @if !pod.decision_id.is_empty() { a href=(link::decision_url(&pod.decision_id)) { "Why?" } } }
+                        td {
+                            @if !pod.decision_id.is_empty() { a href=(link::decision_url(&pod.decision_id)) { "Why?" } }
+                        }
                     }
                 }
             }
@@ -144,5 +148,7 @@ pub(super) fn pod_table(cluster: &str, pods: &[Pod]) -> Markup {
 }
 
 pub(super) fn requests(pod: &Pod) -> Markup {
-    html! { @for (resource, amount) in &pod.requests { @if resource != PODS { span.chip { (resource) "=" (amount) } } } }
+    html! {
+        @for (resource, amount) in &pod.requests { @if resource != PODS { span.chip { (resource) "=" (amount) } } }
+    }
 }
