@@ -110,7 +110,8 @@ pub(crate) async fn get(Get { list, output }: Get, Session { client, cluster, ..
             output.print(&all, |out| tables::queue(&all.entries).write_or_note(out, "jobs wait"))
         }
         List::FleetJobs => {
-            let all = all_pages!(client.list_fleet_jobs(v1::ListFleetJobsRequest::default()).jobs);
+            let request = v1::ListFleetJobsRequest::default();
+            let all = all_pages!(client.list_fleet_jobs(request).jobs);
             output.print(&all, |out| tables::fleet_jobs(&all.jobs).write_or_note(out, "jobs wait for a cluster"))
         }
     }?;
