@@ -126,7 +126,7 @@ impl Batch {
     }
 
     /// The head that committing this batch after `head` gives.
-    pub fn head_after(&self, head: &Head) -> Head {
+    pub(crate) fn head_after(&self, head: &Head) -> Head {
         self.link.as_ref().map_or(*head, |link| link.after(&head.hash))
     }
 

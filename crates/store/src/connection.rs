@@ -122,15 +122,6 @@ impl Store {
         self.route == Route::Pooled
     }
 
-    pub async fn ping(&self) -> Result<()> {
-        self.fetch_literal(Lane::Lease, "SELECT 1".into()).await.map(drop)
-    }
-
-    /// Waits for calls in progress, and closes every connection.
-    pub async fn close(&self) {
-        futures::future::join_all(self.lanes.iter().map(|(pool, _)| pool.close())).await;
-    }
-
     /// Runs one statement as a transaction of its own.
     pub(crate) async fn fetch(&self, lane: Lane, query: Query<'_>) -> Result<Vec<PgRow>> {
         let mut session = match self.route {

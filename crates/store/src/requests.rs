@@ -4,7 +4,7 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use crate::connection::Lane;
-use crate::{Error, Result, Store, frames};
+use crate::{Result, Store, frames};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
@@ -25,16 +25,6 @@ impl Store {
                    LATERAL (SELECT id, body_hash, revision, reply FROM berth.requests WHERE id = wanted.id LIMIT 1) found";
         // Scheduling waits for this, so it must not queue behind readers of history.
         self.fetch(Lane::Write, sqlx::query(sql).bind(ids)).await?.iter().map(read_request).collect()
-    }
-
-    /// Claims an id outside any cluster's commit. Returns whichever request holds it now.
-    pub async fn record_request(&self, request: &Request) -> Result<Request> {
-        let sql = "INSERT INTO berth.requests (id, body_hash, reply) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING
-                   RETURNING berth.commit_durably()::text";
-        let query = sqlx::query(sql).bind(&request.id).bind(request.body_hash).bind(frames::compress(&request.reply));
-        self.fetch(Lane::Write, query).await?;
-        let holder = self.requests(&[&request.id]).await?.pop();
-        holder.ok_or_else(|| Error::Unavailable("the request id was pruned while it was being claimed".into()))
     }
 }
 

@@ -95,7 +95,7 @@ impl Embedded {
         started.map_err(|error| EmbeddedError::Failed { program: "postgres", output: error.to_string() })?
     }
 
-    pub fn start_blocking(dir: &Path) -> Result<Self> {
+    fn start_blocking(dir: &Path) -> Result<Self> {
         fs::create_dir_all(dir).map_err(cannot("create", dir))?;
         let dir = dir.canonicalize().map_err(cannot("resolve", dir))?;
         let lock = lock(&dir)?;
@@ -122,17 +122,12 @@ impl Embedded {
     }
 
     pub fn url(&self) -> String {
-        self.url_of("postgres")
-    }
-
-    /// The URL of another database of the same server.
-    pub fn url_of(&self, database: &str) -> String {
         let escape = |byte: &u8| match byte {
             b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(*byte).to_string(),
             _ => format!("%{byte:02X}"),
         };
         let host: String = self.socket_dir.as_os_str().as_bytes().iter().map(escape).collect();
-        format!("postgres:///{database}?host={host}&port=5432&user=berth&sslmode=disable")
+        format!("postgres:///postgres?host={host}&port=5432&user=berth&sslmode=disable")
     }
 
     pub fn socket_dir(&self) -> &Path {

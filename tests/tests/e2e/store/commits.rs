@@ -124,8 +124,7 @@ async fn a_batch_without_entries_claims_its_ids_and_leaves_the_head() {
     writer.try_commit(&[], &[Claim::Request(request("idle", 0))]).await.unwrap();
 
     assert_eq!(writer.store.existing_cluster("default").await.unwrap().head, before);
-    let second = berth_store::Request { reply: b"another".to_vec(), ..request("idle", 0) };
-    assert_eq!(writer.store.record_request(&second).await.unwrap(), request("idle", 0));
+    assert_eq!(writer.store.requests(&["idle"]).await.unwrap(), [request("idle", 0)]);
 }
 
 #[tokio::test]
