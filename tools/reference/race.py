@@ -127,7 +127,9 @@ def main() -> None:
     parser.add_argument("--no-kube", action="store_true", help="run Berth alone, for tuning")
     parser.add_argument("--percentage", type=int, default=0, help="kube-scheduler's percentageOfNodesToScore")
     options = parser.parse_args()
-    workloads = {**SYNTHETIC, **({"trace": lambda: trace(options.trace)} if options.trace else {})}
+    workloads = dict(SYNTHETIC)
+    if options.trace:
+        workloads["trace"] = lambda: trace(options.trace)
     if unknown := set(options.workloads) - set(workloads):
         parser.error(f"no workload is named {', '.join(sorted(unknown))} (trace needs --trace)")
     for name in options.workloads or workloads:

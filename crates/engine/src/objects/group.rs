@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Name, Resources, Time, is_default};
+use super::{Key, Name, Resources, SortedMap, Time, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,6 +14,9 @@ pub struct PodGroup {
     pub min_member: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub min_resources: Resources,
+    /// How many of the minimum must belong to each [task](super::PodSpec::task).
+    #[serde(skip_serializing_if = "is_default")]
+    pub min_per_task: SortedMap<u32>,
     /// How long its reservations wait for the minimum to be confirmed.
     #[serde(skip_serializing_if = "is_default")]
     pub schedule_timeout_seconds: Option<u32>,

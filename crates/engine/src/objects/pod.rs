@@ -73,6 +73,9 @@ pub struct PodSpec {
     /// The PodGroup that it joins, in whichever dialect it said so.
     #[serde(skip_serializing_if = "is_default")]
     pub group: Option<Name>,
+    /// Its role in that group, such as `worker`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub task: Option<Name>,
     #[serde(skip_serializing_if = "is_default")]
     pub owners: Vec<Owner>,
     /// Empty means `default-scheduler`.

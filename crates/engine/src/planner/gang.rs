@@ -1,5 +1,7 @@
 //! A gang's turn: its minimum is placed as a whole or not at all, and spares as they fit.
 
+use std::collections::BTreeSet;
+
 use super::search::{Lineup, Shortfall};
 use super::topology::Arrangement;
 use super::{Planner, Refused, Ruling};
@@ -10,6 +12,7 @@ use crate::{Key, PodGroup, Reason, format_amount};
 /// A gang that has enough members to try.
 pub(super) struct Muster {
     pub(super) group: PodGroup,
+    /// The members from which the minimum is to come.
     pub(super) lineup: Lineup,
     /// How many more members it needs for its minimum.
     pub(super) need: usize,
@@ -28,9 +31,9 @@ impl Planner<'_> {
             }
         }
         let outcome = self.muster(key, &ready).and_then(|muster| match self.seat_minimum(&muster) {
-            Ok(arrangement) => Ok(self.place_all(&muster.lineup, arrangement)),
+            Ok(arrangement) => Ok(self.place_all(&ready, arrangement)),
             Err(refused) if was_nominated => Err(refused),
-            Err(refused) => self.nominate(&muster, refused),
+            Err(refused) => self.nominate(&muster, &ready, refused),
         });
         rulings.extend(outcome.unwrap_or_else(|refused| refuse_all(ready, &refused)));
         rulings
@@ -48,7 +51,33 @@ impl Planner<'_> {
             let message = format!("PodGroup {key} has {has} of the {minimum} members that it needs.");
             return Err(Refused::new(Reason::GroupIncomplete, message));
         }
-        Ok(Muster { group, lineup: self.line_up(ready), need })
+        let (lineup, need) = match self.cast_tasks(&group, ready, need)? {
+            Some(cast) => (self.line_up(&cast), cast.len()),
+            None => (self.line_up(ready), need),
+        };
+        Ok(Muster { group, lineup, need })
+    }
+
+    /// The members that must all be placed: the first of each task that is short, then any others that `need` calls
+    /// for. `None` if no task is short.
+    fn cast_tasks(&self, group: &PodGroup, ready: &[PodId], need: usize) -> Result<Option<Vec<PodId>>, Refused> {
+        let (model, mut cast) = (&*self.model, BTreeSet::new());
+        for (task, minimum) in group.min_per_task.iter() {
+            let has_task = |pod: &PodId| model.template(*pod).spec.task.as_ref() == Some(task);
+            let counted = model.pods.members(&group.key).filter(|pod| model.pods[*pod].counts_toward_minimum());
+            let has = counted.filter(has_task).count();
+            let added: Vec<_> =
+                ready.iter().copied().filter(has_task).take((*minimum as usize).saturating_sub(has)).collect();
+            if has + added.len() < *minimum as usize {
+                let (key, has) = (&group.key, has + added.len());
+                let message = format!("PodGroup {key} has {has} of the {minimum} members that its task {task} needs.");
+                return Err(Refused::new(Reason::GroupIncomplete, message));
+            }
+            cast.extend(added);
+        }
+        let (mut chosen, others): (Vec<PodId>, Vec<PodId>) = ready.iter().partition(|pod| cast.contains(pod));
+        chosen.extend(others.into_iter().take(need.saturating_sub(cast.len())));
+        Ok((!cast.is_empty()).then_some(chosen))
     }
 
     pub(super) fn seat_minimum(&mut self, muster: &Muster) -> Result<Arrangement, Refused> {
@@ -58,12 +87,13 @@ impl Planner<'_> {
 
     fn place_all(
         &mut self,
-        lineup: &Lineup,
+        ready: &[PodId],
         Arrangement { mut seated, spare_room }: Arrangement,
     ) -> Vec<(PodId, Ruling)> {
-        let mut left_out = Vec::new();
+        let spares: Vec<PodId> = ready.iter().copied().filter(|pod| self.model.pods[*pod].node.is_none()).collect();
+        let (lineup, mut left_out) = (self.line_up(&spares), Vec::new());
         for domain in &spare_room {
-            let (spares, refusals) = self.seat_greedily(lineup, domain.as_ref());
+            let (spares, refusals) = self.seat_greedily(&lineup, domain.as_ref());
             seated.extend(spares);
             left_out = refusals;
         }
@@ -71,12 +101,17 @@ impl Planner<'_> {
         placed.chain(left_out.into_iter().map(|(pod, refused)| (pod, Ruling::Refuse(refused)))).collect()
     }
 
-    fn nominate(&mut self, muster: &Muster, refused: Refused) -> Result<Vec<(PodId, Ruling)>, Refused> {
+    fn nominate(
+        &mut self,
+        muster: &Muster,
+        ready: &[PodId],
+        refused: Refused,
+    ) -> Result<Vec<(PodId, Ruling)>, Refused> {
         let Some(evictions) = self.preempt_for_gang(muster) else { return Err(refused) };
         let mut rulings: Vec<_> = evictions.into_iter().map(|eviction| eviction.into_ruling(refused.clone())).collect();
         let message =
             format!("PodGroup {} preempts only for its minimum, and this member is a spare.", muster.group.key);
-        let spares = muster.lineup.pods().filter(|pod| self.model.pods[*pod].node.is_none());
+        let spares = ready.iter().copied().filter(|pod| self.model.pods[*pod].node.is_none());
         rulings.extend(refuse_all(spares, &Refused { reason: Reason::NoFit, message: message.into(), ..refused }));
         Ok(rulings)
     }
@@ -123,7 +158,7 @@ impl Planner<'_> {
         let message = format!(
             "PodGroup {} {verdict}: {} of {minimum} members fit{within}. The next, {next}, was stopped: {}",
             group.key,
-            minimum - need + fit,
+            minimum.saturating_sub(*need) + fit,
             refused.message
         );
         Refused { reason, message: message.into(), members_fit: fit, ..refused }

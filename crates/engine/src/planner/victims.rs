@@ -301,7 +301,9 @@ impl<'a> Selection<'a> {
         let model = self.model;
         let key = model.pods[pod].record.pod.group().filter(|_| model.pods[pod].counts_toward_minimum())?;
         if !self.gangs.contains_key(&key) {
-            let minimum = model.catalog.group(&key)?.minimum() as usize;
+            let group = model.catalog.group(&key)?;
+            // With minimums by task, a count cannot tell which members are spares.
+            let minimum = if group.min_per_task.is_empty() { group.minimum() as usize } else { usize::MAX };
             let counted = || model.pods.members(&key).filter(|pod| model.pods[*pod].counts_toward_minimum());
             let seated: Vec<_> = counted().filter(|pod| model.pods[*pod].node.is_some()).collect();
             let whole = seated.iter().all(|pod| self.may_evict(*pod)).then_some(seated);

@@ -133,3 +133,19 @@ fn a_group_with_nothing_running_times_out_after_48_hours() {
     world.observe(gang("train", &[1]).on("a"));
     assert!(!timed_out(&world));
 }
+
+#[test]
+fn each_task_gets_its_own_minimum() {
+    let mut job = gang("train", &[1, 1, 1, 7]).minimum(2);
+    for (pod, task) in job.pods.iter_mut().zip(["worker", "worker", "worker", "server"]) {
+        *pod = pod.clone().spec(|spec| spec.task = Some(task.into()));
+    }
+    let job = job.with_group(|group| group.min_per_task = [("server", 1), ("worker", 1)].into_iter().collect());
+    assert_eq!(
+        outcomes(&cluster([node("a", 8)]).schedule(job.clone())),
+        [Placed, Unschedulable, Unschedulable, Placed]
+    );
+    assert_eq!(outcomes(&cluster([node("a", 6)]).schedule(job.clone())), [Unschedulable; 4]);
+    let without_server = Input { pods: job.pods[..3].to_vec(), ..job };
+    assert_eq!(cluster([node("a", 8)]).schedule(without_server)[0].reason, Reason::GroupIncomplete);
+}

@@ -5,7 +5,7 @@ use berth_engine::{ElasticQuota, Key, Kind, Name, PodGroup, PreemptionPolicy, Re
 use crate::common::resources;
 use crate::error::{Error, Result, quoted};
 use crate::limits::MAX_RESOURCES;
-use crate::names::{validate_label_key, validate_name, validate_namespace, validate_uid};
+use crate::names::{validate_label_key, validate_label_value, validate_name, validate_namespace, validate_uid};
 use crate::pod::{NO_DYNAMIC_RESOURCES, PREEMPTION_POLICIES};
 use crate::syntax::Field;
 
@@ -119,11 +119,15 @@ fn volcano(spec: Field, group: &mut PodGroup) -> Result<()> {
     spec.get("minMember").check(check_minimum(group))?;
 
     let tasks = spec.get("minTaskMember");
-    let minimums = tasks.entries()?.map(|(_, count)| count.required_integer(0..=MOST).map(u64::from));
+    let minimums = tasks.entries()?.map(|(task, count)| {
+        count.check(validate_label_value(task))?;
+        Ok((task, count.required_integer(0..=MOST)?))
+    });
     let minimums = minimums.collect::<Result<Vec<_>>>()?;
+    let total: u64 = minimums.iter().map(|(_, count)| u64::from(*count)).sum();
     // Volcano itself drops minimums that add up to more than minMember, and a lone task's follows from minMember.
-    if minimums.len() > 1 && (1..=group.min_member.into()).contains(&minimums.iter().sum::<u64>()) {
-        group.unsupported.push("minTaskMember for several tasks is unsupported".into());
+    if minimums.len() > 1 && (1..=group.min_member.into()).contains(&total) {
+        group.min_per_task = minimums.into_iter().collect();
     }
     let network = spec.get("networkTopology");
     if network.is_set() {

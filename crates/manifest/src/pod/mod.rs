@@ -113,6 +113,7 @@ pub(crate) fn spec(metadata: Field, spec: Field) -> Result<PodSpec> {
     let mut pod = PodSpec {
         labels: labels(metadata.get("labels"))?,
         group: group(metadata, spec)?,
+        task: task(metadata)?,
         owners: metadata.get("ownerReferences").list(owner)?,
         scheduler_name: spec.get("schedulerName").optional_name(validate_path_segment)?.unwrap_or_default(),
         priority: spec.get("priority").integer(i32::MIN..=i32::MAX)?,
@@ -170,6 +171,11 @@ pub(crate) fn owner(field: Field) -> Result<Owner> {
         name: field.get("name").name(validate_path_segment)?,
         controller: field.get("controller").flag()?,
     })
+}
+
+fn task(metadata: Field) -> Result<Option<Name>> {
+    let within = |section| metadata.get(section).get("volcano.sh/task-spec").optional_name(validate_path_segment);
+    Ok(within("annotations")?.or(within("labels")?))
 }
 
 /// Each dialect of PodGroup has its own way to join.

@@ -22,6 +22,12 @@ fn group(version: &str, annotations: &str, spec: &str) -> PodGroup {
 }
 
 #[test]
+fn volcanos_minimums_by_task_are_kept() {
+    let by_task = group(VOLCANO, "", "minMember: 3, minTaskMember: {ps: 1, worker: 2}").min_per_task;
+    assert_eq!(by_task, [("ps", 1), ("worker", 2)].into_iter().collect());
+}
+
+#[test]
 fn the_three_dialects_make_the_same_gang() {
     let gang = PodGroup { key: Key::new("default", "g"), min_member: 3, ..PodGroup::default() };
     assert_eq!(group(PLUGINS, "", "minMember: 3"), gang);
@@ -77,7 +83,6 @@ fn topology_comes_from_an_annotation_or_the_native_field() {
 #[test]
 fn a_constraint_that_cannot_be_honoured_is_never_dropped() {
     for (version, spec, words) in [
-        (VOLCANO, "minMember: 3, minTaskMember: {ps: 1, worker: 2}", "minTaskMember"),
         (VOLCANO, "minMember: 3, networkTopology: {highestTierAllowed: 1}", "networkTopology"),
         (VOLCANO, "minMember: 3, subGroupPolicy: [{name: a}]", "subGroupPolicy"),
         (NATIVE, "schedulingPolicy: {basic: {}}, resourceClaims: [{name: a}]", "dynamic resource"),

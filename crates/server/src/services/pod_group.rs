@@ -117,7 +117,8 @@ impl Write for v1::UpdatePodGroupRequest {
             let problem = format!("pod_group.uid: PodGroup {} has the UID {}", group.key, stored.uid);
             return Err(status::precondition("UID_MISMATCH", problem));
         }
-        group.schedule_start_time = stored.schedule_start_time;
+        // The typed spec cannot express these, so an update does not drop them.
+        (group.schedule_start_time, group.min_per_task) = (stored.schedule_start_time, stored.min_per_task);
         Ok(v1::UpdatePodGroupResponse { pod_group: store(turn, group)? })
     }
 }
