@@ -48,6 +48,22 @@ async fn a_watch_begins_with_a_bookmark_and_resumes_from_a_cursor_across_a_resta
 }
 
 #[tokio::test]
+async fn bookmarks_carry_a_quiet_watch_past_records_that_it_does_not_want() {
+    let server = Server::start().await;
+    let mut watch = server.client().watch(from(""));
+    let start = watch.next().await.unwrap().cursor;
+
+    server.schedule(pod("refused")).await;
+
+    eventually("a bookmark moves the cursor", async || {
+        let bookmark = watch.next().await.unwrap();
+        assert_eq!(bookmark.decisions, []);
+        bookmark.cursor != start
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_list_and_a_watch_from_its_cursor_see_each_placement_once_on_any_replica() {
     let holder = Server::start().await;
     holder.apply(node("a")).await;
