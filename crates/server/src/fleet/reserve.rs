@@ -74,7 +74,7 @@ impl ClusterCall for Reserve {
         let ticket = match order.source {
             Source::DryRun => return held.run(move |turn| self.decide(turn)).await,
             Source::Call(Some(digest)) => match held.app.requests.begin(&order.terms.request_id, digest).await? {
-                Begun::Answered(first) => return Ok(Reserved::Done(first)),
+                Begun::Answered(first) => return super::schedule::repeat_to(&held.caller, first).map(Reserved::Done),
                 Begun::New(ticket) => Some(ticket),
             },
             Source::Call(None) | Source::FleetQueue => None,

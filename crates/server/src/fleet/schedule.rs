@@ -62,7 +62,7 @@ pub(crate) async fn schedule(
         let reads = async { tokio::try_join!(first, app.fleet.clusters(), app.fleet.jobs(&offer.jobs)) };
         let (first, clusters, (tokens, found)) = app.while_connected(reads).await?;
         if let Some(first) = first {
-            return Ok(first);
+            return repeat_to(caller, first);
         }
         let since = waiting_since(app, caller, &offer, &found).await?;
         let candidates = choice.some_candidates(&clusters, caller)?;
@@ -138,4 +138,13 @@ async fn check_queue_length(app: &App) -> Result<(), Status> {
         return Ok(());
     }
     Err(Status::resource_exhausted(format!("the fleet queue is full: at most {QUEUE_LIMIT} requests may wait")))
+}
+
+/// Request ids are global, so the first reply may be of a caller with other clusters.
+pub(super) fn repeat_to(caller: &Caller, first: ScheduleResponse) -> Result<ScheduleResponse, Status> {
+    let named = first.other_clusters.iter().map(|verdict| &verdict.cluster).chain([&first.cluster]);
+    if named.filter(|cluster| !cluster.is_empty()).all(|cluster| caller.may(cluster)) {
+        return Ok(first);
+    }
+    Err(Status::permission_denied(format!("request_id: it was used on clusters that {} cannot see", caller.name())))
 }
