@@ -83,6 +83,8 @@ fn invalid_json(error: &serde_json::Error) -> Box<Error> {
 }
 
 fn parse_yaml(text: &str) -> Result<Vec<Tree>> {
+    // A few hundred bytes must not cost as much to refuse as the largest file costs to read.
+    let aliased_values = MAX_ALIASED_VALUES.min(50_000 + 100 * text.len());
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
@@ -96,7 +98,7 @@ fn parse_yaml(text: &str) -> Result<Vec<Tree>> {
             max_total_scalar_bytes: text.len() + 32 * MAX_ALIASED_VALUES,
             enforce_alias_anchor_ratio: false,
         },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_VALUES },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: aliased_values },
         legacy_octal_numbers: true,
         // `yes` and `n` stay text, and `Field::flag` takes them where a boolean belongs.
         strict_booleans: true,
