@@ -1,5 +1,6 @@
 //! End-to-end tests, one module for each topic. They share one binary, and so one Postgres.
 
+mod access;
 mod audit;
 mod backup;
 mod batch;
@@ -9,6 +10,11 @@ mod examples;
 mod fleet;
 mod fleet_queue;
 mod karmada;
+mod limits;
+mod raw;
+mod secrets;
 mod service;
 mod store;
+mod telemetry;
+mod tls;
 mod web;
