@@ -129,6 +129,11 @@ impl<'a> Session<'a> {
         self.pods(ListPodsRequest { states, include_evicted: true, ..Default::default() }).await
     }
 
+    pub(crate) async fn reserved_in(&self, group: &str) -> Result<Vec<Pod>, Interrupted> {
+        let states = vec![PodState::Reserved.into()];
+        self.pods(ListPodsRequest { states, group: group.into(), ..Default::default() }).await
+    }
+
     pub(crate) async fn waiting(&self) -> Result<Vec<Pod>, Interrupted> {
         let states = vec![PodState::Queued.into(), PodState::Nominated.into()];
         self.pods(ListPodsRequest { states, ..Default::default() }).await
@@ -172,7 +177,7 @@ impl<'a> Session<'a> {
 }
 
 /// Packs objects into JSON Lists, one at a time, so that a snapshot is never in memory twice.
-fn lists(objects: Vec<Arc<Object>>) -> impl Iterator<Item = Manifest> {
+pub(crate) fn lists(objects: Vec<Arc<Object>>) -> impl Iterator<Item = Manifest> {
     let mut objects = objects.into_iter();
     std::iter::from_fn(move || {
         let mut list = format!(r#"{{"apiVersion":"v1","kind":"List","items":[{}"#, objects.next()?.json);

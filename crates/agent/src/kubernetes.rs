@@ -90,8 +90,9 @@ impl Kubernetes {
         self.client.clone()
     }
 
+    /// Takes no slot, so that a heartbeat never waits behind a large gang's binds.
     pub(crate) async fn ping(&self) -> Result<(), Failure> {
-        self.send(self.client.apiserver_version()).await.map(drop)
+        in_time(self.client.apiserver_version()).await.map(drop)
     }
 
     /// `None` if the cluster does not serve the source.
@@ -189,10 +190,14 @@ impl Kubernetes {
 
     async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
         let _slot = self.slots.acquire().await;
-        match tokio::time::timeout(TIMEOUT, request).await {
-            Ok(result) => Ok(result?),
-            Err(_) => Err(Failure::Unknown("the API server did not answer in time".into())),
-        }
+        in_time(request).await
+    }
+}
+
+async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+    match tokio::time::timeout(TIMEOUT, request).await {
+        Ok(result) => Ok(result?),
+        Err(_) => Err(Failure::Unknown("the API server did not answer in time".into())),
     }
 }
 

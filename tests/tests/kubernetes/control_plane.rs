@@ -119,12 +119,13 @@ impl ControlPlane {
 
     fn write_kubeconfig(&self, user: &str, token: &str) {
         let server = format!("https://127.0.0.1:{}", self.port);
+        let cluster = json!({"server": server, "certificate-authority": self.authority.path()});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "test",
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
-            "clusters": [{"name": "test", "cluster": {"server": server, "certificate-authority": self.authority.path()}}],
+            "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": user, "user": {"token": token}}],
         });
         fs::write(self.kubeconfig(user), config.to_string()).unwrap();

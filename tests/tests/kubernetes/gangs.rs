@@ -53,7 +53,8 @@ async fn a_gang_that_half_fits_binds_none_until_a_node_is_added() {
 #[tokio::test]
 async fn a_gang_of_higher_priority_evicts_a_lower_one() {
     let s = Scenario::start("evict").await;
-    let class = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 1000});
+    let class = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass",
+        "metadata": {"name": "urgent"}, "value": 1000});
     s.apply((class, [s.node("a"), s.node("b")], s.gang("low", 2)));
     let victims = ["low-worker-0", "low-worker-1"];
     s.until_bound(&victims).await;
@@ -109,7 +110,8 @@ fn volcano_definition() -> Value {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": format!("podgroups.{group}")},
-        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": "PodGroup", "plural": "podgroups"}, "versions": [
+        "spec": {"group": group, "scope": "Namespaced",
+            "names": {"kind": "PodGroup", "plural": "podgroups"}, "versions": [
             {"name": "v1beta1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}},
         ]},
     })
@@ -126,7 +128,8 @@ async fn the_agent_runs_without_definitions_and_finds_those_installed_later() {
     s.kubectl(&format!("apply -f {CHART}/crds"));
     s.apply(volcano_definition());
     s.kubectl("wait crd --all --for=condition=Established");
-    let volcano = json!({"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "PodGroup", "metadata": {"name": "lava"}, "spec": {"minMember": 1}});
+    let volcano = json!({"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "PodGroup",
+        "metadata": {"name": "lava"}, "spec": {"minMember": 1}});
     let member = s.pod("lava-0").annotation("scheduling.k8s.io/group-name", "lava");
     s.apply((volcano, member, s.gang("train", 2)));
     s.until_bound(&["lava-0", "lone", "train-worker-0", "train-worker-1"]).await;

@@ -83,3 +83,16 @@ async fn the_agents_account_can_do_no_more_than_its_work_needs() {
         assert!(may(action).is_err(), "{action}");
     }
 }
+
+#[tokio::test]
+async fn a_second_quota_in_a_namespace_stops_nothing() {
+    let mut s = Scenario::alone("quotas").await;
+    s.start_agent(&[]);
+    s.apply((s.node("a"), quota(s.name).min_gpus(8), s.pod("first")));
+    s.until_bound(&["first"]).await;
+
+    s.apply((quota(s.name).min_gpus(8).set("/metadata/name", "second"), s.pod("second")));
+
+    s.until_bound(&["first", "second"]).await;
+    s.kubectl("delete elasticquota --all");
+}

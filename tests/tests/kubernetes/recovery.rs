@@ -105,20 +105,22 @@ async fn what_changes_while_berth_is_down_reaches_it_when_it_is_back() {
 
 #[tokio::test]
 async fn a_restored_database_is_brought_up_to_date() {
-    let s = Scenario::start("restored").await;
+    let postgres = Postgres::start().await;
+    let mut s = Scenario::on(&postgres.database().await, "restored").await;
+    s.start_agent(&[]);
     s.apply((s.node("a"), s.pod("early")));
     s.until_in_berth("early", Some(PodState::Bound)).await;
-    s.postgres.crash().await;
-    s.postgres.back_up().await;
-    s.postgres.resume().await;
+    postgres.crash().await;
+    postgres.back_up().await;
+    postgres.resume().await;
     s.apply(s.pod("late").gpus(8));
     s.until_in_berth("late", Some(PodState::Bound)).await;
 
     let snapshots = || s.agent_log().matches("synced").count();
     let before = snapshots();
-    s.postgres.crash().await;
-    s.postgres.restore();
-    s.postgres.resume().await;
+    postgres.crash().await;
+    postgres.restore();
+    postgres.resume().await;
 
     eventually("the agent has sent another snapshot", async || snapshots() > before).await;
     s.apply(s.pod("rival").gpus(8));

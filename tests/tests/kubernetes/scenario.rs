@@ -27,7 +27,6 @@ pub(crate) struct Scenario {
     pub(crate) plane: &'static ControlPlane,
     agent: Option<Child>,
     pub(crate) berth: Server,
-    pub(crate) postgres: Postgres,
     client: kube::Client,
     home: TempDir,
     _turn: Box<dyn Send>,
@@ -41,26 +40,29 @@ impl Scenario {
     }
 
     pub(crate) async fn without_agent(name: &'static str) -> Self {
-        Self::prepare(name, Box::new(take_turn().await)).await
+        Self::on(&Database::fresh().await, name).await
+    }
+
+    /// The agent is not started.
+    pub(crate) async fn on(database: &Database, name: &'static str) -> Self {
+        Self::prepare(name, database, Box::new(take_turn().await)).await
     }
 
     /// No other test runs meanwhile. The agent is not started.
     pub(crate) async fn alone(name: &'static str) -> Self {
-        Self::prepare(name, Box::new(TURNS.write().await)).await
+        Self::prepare(name, &Database::fresh().await, Box::new(TURNS.write().await)).await
     }
 
-    async fn prepare(name: &'static str, turn: Box<dyn Send>) -> Self {
+    async fn prepare(name: &'static str, database: &Database, turn: Box<dyn Send>) -> Self {
         let (plane, home) = (ControlPlane::shared().await, scratch());
         let caller = |role, token| json!({"name": role, "token": token, "roles": [role], "clusters": ["*"]});
         let callers = [caller("agent", AGENT_TOKEN), caller("admin", ADMIN_TOKEN)];
         let access = home.path().join("access.json");
         fs::write(&access, json!({"replicaToken": "the-token-of-the-replicas", "callers": callers}).to_string())
             .unwrap();
-        let postgres = Postgres::start().await;
-        let database = postgres.database().await;
-        let berth = Server::builder().database(&database).env("BERTH_ACCESS_FILE", access).token(ADMIN_TOKEN);
+        let berth = Server::builder().database(database).env("BERTH_ACCESS_FILE", access).token(ADMIN_TOKEN);
         let (berth, client) = (berth.start().await, plane.client().await);
-        let scenario = Self { name, plane, agent: None, berth, postgres, client, home, _turn: turn };
+        let scenario = Self { name, plane, agent: None, berth, client, home, _turn: turn };
         scenario.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
         scenario
     }
@@ -205,7 +207,8 @@ impl Scenario {
     pub(crate) async fn until_bindings_fail_with(&self, text: &str) {
         let name = self.name;
         eventually("admission has its new rule", async || {
-            let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "probe"}, "target": {"name": "any"}});
+            let binding = json!({"apiVersion": "v1", "kind": "Binding",
+                "metadata": {"name": "probe"}, "target": {"name": "any"}});
             let request = http::Request::post(format!("/api/v1/namespaces/{name}/pods/probe/binding"));
             let refusal = self.client.request_text(request.body(binding.to_string().into()).unwrap()).await;
             refusal.unwrap_err().to_string().contains(text)

@@ -4,7 +4,7 @@
 //! their volumes and have passed a dry run of their bind.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
@@ -148,6 +148,10 @@ impl Job<'_> {
         join_all(self.members.iter_mut().map(|member| member.bind_volumes(agent, volumes))).await;
         if self.members.len() > 1 && self.not_ready() <= spares {
             join_all(self.members.iter_mut().map(|member| member.bind(agent, Run::Dry))).await;
+            // A large gang's dry runs take a while, and what follows cannot be undone.
+            if !self.still_stands(session).await? {
+                return Ok(self);
+            }
         }
         if self.not_ready() <= spares {
             join_all(self.members.iter_mut().map(|member| member.bind(agent, Run::Real))).await;
@@ -164,6 +168,12 @@ impl Job<'_> {
         let Some(group) = group else { return Ok(i64::MAX) };
         let (status, minimum) = (group.status.unwrap_or_default(), group.spec.unwrap_or_default().min_member);
         Ok(i64::from(status.placed) + i64::from(status.succeeded) - i64::from(minimum))
+    }
+
+    async fn still_stands(&self, session: &Session<'_>) -> Result<bool, Interrupted> {
+        let reserved = session.reserved_in(self.group).await?;
+        let decisions: HashSet<_> = reserved.iter().map(|pod| &pod.decision_id).collect();
+        Ok(self.members.iter().all(|member| decisions.contains(&member.reservation.decision_id)))
     }
 
     fn not_ready(&self) -> i64 {

@@ -1,6 +1,6 @@
 //! Asks Kubernetes' volume controllers for the bindings that a placement chose.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use berth_proto::v1::{Pod, VolumeBinding};
@@ -52,7 +52,7 @@ impl Volumes {
     }
 
     pub(super) fn forget_all_but(&self, reserved: &[Pod]) {
-        let standing: std::collections::HashSet<_> = reserved.iter().map(|pod| &pod.decision_id).collect();
+        let standing: HashSet<_> = reserved.iter().map(|pod| &pod.decision_id).collect();
         self.requested().retain(|(decision, _), _| standing.contains(decision));
     }
 
@@ -87,10 +87,8 @@ async fn reserve(agent: &Agent, name: &str, claim: &Object) -> Result<(), Failur
     let holder = &tree["spec"]["claimRef"];
     if holder.is_null() {
         let Key { namespace, name } = &claim.key;
-        let patch = json!({
-            "metadata": {"annotations": {BOUND_BY_CONTROLLER: "yes"}},
-            "spec": {"claimRef": {"apiVersion": "v1", "kind": CLAIM, "namespace": namespace, "name": name, "uid": claim.uid}},
-        });
+        let holder = json!({"apiVersion": "v1", "kind": CLAIM, "namespace": namespace, "name": name, "uid": claim.uid});
+        let patch = json!({"metadata": {"annotations": {BOUND_BY_CONTROLLER: "yes"}}, "spec": {"claimRef": holder}});
         return agent.kubernetes.patch(&volume, patch).await;
     }
     let same_name = Key::new(text(&holder["namespace"]), text(&holder["name"])) == claim.key;

@@ -77,9 +77,8 @@ impl Mirror {
     pub(crate) fn take_snapshot(&self) -> Vec<Arc<Object>> {
         let mut state = self.state();
         state.unsent.clear();
-        let is_shadowed = |object| !state.get_like(object).is_some_and(|first| Arc::ptr_eq(first, object));
         let all = state.objects.values().flat_map(HashMap::values);
-        let mut snapshot: Vec<_> = all.filter(|object| !is_shadowed(object)).cloned().collect();
+        let mut snapshot: Vec<_> = all.filter(|object| !state.is_shadowed(object)).cloned().collect();
         drop(state);
         // Berth breaks ties in its queue by order of arrival.
         snapshot.sort_unstable_by(|a, b| (&a.resource.kind, &a.key).cmp(&(&b.resource.kind, &b.key)));
@@ -139,8 +138,9 @@ impl State {
         self.of_kind(kind).find_map(|objects| objects.get(key))
     }
 
-    fn get_like(&self, object: &Arc<Object>) -> Option<&Arc<Object>> {
-        self.get(&object.resource.kind, &object.key)
+    /// Whether an earlier dialect has an object of its name.
+    fn is_shadowed(&self, object: &Arc<Object>) -> bool {
+        self.get(&object.resource.kind, &object.key).is_some_and(|first| !Arc::ptr_eq(first, object))
     }
 
     fn set(&mut self, source: &'static Source, key: Key, object: Option<Arc<Object>>) {

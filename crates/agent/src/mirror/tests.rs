@@ -111,3 +111,28 @@ fn of_two_groups_with_one_name_the_second_dialect_counts_once_the_first_is_delet
     mirror.set(source(COSCHEDULING, POD_GROUP), Key::new("team", "train"), None);
     assert_eq!(delta(&mirror), ["-first", "+volcano"]);
 }
+
+#[test]
+fn a_pod_makes_its_group_the_agents_in_every_dialect() {
+    let (mirror, pods) = (Mirror::default(), source("", POD));
+    let [mut labelled, mut annotated, mut native] = ["a", "b", "c"].map(|name| pod(name, name));
+    labelled["metadata"]["labels"] = json!({"scheduling.x-k8s.io/pod-group": "coscheduling"});
+    annotated["metadata"]["annotations"] = json!({"scheduling.k8s.io/group-name": "volcano"});
+    native["spec"]["schedulingGroup"] = json!({"podGroupName": "native"});
+    let foreign = object("d", "d", json!({"nodeName": "a", "schedulingGroup": {"podGroupName": "theirs"}}));
+    [labelled, annotated, native, foreign].into_iter().for_each(|raw| see(&mirror, pods, raw));
+
+    assert_eq!(mirror.own_groups(), ["coscheduling", "volcano", "native"].map(|name| Key::new("team", name)).into());
+}
+
+#[test]
+fn a_large_snapshot_is_cut_into_lists_that_lose_nothing() {
+    let mirror = Mirror::default();
+    for name in ["a", "b", "c"] {
+        see(&mirror, source("", "Service"), object(name, name, json!({"padding": "x".repeat(600_000)})));
+    }
+
+    let lists = crate::berth::lists(mirror.take_snapshot());
+    let lists = lists.map(|list| serde_json::from_slice::<Value>(&list.content).unwrap());
+    assert_eq!(lists.map(|list| items(&list["items"]).count()).collect::<Vec<_>>(), [2, 1]);
+}
