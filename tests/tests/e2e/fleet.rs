@@ -289,7 +289,7 @@ async fn of_two_clusters_that_reach_their_commit_with_the_same_gang_one_loses() 
         wait_for_blocked_claims(server.database(), 2).await;
         block.close().await.unwrap();
     });
-    let (won, lost) = if a.is_ok() { (a.unwrap(), b.unwrap_err()) } else { (b.unwrap(), a.unwrap_err()) };
+    let ((Ok(won), Err(lost)) | (Err(lost), Ok(won))) = (a, b) else { panic!("both won, or both lost") };
     assert_eq!(lost.code(), Code::FailedPrecondition, "{lost}");
     assert_eq!(pod_counts(&server, &["a", "b"]).await, [(won.cluster.as_str(), 3)]);
     server.verify().await;

@@ -155,11 +155,11 @@ impl Reserve {
 
     fn refuse(&self, turn: &mut Turn, terms: &Terms) -> Result<ScheduleResponse, Status> {
         let offer = &self.order.offer;
-        let mut response = ScheduleResponse::default();
-        response.decisions = match self.closed {
+        let decisions = match self.closed {
             true => untried(offer, terms),
             false => self.run_command(turn, IfUnplaced::Decline)?,
         };
+        let mut response = ScheduleResponse { decisions, ..Default::default() };
         if offer.queues && self.order.source != Source::DryRun {
             let (priority, since) = (offer.priority(turn.cluster()), self.order.since.unwrap_or(turn.now()));
             let schedule = offer.with(IfUnplaced::Queue);
