@@ -92,7 +92,7 @@ impl JsonSchema for Quantity {
     }
 }
 
-/// The CustomResourceDefinitions of PodGroup and ElasticQuota, as a JSON List for `kubectl apply`.
+/// The CustomResourceDefinitions of PodGroup and ElasticQuota, as YAML for `kubectl apply`.
 pub fn crds() -> String {
     let columns = [
         ("Phase", "string", ".status.phase"),
@@ -106,9 +106,11 @@ pub fn crds() -> String {
     version["additionalPrinterColumns"] =
         columns.map(|(name, kind, path)| json!({"name": name, "type": kind, "jsonPath": path})).into();
 
-    let mut list = json!({"apiVersion": "v1", "kind": "List", "items": [groups, definition::<ElasticQuota>("eq")]});
-    list.sort_all_objects();
-    format!("{list:#}\n")
+    let document = |mut definition: Value| {
+        definition.sort_all_objects();
+        format!("---\n{}", serde_saphyr::to_string(&definition).expect("YAML can hold any JSON value"))
+    };
+    [groups, definition::<ElasticQuota>("eq")].map(document).concat()
 }
 
 fn definition<T: JsonSchema>(short_name: &str) -> Value {
@@ -148,9 +150,9 @@ mod tests {
     fn the_shipped_definitions_are_current() {
         let shipped = std::fs::read_to_string(concat!(
             env!("CARGO_MANIFEST_DIR"),
-            "/../../deploy/helm/berth/crds/scheduling.json"
+            "/../../deploy/helm/berth/crds/scheduling.yaml"
         ))
         .unwrap();
-        assert!(shipped == super::crds(), "run `berth crds > deploy/helm/berth/crds/scheduling.json`");
+        assert!(shipped == super::crds(), "run `berth crds > deploy/helm/berth/crds/scheduling.yaml`");
     }
 }

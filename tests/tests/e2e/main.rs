@@ -2,7 +2,6 @@
 
 mod access;
 mod audit;
-mod backup;
 mod batch;
 mod client;
 mod command_line;

@@ -1,0 +1,142 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podgroups.scheduling.x-k8s.io
+spec:
+  group: scheduling.x-k8s.io
+  names:
+    kind: PodGroup
+    plural: podgroups
+    shortNames:
+    - pg
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .spec.minMember
+      name: MinMember
+      type: integer
+    - jsonPath: .status.running
+      name: Running
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Pods that start together or not at all. A pod joins by the label
+          scheduling.x-k8s.io/pod-group.
+        properties:
+          spec:
+            properties:
+              minMember:
+                description: The fewest members that may run.
+                format: int32
+                minimum: 0
+                type: integer
+              minResources:
+                additionalProperties:
+                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-int-or-string: true
+                description: What must be free before any member is placed.
+                type: object
+              scheduleTimeoutSeconds:
+                description: >-
+                  How long reservations wait for the minimum to be bound. Then the gang queues
+                  again.
+                format: int32
+                minimum: 0
+                type: integer
+            type: object
+            x-kubernetes-validations:
+            - message: minMember must be at least 1, unless minResources is given
+              rule: >-
+                (has(self.minMember) && self.minMember > 0) || (has(self.minResources) &&
+                size(self.minResources) > 0)
+          status:
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      type: string
+                    message:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      description: "Timeout: nothing runs 48 hours after scheduleStartTime."
+                      type: string
+                  type: object
+                type: array
+              failed:
+                format: int32
+                minimum: 0
+                type: integer
+              occupiedBy:
+                description: The members' owners as namespace/name, separated by commas.
+                type: string
+              phase:
+                description: Pending, Scheduling, Running, Finished or Failed.
+                type: string
+              running:
+                format: int32
+                minimum: 0
+                type: integer
+              scheduleStartTime:
+                format: date-time
+                type: string
+              succeeded:
+                format: int32
+                minimum: 0
+                type: integer
+            type: object
+        title: PodGroup
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: elasticquotas.scheduling.x-k8s.io
+spec:
+  group: scheduling.x-k8s.io
+  names:
+    kind: ElasticQuota
+    plural: elasticquotas
+    shortNames:
+    - eq
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A namespace's guaranteed share, and the most that it may borrow up to.
+        properties:
+          spec:
+            properties:
+              max:
+                additionalProperties:
+                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-int-or-string: true
+                description: A resource that is not named is unlimited.
+                type: object
+              min:
+                additionalProperties:
+                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-int-or-string: true
+                description: What the namespace can always get, by reclaiming from borrowers.
+                type: object
+            type: object
+        title: ElasticQuota
+        type: object
+    served: true
+    storage: true
