@@ -8,8 +8,6 @@ use crate::model::{BLOCK, NodeId, NodeSet, Nodes};
 
 /// Lower than any real total.
 const INFEASIBLE: f64 = -1.0;
-/// Independent running extremes, enough to fill two vector registers.
-const LANES: usize = 8;
 
 #[derive(Default)]
 struct Leaders {
@@ -68,19 +66,13 @@ fn elect(
             continue;
         }
         let totals = totals(columns, block, feasible.words[block]);
-        let mut highest = [INFEASIBLE; LANES];
-        for totals in totals.as_chunks::<LANES>().0 {
-            for (highest, total) in highest.iter_mut().zip(totals) {
-                *highest = if total > highest { *total } else { *highest };
-            }
-        }
-        let top = highest.into_iter().fold(INFEASIBLE, |a, b| if b > a { b } else { a });
-
-        // Keys are not negative, so their bits order as they do, and an integer minimum vectorises.
+        // The bits of floats that are not negative order as the floats do, and integer extremes vectorise.
+        let bits = |float: &f64| float.to_bits() as i64;
+        let top = totals.iter().map(bits).fold(0, i64::max);
         let keys = &nodes.tie_break.as_chunks::<BLOCK>().0[block];
-        let tied =
-            totals.iter().zip(keys).map(|(total, key)| key.to_bits() as i64 | (i64::MAX * i64::from(*total != top)));
-        leaders[block] = (top, nodes.with_tie_break(f64::from_bits(tied.fold(i64::MAX, i64::min) as u64)));
+        let tied = totals.iter().zip(keys).map(|(total, key)| bits(key) | (i64::MAX * i64::from(bits(total) != top)));
+        let [top, key] = [top, tied.fold(i64::MAX, i64::min)].map(|bits| f64::from_bits(bits as u64));
+        leaders[block] = (top, nodes.with_tie_break(key));
     }
 }
 

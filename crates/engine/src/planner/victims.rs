@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::quota::{self, Breach, Limit};
 use crate::model::{Model, NodeId, NodeSet, PodId, Totals};
 use crate::pipeline::{Cache, Filters, Reads, Subject, Without};
-use crate::{DisruptionBudget, Key, Name, Time};
+use crate::{DisruptionBudget, Key, Name, PodState, Time};
 
 /// The grounds for evicting.
 pub(super) enum Right {
@@ -250,7 +250,9 @@ impl<'a> Selection<'a> {
     /// Whether this same command placed it. Its caller could not report gone a pod that it never heard was placed.
     fn is_unannounced(&self, pod: PodId) -> bool {
         let record = &self.model.pods[pod].record;
-        !record.evicted && record.decision.is_some_and(|id| id.revision == self.revision)
+        matches!(record.state, PodState::Reserved(_))
+            && !record.evicted
+            && record.decision.is_some_and(|id| id.revision == self.revision)
     }
 
     fn may_evict(&self, id: PodId) -> bool {

@@ -38,7 +38,7 @@ pub(crate) struct Random {
 impl Random {
     pub(crate) fn new(seed: u64) -> Self {
         let mut random = Self { rng: Rng::with_seed(seed), node_count: 0, specs: Vec::new(), pods: 0, rarity: 0 };
-        random.node_count = random.pick(&[5, 12, 12, 20, 110]);
+        random.node_count = random.pick(&[5, 12, 12, 20, 200]);
         random.rarity = random.pick(&[4, 8, 1000]);
         random.specs = (0..10).map(|_| Arc::new(random.spec())).collect();
         random

@@ -14,7 +14,7 @@ use crate::{convert, profiles, status};
 pub(crate) async fn explain(app: &App, caller: &Caller, request: ExplainRequest) -> Result<ExplainResponse, Status> {
     let node = parse_text("node", &request.node)?;
     let record = find_record(app, caller, &request).await?;
-    let response = ExplainResponse { decision: Some(message(&record)), ..Default::default() };
+    let response = ExplainResponse { decision: Some(message(&record, caller)), ..Default::default() };
 
     let recomputed = recompute(app, &record).await?;
     let verdicts = match recomputed.and_then(|decision| agree(&record, decision)) {

@@ -33,7 +33,7 @@ pub(crate) async fn list_decisions(
 
     let page = stored(app, app.store.history(&filter, before, size)).await?;
     Ok(ListDecisionsResponse {
-        decisions: page.records.iter().map(message).collect(),
+        decisions: page.records.iter().map(|record| message(record, caller)).collect(),
         next_page_token: page.next.map(|key| token(&key, &search)).unwrap_or_default(),
     })
 }
@@ -43,7 +43,7 @@ pub(crate) async fn get_decision(
     caller: &Caller,
     request: GetDecisionRequest,
 ) -> Result<GetDecisionResponse, Status> {
-    Ok(GetDecisionResponse { decision: Some(message(&record_by_id(app, caller, "id", &request.id).await?)) })
+    Ok(GetDecisionResponse { decision: Some(message(&record_by_id(app, caller, "id", &request.id).await?, caller)) })
 }
 
 pub(super) async fn record_by_id(app: &App, caller: &Caller, field: &str, text: &str) -> Result<Record, Status> {
@@ -52,7 +52,8 @@ pub(super) async fn record_by_id(app: &App, caller: &Caller, field: &str, text: 
     stored(app, app.store.decision(cluster, id)).await?.ok_or_else(|| status::not_found("decision", text))
 }
 
-pub(super) fn message(record: &Record) -> v1::Decision {
+/// Leaves out the verdicts of clusters that the caller may not read.
+pub(super) fn message(record: &Record, caller: &Caller) -> v1::Decision {
     let Record { cluster, origin, engine_version, decision, passed_over, .. } = record;
     let provenance = v1::Provenance {
         caller: origin.caller.to_string(),
@@ -63,7 +64,7 @@ pub(super) fn message(record: &Record) -> v1::Decision {
     };
     v1::Decision {
         provenance: Some(provenance),
-        other_clusters: passed_over.iter().map(convert::cluster_verdict).collect(),
+        other_clusters: passed_over.iter().filter(|it| caller.may(&it.cluster)).map(convert::cluster_verdict).collect(),
         ..convert::decision(cluster, decision, Some(origin.time))
     }
 }

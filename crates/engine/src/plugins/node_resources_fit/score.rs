@@ -88,10 +88,7 @@ fn kernel(fullness: &Fullness, curve: &[f64; 128], scores: &mut [Score]) {
                 }),
             }
         }
-        for ((score, sum), weight) in scores.iter_mut().zip(&means.sums).zip(&means.weights) {
-            // With no weight this is NaN, which scores 0.
-            *score = Score::from_f64((sum / weight + rounding).floor());
-        }
+        means.finish(rounding, scores);
     }
 }
 
@@ -112,6 +109,24 @@ impl WeightedMeans {
             let (score, weight) = rate(if used < all { used } else { all }, all);
             self.sums[lane] += if all > 0.0 { score * weight } else { 0.0 };
             self.weights[lane] += if all > 0.0 { weight } else { 0.0 };
+        }
+    }
+
+    #[inline(always)]
+    fn finish(&self, rounding: f64, scores: &mut [Score; BLOCK]) {
+        let first = self.weights[0];
+        if first > 0.0 && self.weights.iter().fold(true, |same, weight| same & (*weight == first)) {
+            // Division is the slow step. A quarter added to a whole sum outweighs the reciprocal's error, and is too
+            // little to carry the mean past a half or a whole.
+            let reciprocal = 1.0 / first;
+            for (score, sum) in scores.iter_mut().zip(&self.sums) {
+                *score = Score::from_f64(((sum + 0.25) * reciprocal + rounding).floor());
+            }
+        } else {
+            for ((score, sum), weight) in scores.iter_mut().zip(&self.sums).zip(&self.weights) {
+                // With no weight this is NaN, which scores 0.
+                *score = Score::from_f64((sum / weight + rounding).floor());
+            }
         }
     }
 }
