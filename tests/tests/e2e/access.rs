@@ -259,3 +259,20 @@ async fn listening_beyond_loopback_without_authentication_needs_a_flag() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_confined_reader_sees_no_verdict_about_another_cluster() {
+    let server = with_two_clusters(guarded()).await;
+    let clusters = ClusterChoice {
+        names: vec!["east".into(), "west".into()],
+        policy: ClusterPolicy::Ordered.into(),
+        ..Default::default()
+    };
+    let request =
+        ScheduleRequest { clusters: Some(clusters), manifests: manifests(pod("offered")), ..Default::default() };
+    let id = server.client().schedule(request).await.unwrap().decisions.remove(0).id;
+    for (caller, verdicts) in [("admin", 1), (EASTERNER, 0)] {
+        let response = client(&server, caller).get_decision(GetDecisionRequest { id: id.clone() }).await.unwrap();
+        assert_eq!(response.decision.unwrap().other_clusters.len(), verdicts, "{caller}");
+    }
+}
