@@ -37,9 +37,11 @@ test-kubernetes: build ## Run the agent against a real API server
 	$(call need,postgres)
 	deploy/test.sh
 
-faults: build ## Inject 1,000 faults, and check that nothing is lost
+faults: ## Inject 1,000 faults, and check that nothing is lost
 	$(call need,postgres pgbouncer)
-	BERTH_FAULTS=1000 $(CARGO) test --locked --workspace --test faults -- --nocapture --test-threads=1
+	$(CARGO) build --locked --release
+	BERTH_BIN=$(TARGET)/release/berth BERTH_FAULTS=1000 \
+		$(CARGO) test --locked --workspace --test faults -- --nocapture --test-threads=1
 
 check-deploy: build ## Check the Helm chart, compose file and alert rules
 	$(call need,postgres)
