@@ -5,7 +5,7 @@ use crate::{ElasticQuota, GroupStatus, Job, Key, Name, Node, PodGroup, Reason, R
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeReport {
     pub node: Node,
-    /// By placed and nominated pods. Includes `pods`.
+    /// By placed pods. Includes `pods`.
     pub requested: Resources,
 }
 

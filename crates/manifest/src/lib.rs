@@ -40,11 +40,19 @@ pub struct Options<'a> {
     pub max_pods: usize,
     /// Lists a bad object in [`Manifests::refused`] and goes on, so that it cannot stop the mirroring of a cluster.
     pub skip_invalid: bool,
+    /// The pods are reports about pods that may be known already, so one without containers is read for its status.
+    pub reports: bool,
 }
 
 impl Default for Options<'_> {
     fn default() -> Self {
-        Self { expand_workloads: false, namespace: "default", max_pods: limits::MAX_PODS, skip_invalid: false }
+        Self {
+            expand_workloads: false,
+            namespace: "default",
+            max_pods: limits::MAX_PODS,
+            skip_invalid: false,
+            reports: false,
+        }
     }
 }
 

@@ -158,7 +158,9 @@ impl<'a> Reader<'a> {
                 let key = self.reference(kind, object)?.key;
                 match kinds::read(kind, type_.group().unwrap_or(""), key.clone(), object)? {
                     Some(object) => self.add_object(object),
-                    None => pod::read(key, object, &mut self.specs).and_then(|pod| self.add_pod(pod)),
+                    None => {
+                        pod::read(key, object, &mut self.specs, self.options.reports).and_then(|pod| self.add_pod(pod))
+                    }
                 }
             }
             None if controller.is_some() && self.options.expand_workloads => Ok(()),

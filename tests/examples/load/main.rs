@@ -13,6 +13,10 @@ use clap::{Parser, ValueEnum};
 
 use crate::rig::Rig;
 
+// The clients share the machine with the server, so their own cost is kept down.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 struct Flags {
     /// The berth binary to measure

@@ -203,8 +203,15 @@ fn inherit(pod: &mut Pod, known: &PodRecord, intent: Intent) {
     if pod.node.is_none() && pod.phase == PodPhase::Pending && (is_placed || has_succeeded) {
         *pod = Pod { uid: pod.uid.clone(), terminating: pod.terminating || was.terminating, ..was.clone() };
     }
-    if pod.spec.containers.is_empty() {
-        pod.spec = was.spec.clone();
+    // A report that states no request tells how the pod is doing, not that it has stopped needing its room.
+    let states_requests = !pod.spec.requests.is_empty() || pod.spec.containers.iter().any(|it| !it.requests.is_empty());
+    if !states_requests && pod.spec != was.spec && (is_placed || matches!(intent, Intent::Observe)) {
+        let PodSpec { labels, group, owners, .. } = PodSpec::clone(&pod.spec);
+        let mut spec = PodSpec::clone(&was.spec);
+        spec.group = group.or(spec.group);
+        spec.labels = if labels.is_empty() { spec.labels } else { labels };
+        spec.owners = if owners.is_empty() { spec.owners } else { owners };
+        pod.spec = Arc::new(spec);
     }
     // The real pods of a typed pod set need not carry the group's label.
     if pod.spec.group.is_none() && was.spec.group.is_some() && is_placed {

@@ -60,7 +60,7 @@ impl Cluster {
         for (id, pod) in model.pods.iter() {
             if let Some(seat) = pod.record.state.seat() {
                 let requests = &model.template(id).demand.requests;
-                by_node.entry(&seat.node).or_default().add_scaled(requests, 1);
+                by_node.entry(&seat.node).or_default().add_scaled(requests, (!pod.is_nominated()).into());
                 by_namespace.entry(&pod.key().namespace).or_default().add_scaled(requests, 1);
             }
         }

@@ -1,7 +1,7 @@
 //! Questions about a cluster.
 
 use super::Cluster;
-use crate::model::{NodeId, Totals, saturate};
+use crate::model::{NodeId, PodId, Totals, saturate};
 use crate::planner::dominant_share;
 use crate::*;
 
@@ -47,11 +47,19 @@ impl Cluster {
     }
 
     fn node_report(&self, id: NodeId) -> NodeReport {
-        let node = self.model.nodes[id].clone();
-        let requested = node.allocatable.iter().filter_map(|(resource, _)| {
-            Some((resource.clone(), saturate(self.model.nodes.resource(resource)?.requested[id])))
-        });
-        NodeReport { requested: requested.filter(|(_, amount)| *amount > 0).collect(), node }
+        let (nodes, node) = (&self.model.nodes, self.model.nodes[id].clone());
+        let charged =
+            node.allocatable.iter().filter_map(|(name, _)| Some((name.clone(), nodes.resource(name)?.requested[id])));
+        let nominees = self.model.pods.nominated().next().map(|_| nodes.pods(id)).unwrap_or_default().iter().copied();
+        NodeReport { requested: self.without_nominees(charged.collect(), nominees), node }
+    }
+
+    /// A nominee is charged on top of the victims that it waits for, which would read as overfilling.
+    fn without_nominees(&self, mut charged: Totals, pods: impl Iterator<Item = PodId>) -> Resources {
+        for pod in pods.filter(|pod| self.model.pods[*pod].is_nominated()) {
+            charged.add_scaled(&self.model.template(pod).demand.requests, -1);
+        }
+        charged.iter().filter(|(_, total)| **total > 0).map(|(name, total)| (name.clone(), saturate(*total))).collect()
     }
 
     pub fn group(&self, key: &Key) -> Option<GroupReport> {
@@ -67,7 +75,10 @@ impl Cluster {
     pub fn quotas(&self) -> Vec<QuotaReport> {
         let report = |quota: &ElasticQuota| QuotaReport {
             quota: quota.clone(),
-            used: self.model.usage(&quota.key.namespace).saturated(),
+            used: self.without_nominees(
+                self.model.usage(&quota.key.namespace).clone(),
+                self.model.pods.nominated().filter(|pod| self.model.pods[*pod].key().namespace == quota.key.namespace),
+            ),
         };
         self.model.catalog.quotas().map(report).collect()
     }
@@ -142,7 +153,7 @@ impl Cluster {
             queued_pods: self.queue.pod_count() as u32,
             groups: self.model.catalog.count(Kind::PodGroup) as u32,
             allocatable: allocatable.saturated(),
-            requested: requested.saturated(),
+            requested: self.without_nominees(requested, self.model.pods.nominated()),
         }
     }
 }

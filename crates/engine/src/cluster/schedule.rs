@@ -87,11 +87,13 @@ impl Transaction<'_> {
         let standing = |outcome, reason| Decision { id: record.decision, ..Decision::about(record, outcome, reason) };
         unrecorded(match &record.state {
             _ if record.evicted => not_pending("The pod has been evicted, and must be reported gone first."),
-            PodState::Reserved(seat) | PodState::Bound(seat) => Decision {
-                expires: seat.expires,
-                volumes: seat.volumes.clone(),
-                ..standing(Outcome::Placed, Reason::None)
-            },
+            PodState::Reserved(seat) | PodState::Bound(seat) => {
+                let is_changed = record.pod.spec.containers != pod.spec.containers;
+                let message =
+                    if is_changed { "It was placed earlier, and keeps the requests that it had then." } else { "" };
+                let placed = standing(Outcome::Placed, Reason::None).saying(message);
+                Decision { expires: seat.expires, volumes: seat.volumes.clone(), ..placed }
+            }
             PodState::Nominated(_, waiting) => {
                 Decision { victims: waiting.victims.clone(), ..standing(Outcome::Nominated, Reason::Preemption) }
             }

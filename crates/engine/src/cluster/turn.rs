@@ -36,6 +36,13 @@ impl Cluster {
         waiting
     }
 
+    /// For each victim that these pods were promised, whether it is still there.
+    fn victims_remain(&self, pods: &[PodId]) -> impl Iterator<Item = bool> {
+        let all = &self.model.pods;
+        let victims = pods.iter().filter_map(|pod| all[*pod].record.state.waiting()).flat_map(|it| &it.victims);
+        victims.map(|victim| all.get(victim).is_some_and(|victim| victim.evicted))
+    }
+
     /// Whether the hold keeps this job out. It does not bind its own gang, or a job ahead of that in the queue.
     fn is_behind_hold(&self, job: &Job) -> bool {
         let holder = self.hold.as_ref().map(|hold| Job::Gang(hold.group.clone())).filter(|holder| holder != job);
@@ -83,8 +90,11 @@ impl Transaction<'_> {
     pub(super) fn take_turn(&mut self, job: &Job, asker: Asker) -> bool {
         let waiting = self.cluster.waiting_pods(job);
         let Some(&first) = waiting.first() else { return true };
-        // A nominated job moves only if it now fits without waiting for its victims.
         let is_nominated = waiting.iter().any(|pod| self.cluster.model.pods[*pod].is_nominated());
+        // A nominated job may move to room that opens elsewhere. Once a victim has left, that room could be the victim's.
+        if is_nominated && self.cluster.victims_remain(&waiting).any(|remains| !remains) {
+            return true;
+        }
         let follows_others = !self.effects.decisions.is_empty();
         let rulings = match job {
             Job::Pod(_) => vec![(first, self.cluster.plan_pod(job, first, self.context))],
@@ -206,7 +216,6 @@ impl Transaction<'_> {
         let mut nominees = self.cluster.waiting_pods(job);
         nominees.retain(|pod| model.pods[*pod].is_nominated());
         let slots = || nominees.iter().map(|pod| &model.pods[*pod]);
-        let mut victims = slots().filter_map(|pod| pod.record.state.waiting()).flat_map(|waiting| &waiting.victims);
         let is_whole = match job {
             Job::Gang(key) => model.catalog.group(key).is_some_and(|group| model.shortfall(group) <= nominees.len()),
             Job::Pod(_) => true,
@@ -217,7 +226,7 @@ impl Transaction<'_> {
             Err("its gang no longer has its minimum.".into())
         } else if !slots().all(|pod| pod.node.is_some_and(|node| model.nodes.present.contains(node))) {
             Err("a nominated node is gone.".into())
-        } else if victims.any(|victim| model.pods.get(victim).is_some_and(|victim| victim.evicted)) {
+        } else if self.cluster.victims_remain(&nominees).any(|remains| remains) {
             return;
         } else {
             let Cluster { model, cache, .. } = self.cluster;

@@ -113,3 +113,15 @@ fn a_volume_is_promised_to_one_claim_only() {
     assert_eq!(outcomes(&world.schedule(using("q", "y"))), [Unschedulable]);
     assert_eq!(outcomes(&world.schedule(using("r", "x"))), [Placed]);
 }
+
+#[test]
+fn a_report_that_states_no_requests_frees_nothing() {
+    for containers in [Vec::new(), vec![Container::default()]] {
+        let mut world = cluster([node("a", 8)]);
+        let job = gang("train", &[4, 4]);
+        world.schedule(job.clone());
+        world
+            .observe(job.on("a").spec(|spec| *spec = PodSpec { containers: containers.clone(), ..PodSpec::default() }));
+        assert_eq!((world.free_gpus("a"), world.cluster.group(&key("train")).unwrap().status.running), (0, 2));
+    }
+}

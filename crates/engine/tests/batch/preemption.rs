@@ -112,3 +112,15 @@ fn a_caller_may_forbid_preemption() {
         [Unschedulable]
     );
 }
+
+#[test]
+fn a_preemptor_waits_for_every_victim_even_those_on_other_nodes() {
+    let mut world = cluster([node("a", 8), node("b", 8)]);
+    world.schedule(gang("low", &[8, 8]));
+    world.schedule(pod("high", 8).priority(10));
+    assert_eq!((world.free_gpus("a"), world.free_gpus("b")), (0, 0));
+    world.delete(&["low-0"]);
+    assert_eq!(world.placed(), ["low-1"]);
+    world.delete(&["low-1"]);
+    assert_eq!(world.placed(), ["high"]);
+}

@@ -84,14 +84,18 @@ impl Specs {
     }
 }
 
-pub(crate) fn read(key: Key, object: Field, specs: &mut Specs) -> Result<Pod> {
+pub(crate) fn read(key: Key, object: Field, specs: &mut Specs, is_report: bool) -> Result<Pod> {
     let (metadata, status) = (object.get("metadata"), object.get("status"));
     object.known(OBJECT_FIELDS)?;
     let node = object.get("spec").get("nodeName").optional_name(validate_name)?;
+    let spec = match is_report && !object.get("spec").get("containers").is_set() {
+        true => specs.share(identity(metadata, object.get("spec"))?),
+        false => specs.read(object, node.is_some())?,
+    };
     Ok(Pod {
         key,
         uid: metadata.get("uid").name(validate_uid)?,
-        spec: specs.read(object, node.is_some())?,
+        spec,
         node,
         phase: status.get("phase").choice(PHASES)?.unwrap_or_default(),
         terminating: metadata.get("deletionTimestamp").time()?.is_some(),
@@ -105,16 +109,23 @@ pub(crate) fn template(object: Field) -> Result<PodSpec> {
     spec(object.get("metadata"), object.get("spec").required()?)
 }
 
+/// Who the pod is, apart from what it needs.
+fn identity(metadata: Field, spec: Field) -> Result<PodSpec> {
+    Ok(PodSpec {
+        labels: labels(metadata.get("labels"))?,
+        group: group(metadata, spec)?,
+        task: task(metadata)?,
+        owners: metadata.get("ownerReferences").list(owner)?,
+        ..PodSpec::default()
+    })
+}
+
 /// Whatever this reads of `metadata` must be part of the fingerprint in [`Specs::read`].
 pub(crate) fn spec(metadata: Field, spec: Field) -> Result<PodSpec> {
     spec.known(SPEC_FIELDS)?;
     let name = |key| spec.get(key).optional_name(validate_name);
     let gate = |gate: Field| gate.known(&["name"])?.get("name").name(validate_label_key);
     let mut pod = PodSpec {
-        labels: labels(metadata.get("labels"))?,
-        group: group(metadata, spec)?,
-        task: task(metadata)?,
-        owners: metadata.get("ownerReferences").list(owner)?,
         scheduler_name: spec.get("schedulerName").optional_name(validate_path_segment)?.unwrap_or_default(),
         priority: spec.get("priority").integer(i32::MIN..=i32::MAX)?,
         preemption_policy: spec.get("preemptionPolicy").choice(PREEMPTION_POLICIES)?,
@@ -125,7 +136,7 @@ pub(crate) fn spec(metadata: Field, spec: Field) -> Result<PodSpec> {
         volumes: volumes::read(spec.get("volumes"))?,
         gates: spec.get("schedulingGates").list(gate)?,
         run_seconds: spec.get("activeDeadlineSeconds").integer(1..=i32::MAX as u64)?,
-        ..PodSpec::default()
+        ..identity(metadata, spec)?
     };
     if pod.scheduler_name == berth_engine::DEFAULT_SCHEDULER_NAME {
         pod.scheduler_name = Name::default();

@@ -37,6 +37,11 @@ pub fn read_valid(manifests: &[v1::Manifest], gangs: &[v1::Gang]) -> Result<Read
     read(manifests, gangs, Options { skip_invalid: true, ..Options::default() })
 }
 
+/// Pods as observed, which may give their status alone.
+pub(crate) fn read_reports(manifests: &[v1::Manifest]) -> Result<Read, Invalid> {
+    read(manifests, &[], Options { reports: true, ..Options::default() })
+}
+
 fn read(manifests: &[v1::Manifest], gangs: &[v1::Gang], options: Options) -> Result<Read, Invalid> {
     let max_pods = MAX_PODS - gangs::count_members(gangs)?;
     let sources: Vec<_> =

@@ -16,6 +16,7 @@ pub(crate) use decisions::cluster_verdict;
 pub use decisions::{decision, node_verdict};
 pub use enums::{outcome, parse_outcomes, phase, pod_state, reason};
 pub use gangs::parse_pod_group;
+pub(crate) use inputs::read_reports;
 pub use inputs::{Read, Workloads, applied, read_input, read_schedule, read_valid};
 pub use invalid::Invalid;
 pub use names::{cluster_name, decision_id, parse_decision_id, parse_job, parse_key, parse_pod_removal, parse_removal};

@@ -4,7 +4,7 @@ use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
@@ -25,7 +25,16 @@ pub(super) struct Listener {
 
 impl Listener {
     pub(super) async fn bind(addresses: &[SocketAddr], tls: Option<TlsAcceptor>) -> io::Result<Self> {
-        let socket = TcpListener::bind(addresses).await?;
+        // A predecessor that was just killed may hold the port for a moment more.
+        let deadline = Instant::now() + Duration::from_secs(1);
+        let socket = loop {
+            match TcpListener::bind(addresses).await {
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse && Instant::now() < deadline => {
+                    tokio::time::sleep(Duration::from_millis(20)).await;
+                }
+                bound => break bound?,
+            }
+        };
         Ok(Self { address: socket.local_addr()?, socket, tls, handshakes: JoinSet::new() })
     }
 

@@ -12,7 +12,7 @@ use super::write::parse_each;
 use super::{Planned, Read, Reply, Services, Write, pod_group, watch};
 use crate::access::Caller;
 use crate::app::{App, blocking};
-use crate::convert::{self, Workloads};
+use crate::convert;
 use crate::worker::{Turn, wall_clock};
 use crate::{fleet, profiles, status};
 
@@ -176,7 +176,7 @@ impl Write for v1::ReconcileRequest {
     fn plan(&self) -> Result<Self::Plan, Status> {
         let group = (!self.group.is_empty()).then(|| convert::parse_key("group", &self.group)).transpose()?;
         let removed = parse_each("removed", &self.removed, convert::parse_pod_removal)?;
-        let convert::Read { input, mut warnings, .. } = convert::read_input(&self.observed, &[], Workloads::Keep)?;
+        let convert::Read { input, mut warnings, .. } = convert::read_reports(&self.observed)?;
         if let Some(first) = input.objects.first() {
             let (count, first) = (input.objects.len(), first.reference());
             warnings.push(format!("skipped {count} that are not pods, such as {first}: use Apply to store them"));

@@ -113,3 +113,15 @@ async fn min_member_zero_is_valid_only_beside_min_resources() {
     server.apply(gang("train").min_member(0).set("/spec/minResources/cpu", "1")).await;
     assert_eq!(reconcile(&server, Vec::new()).await.phase(), GroupPhase::Pending);
 }
+
+#[tokio::test]
+async fn a_report_of_status_alone_moves_the_phase_and_keeps_the_room() {
+    let server = Server::start().await;
+    server.apply(node("a").gpus(8)).await;
+    server.client().schedule(typed_gang(1)).await.unwrap();
+
+    let report = "{apiVersion: v1, kind: Pod, metadata: {name: train-worker-0}, status: {phase: Running}}";
+    let reconcile = server.cli(["reconcile", "podgroup/default/train", "-f", "-", "-o", "json"]).stdin(report);
+    assert_eq!(reconcile.run().await.json()["podGroup"]["status"]["running"], 1);
+    assert_eq!(placed(&server.schedule(pod("intruder").gpus(1)).await), []);
+}
