@@ -79,7 +79,7 @@ pub struct Profile {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Enabled {
     pub plugin: &'static Plugin,
-    /// Read only at [`Point::Score`]. Weights below 2^32, times 100, summed over every plugin, stay below 2^53.
+    /// Read only at [`Point::Score`]. Weights below 2^32, times 100, summed over every plugin, cannot overflow.
     pub weight: NonZeroU32,
 }
 

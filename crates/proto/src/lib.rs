@@ -1,6 +1,7 @@
 //! Berth's gRPC contract, generated from `proto/`: messages, clients and servers, with proto3 JSON through serde.
 //!
-//! Messages gain fields between releases, so build them with `..Default::default()`.
+//! Messages gain fields between releases, so build them with `..Default::default()`. Services gain calls, so the
+//! server traits are for Berth's own use.
 
 /// The package `berth.v1`.
 #[allow(clippy::all, unreachable_pub)]

@@ -44,6 +44,8 @@ enum Scenario {
     Fleet,
     /// Rows, WAL and disk per decision
     Storage,
+    /// The web page at 5,000 nodes
+    Pages,
 }
 
 // One thread, so that the clients take as little of the machine as they can.
@@ -57,6 +59,7 @@ async fn main() {
         Scenario::Large => scenarios::large(&mut rig).await,
         Scenario::Churn => scenarios::churn(&rig, Duration::from_secs(flags.seconds)).await,
         Scenario::Fleet => scenarios::fleet(&rig).await,
+        Scenario::Pages => scenarios::pages(&rig).await,
         Scenario::Storage => scenarios::storage(&rig).await,
     };
     report["memory"] = rig.memory();

@@ -36,7 +36,7 @@ pub(crate) async fn replay(options: Replay, Session { client, cluster, .. }: Ses
         match stream.message().await.map_err(berth_client::Error::Status)?.map(|response| response.event) {
             Some(Some(Event::Report(report))) => break report,
             Some(Some(Event::Progress(step))) => progress.update(step.done, Some(step.total)),
-            Some(None) => {}
+            Some(_) => {}
             None => bail!("the replay ended without a report"),
         }
     };

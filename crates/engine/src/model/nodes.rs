@@ -30,8 +30,8 @@ pub(crate) struct Nodes {
     labels: RefCell<HashMap<Name, Arc<LabelColumn>>>,
     /// How many nodes hold each image.
     images: HashMap<Name, usize>,
-    /// Among equal scores the lowest key wins. A float, so that it can share vector lanes with totals.
-    pub(crate) tie_break: Vec<f64>,
+    /// Among equal scores the lowest key wins.
+    pub(crate) tie_break: Vec<u64>,
     by_name: Vec<NodeId>,
     ranks_are_stale: bool,
     /// Nodes whose object changed.
@@ -105,10 +105,6 @@ impl Nodes {
         !self.images.is_empty()
     }
 
-    pub(crate) fn with_tie_break(&self, key: f64) -> NodeId {
-        self.by_name[key as usize % RANKS]
-    }
-
     pub(crate) fn by_name(&self) -> &[NodeId] {
         &self.by_name
     }
@@ -129,7 +125,7 @@ impl Nodes {
         let (first, slots) = (self.slots(), self.slots() + BLOCK);
         self.objects.resize_with(slots, Node::default);
         self.pods.resize_with(slots, Vec::new);
-        self.tie_break.resize(slots, 0.0);
+        self.tie_break.resize(slots, 0);
         self.free_slots.extend((first + 1..slots).rev());
         for set in [&mut self.present, &mut self.cordoned, &mut self.tainted] {
             set.grow(slots);
@@ -189,7 +185,7 @@ impl Nodes {
 
     pub(super) fn add_pod(&mut self, node: NodeId, pod: PodId, demand: &Demand) {
         self.pods[node].push(pod);
-        self.tie_break[node] += RANKS as f64;
+        self.tie_break[node] += RANKS as u64;
         self.charge(node, demand, 1);
         self.load_log.push(node);
     }
@@ -198,7 +194,7 @@ impl Nodes {
         if let Some(index) = self.pods[node].iter().rposition(|other| *other == pod) {
             self.pods[node].swap_remove(index);
         }
-        self.tie_break[node] -= RANKS as f64;
+        self.tie_break[node] -= RANKS as u64;
         self.charge(node, demand, -1);
         self.load_log.push(node);
     }
@@ -222,7 +218,7 @@ impl Nodes {
         self.by_name.extend(added.iter());
         self.by_name.sort_by_key(|node| &self.objects[*node].name);
         for (rank, &node) in self.by_name.iter().enumerate() {
-            self.tie_break[node] = (self.pods[node].len() * RANKS + rank) as f64;
+            self.tie_break[node] = (self.pods[node].len() * RANKS + rank) as u64;
         }
     }
 }

@@ -1,20 +1,25 @@
 //! The weigh and select stages. The best node of each block is kept, so a repeated pod revisits only changed blocks.
 
+use std::ops::{AddAssign, Mul};
+
 use multiversion::multiversion;
 
 use super::score::Scores;
 use super::{Cache, Score};
-use crate::model::{BLOCK, NodeId, NodeSet, Nodes};
+use crate::model::{BLOCK, NodeId, NodeSet, Nodes, ones};
 
-/// Lower than any real total.
-const INFEASIBLE: f64 = -1.0;
+/// A node's total plus one, so that 0 can stand for a node that is not feasible.
+trait Total: Copy + Ord + From<u8> + TryFrom<u32> + Into<u64> + AddAssign + Mul<Output = Self> {}
+
+impl Total for u16 {}
+impl Total for u64 {}
 
 #[derive(Default)]
 struct Leaders {
     /// The nodes that they were chosen from.
     feasible: NodeSet,
     /// The total and node of each block's best.
-    blocks: Vec<(f64, NodeId)>,
+    blocks: Vec<(u64, NodeId)>,
 }
 
 /// Up to `wanted` feasible nodes, best first: by total, then fewer pods, then name.
@@ -25,7 +30,21 @@ pub(super) fn best(
     wanted: usize,
     cache: &mut Cache,
 ) -> Vec<NodeId> {
-    let columns = scores.weighted_columns();
+    // With ordinary weights, sixteen totals fit in a vector register.
+    let most: u64 = scores.weighted_columns().map(|(weight, _)| 100 * u64::from(weight)).sum();
+    let select = if most < u16::MAX.into() { select::<u16> } else { select::<u64> };
+    select(nodes, feasible, scores, wanted, cache)
+}
+
+fn select<T: Total>(
+    nodes: &Nodes,
+    feasible: &NodeSet,
+    scores: &Scores,
+    wanted: usize,
+    cache: &mut Cache,
+) -> Vec<NodeId> {
+    let narrowed = |(weight, scores)| Some((T::try_from(weight).ok()?, scores));
+    let columns: Vec<_> = scores.weighted_columns().filter_map(narrowed).collect();
     let (mut loan, changed) = cache.borrow::<Leaders>("rank", scores.reads(), nodes);
     let leaders = &mut *loan.value;
     let blocks = 0..feasible.words.len();
@@ -34,7 +53,7 @@ pub(super) fn best(
         changed.iter().for_each(|node| leaders.feasible.words[node / BLOCK] = !feasible.words[node / BLOCK]);
         blocks.filter(|block| leaders.feasible.words[*block] != feasible.words[*block]).collect()
     } else {
-        leaders.blocks.resize(blocks.len(), (INFEASIBLE, 0));
+        leaders.blocks.resize(blocks.len(), (0, 0));
         blocks.collect()
     };
     leaders.feasible.words.clone_from(&feasible.words);
@@ -45,75 +64,70 @@ pub(super) fn best(
     leaders.blocks.iter().for_each(|(total, node)| podium.offer(*total, *node));
     let leading = std::mem::replace(&mut podium, Podium::new(nodes, wanted)).finish();
     for block in leading.into_iter().map(|leader| leader / BLOCK) {
-        let totals = dispatched_totals(&columns, block, feasible.words[block]);
-        totals.iter().enumerate().for_each(|(lane, total)| podium.offer(*total, block * BLOCK + lane));
+        for (lane, total) in totals(&columns, block, feasible.words[block]).into_iter().enumerate() {
+            podium.offer(total.into(), block * BLOCK + lane);
+        }
     }
     cache.give_back(loan);
     podium.finish()
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn elect(
+fn elect<T: Total>(
     nodes: &Nodes,
     feasible: &NodeSet,
-    columns: &[(f64, &[Score])],
+    columns: &[(T, &[Score])],
     blocks: &[usize],
-    leaders: &mut [(f64, NodeId)],
+    leaders: &mut [(u64, NodeId)],
 ) {
     for &block in blocks {
         if feasible.words[block] == 0 {
-            leaders[block] = (INFEASIBLE, 0);
+            leaders[block] = (0, 0);
             continue;
         }
         let totals = totals(columns, block, feasible.words[block]);
-        // The bits of floats that are not negative order as the floats do, and integer extremes vectorise.
-        let bits = |float: &f64| float.to_bits() as i64;
-        let top = totals.iter().map(bits).fold(0, i64::max);
-        let keys = &nodes.tie_break.as_chunks::<BLOCK>().0[block];
-        let tied = totals.iter().zip(keys).map(|(total, key)| bits(key) | (i64::MAX * i64::from(bits(total) != top)));
-        let [top, key] = [top, tied.fold(i64::MAX, i64::min)].map(|bits| f64::from_bits(bits as u64));
-        leaders[block] = (top, nodes.with_tie_break(key));
+        // With the length hidden the loop is vectorised. Otherwise it is unrolled into 64 scalar comparisons.
+        let top = std::hint::black_box(&totals[..]).iter().fold(T::from(0), |top, total| top.max(*total));
+        let mut tied = 0;
+        for (part, totals) in totals.as_chunks::<16>().0.iter().enumerate() {
+            let bits = totals.iter().enumerate().fold(0, |bits, (lane, total)| bits | u16::from(*total == top) << lane);
+            tied |= u64::from(bits) << (16 * part);
+        }
+        let first = block * BLOCK + tied.trailing_zeros() as usize;
+        let others = ones(tied & (tied - 1)).map(|lane| block * BLOCK + lane);
+        let key = |node: &NodeId| nodes.tie_break[*node];
+        leaders[block] = (top.into(), others.fold(first, |best, node| std::cmp::min_by_key(best, node, key)));
     }
 }
 
-#[multiversion(targets("x86_64+avx2"))]
-fn dispatched_totals(columns: &[(f64, &[Score])], block: usize, feasible: u64) -> [f64; BLOCK] {
-    totals(columns, block, feasible)
-}
-
-/// Exact, since every total is a whole number below 2^53.
 #[inline(always)]
-fn totals(columns: &[(f64, &[Score])], block: usize, feasible: u64) -> [f64; BLOCK] {
-    let mut totals = [0.0; BLOCK];
+fn totals<T: Total>(columns: &[(T, &[Score])], block: usize, feasible: u64) -> [T; BLOCK] {
+    let mut totals = [T::from(1); BLOCK];
     for (weight, scores) in columns {
         for (total, score) in totals.iter_mut().zip(&scores.as_chunks::<BLOCK>().0[block]) {
-            *total += weight * f64::from(score.get());
+            *total += *weight * T::from(score.get());
         }
     }
-    if feasible != u64::MAX {
-        for (lane, total) in totals.iter_mut().enumerate() {
-            *total = if feasible >> lane & 1 == 1 { *total } else { INFEASIBLE };
-        }
-    }
+    ones(!feasible).for_each(|lane| totals[lane % BLOCK] = T::from(0));
     totals
 }
 
 /// Keeps the best few of the nodes offered.
 struct Podium<'a> {
-    tie_break: &'a [f64],
+    tie_break: &'a [u64],
     places: usize,
-    entries: Vec<(f64, NodeId)>,
+    entries: Vec<(u64, NodeId)>,
     /// The total and key that a node must beat, once enough have been seen.
-    bar: (f64, f64),
+    bar: (u64, u64),
 }
 
 impl<'a> Podium<'a> {
     fn new(nodes: &'a Nodes, places: usize) -> Self {
-        Self { tie_break: &nodes.tie_break, places, entries: Vec::with_capacity(8), bar: (0.0, f64::INFINITY) }
+        Self { tie_break: &nodes.tie_break, places, entries: Vec::with_capacity(8), bar: (1, u64::MAX) }
     }
 
     #[inline]
-    fn offer(&mut self, total: f64, node: NodeId) {
+    fn offer(&mut self, total: u64, node: NodeId) {
         if total > self.bar.0 || (total == self.bar.0 && self.tie_break[node] < self.bar.1) {
             self.entries.push((total, node));
             if self.entries.len() / 2 >= self.places {
@@ -124,8 +138,7 @@ impl<'a> Podium<'a> {
     }
 
     fn cut(&mut self) {
-        let key = |node: NodeId| self.tie_break[node];
-        self.entries.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(key(a.1).total_cmp(&key(b.1))));
+        self.entries.sort_unstable_by_key(|(total, node)| (std::cmp::Reverse(*total), self.tie_break[*node]));
         self.entries.truncate(self.places);
     }
 

@@ -151,8 +151,8 @@ impl Scores {
     }
 
     /// The columns that tell nodes apart, with their weights.
-    pub(super) fn weighted_columns(&self) -> Vec<(f64, &[Score])> {
-        self.varying().map(|(scored, _, column)| (f64::from(scored.weight), column.scores.as_slice())).collect()
+    pub(super) fn weighted_columns(&self) -> impl Iterator<Item = (u32, &[Score])> {
+        self.varying().map(|(scored, _, column)| (scored.weight, column.scores.as_slice()))
     }
 
     /// What a node's total depends on.

@@ -21,7 +21,6 @@ pub fn parse_outcomes(field: &str, numbers: &[i32]) -> Result<Vec<Outcome>, Inva
     let mut outcomes = Vec::new();
     for &number in numbers {
         let outcome = match v1::Outcome::try_from(number).unwrap_or_default() {
-            v1::Outcome::Unspecified => return Err(Invalid::new(field, format!("{number} is not an outcome"))),
             v1::Outcome::Placed => Outcome::Placed,
             v1::Outcome::Nominated => Outcome::Nominated,
             v1::Outcome::Unschedulable => Outcome::Unschedulable,
@@ -30,6 +29,7 @@ pub fn parse_outcomes(field: &str, numbers: &[i32]) -> Result<Vec<Outcome>, Inva
             v1::Outcome::Expired => Outcome::Expired,
             v1::Outcome::PhaseChanged => Outcome::PhaseChanged,
             v1::Outcome::RoomHeld => Outcome::RoomHeld,
+            _ => return Err(Invalid::new(field, format!("{number} is not an outcome"))),
         };
         if !outcomes.contains(&outcome) {
             outcomes.push(outcome);

@@ -47,7 +47,7 @@ impl Choice {
             Ok(ClusterPolicy::Unspecified | ClusterPolicy::Spread) => Policy::Spread,
             Ok(ClusterPolicy::Pack) => Policy::Pack,
             Ok(ClusterPolicy::Ordered) => Policy::Ordered,
-            Err(unknown) => return Err(invalid("clusters.policy", unknown)),
+            _ => return Err(invalid("clusters.policy", format!("{} is not a policy", given.policy))),
         };
         let selector = berth_manifest::parse_selector(&given.selector);
         let selector = selector.map_err(|problem| invalid("clusters.selector", problem))?;

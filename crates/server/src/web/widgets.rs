@@ -33,7 +33,7 @@ pub(super) fn outcome_tone(outcome: Outcome) -> &'static str {
         Outcome::Nominated | Outcome::Expired | Outcome::RoomHeld => "warn",
         Outcome::Unschedulable | Outcome::Evicted => "bad",
         Outcome::PhaseChanged => "info",
-        Outcome::Released | Outcome::Unspecified => "muted",
+        _ => "muted",
     }
 }
 
@@ -47,7 +47,7 @@ pub(super) fn phase(phase: GroupPhase) -> Markup {
         GroupPhase::Scheduling => "info",
         GroupPhase::Pending => "warn",
         GroupPhase::Failed => "bad",
-        GroupPhase::Finished | GroupPhase::Unspecified => "muted",
+        _ => "muted",
     };
     badge(tone, &words(phase.as_str_name(), "GROUP_PHASE_"))
 }
@@ -57,7 +57,7 @@ pub(super) fn pod_state(pod: &Pod) -> Markup {
         PodState::Bound => "good",
         PodState::Reserved => "info",
         PodState::Queued | PodState::Nominated => "warn",
-        PodState::Observed | PodState::Finished | PodState::Unspecified => "muted",
+        _ => "muted",
     };
     html! {
         (badge(tone, &words(pod.state().as_str_name(), "POD_STATE_")))

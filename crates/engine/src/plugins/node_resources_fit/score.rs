@@ -46,13 +46,14 @@ impl AbsoluteScorer for Fullness<'_> {
     }
 
     fn score_all(&self, scores: &mut [Score]) {
-        let curve: [f64; 128] = match self.strategy {
-            RequestedToCapacityRatio(shape) => {
-                std::array::from_fn(|utilization| along(shape, utilization as u8) as f64)
+        match (self.strategy, &self.resources[..]) {
+            (LeastAllocated, [a, b]) => pair_kernel::<true>(a, b, scores),
+            (MostAllocated, [a, b]) => pair_kernel::<false>(a, b, scores),
+            (LeastAllocated | MostAllocated, _) => kernel(self, &[0.0; 128], scores),
+            (RequestedToCapacityRatio(shape), _) => {
+                kernel(self, &std::array::from_fn(|utilization| along(shape, utilization as u8) as f64), scores);
             }
-            LeastAllocated | MostAllocated => [0.0; 128],
-        };
-        kernel(self, &curve, scores);
+        }
         self.resources.iter().for_each(|(resource, _)| resource.mend_huge(self, scores));
     }
 }
@@ -67,6 +68,26 @@ fn along(shape: &[(u8, u8)], utilization: u8) -> i64 {
             y0 + (y1 - y0) * (i64::from(utilization) - x0) / (x1 - x0)
         }
         None => point(shape.len().saturating_sub(1)).1,
+    }
+}
+
+/// The usual case of two resources, in one pass that stays in registers.
+#[multiversion(targets("x86_64+avx2"))]
+fn pair_kernel<const LEAST: bool>(a: &(ScoredResource, i64), b: &(ScoredResource, i64), scores: &mut [Score]) {
+    let ((a, weight_a), (b, weight_b)) = ((&a.0, a.1 as f64), (&b.0, b.1 as f64));
+    let (request_a, request_b, reciprocal) = (a.request as f64, b.request as f64, 1.0 / (weight_a + weight_b));
+    let column_a = a.column.assumed_f64.iter().zip(&a.column.allocatable_f64);
+    let column_b = b.column.assumed_f64.iter().zip(&b.column.allocatable_f64);
+    let rate = |used: f64, all: f64| {
+        let used = if used < all { used } else { all };
+        ((if LEAST { all - used } else { used }) * 100.0 / all).floor()
+    };
+    for ((score, (used_a, all_a)), (used_b, all_b)) in scores.iter_mut().zip(column_a).zip(column_b) {
+        let (rate_a, rate_b) = (rate(used_a + request_a, *all_a), rate(used_b + request_b, *all_b));
+        // A resource that the node lacks is NaN, and the other stands in for it. With neither, NaN scores 0.
+        let (rate_a, rate_b) = (if *all_a > 0.0 { rate_a } else { rate_b }, if *all_b > 0.0 { rate_b } else { rate_a });
+        // Division is the slow step. Half added to a whole sum outweighs the reciprocal's error.
+        *score = Score::from_f64(((rate_a * weight_a + rate_b * weight_b + 0.5) * reciprocal).floor());
     }
 }
 
@@ -88,7 +109,10 @@ fn kernel(fullness: &Fullness, curve: &[f64; 128], scores: &mut [Score]) {
                 }),
             }
         }
-        means.finish(rounding, scores);
+        for ((score, sum), weight) in scores.iter_mut().zip(&means.sums).zip(&means.weights) {
+            // With no weight this is NaN, which scores 0.
+            *score = Score::from_f64((sum / weight + rounding).floor());
+        }
     }
 }
 
@@ -109,24 +133,6 @@ impl WeightedMeans {
             let (score, weight) = rate(if used < all { used } else { all }, all);
             self.sums[lane] += if all > 0.0 { score * weight } else { 0.0 };
             self.weights[lane] += if all > 0.0 { weight } else { 0.0 };
-        }
-    }
-
-    #[inline(always)]
-    fn finish(&self, rounding: f64, scores: &mut [Score; BLOCK]) {
-        let first = self.weights[0];
-        if first > 0.0 && self.weights.iter().fold(true, |same, weight| same & (*weight == first)) {
-            // Division is the slow step. A quarter added to a whole sum outweighs the reciprocal's error, and is too
-            // little to carry the mean past a half or a whole.
-            let reciprocal = 1.0 / first;
-            for (score, sum) in scores.iter_mut().zip(&self.sums) {
-                *score = Score::from_f64(((sum + 0.25) * reciprocal + rounding).floor());
-            }
-        } else {
-            for ((score, sum), weight) in scores.iter_mut().zip(&self.sums).zip(&self.weights) {
-                // With no weight this is NaN, which scores 0.
-                *score = Score::from_f64((sum / weight + rounding).floor());
-            }
         }
     }
 }
