@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use jiff::SignedDuration;
-
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "agent")]
 pub struct Options {
@@ -34,12 +32,8 @@ pub struct Options {
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
-    const ALLOWED: std::ops::RangeInclusive<SignedDuration> =
-        SignedDuration::from_secs(1)..=SignedDuration::from_hours(24);
-    match text.parse() {
-        Ok(duration) if ALLOWED.contains(&duration) => Ok(SignedDuration::unsigned_abs(duration)),
-        _ => Err("expected a duration from 1s to 24h, such as 30s or 10m".into()),
-    }
+    berth_duration::parse(text, Duration::from_secs(1)..=Duration::from_hours(24))
+        .ok_or_else(|| "expected a duration from 1s to 24h, such as 30s or 10m".into())
 }
 
 #[cfg(test)]

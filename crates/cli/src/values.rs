@@ -6,7 +6,6 @@ use berth_client::{Timestamp, v1};
 use berth_engine::{Job, Kind, ObjectRef, Time};
 use berth_server::convert;
 use jiff::tz::TimeZone;
-use jiff::{Span, SpanRelativeTo};
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -59,12 +58,9 @@ pub(crate) fn count(text: &str) -> Result<usize> {
 
 /// `500ms`, `30s`, `1h30m`, `7d`, or a bare number of seconds.
 pub(crate) fn duration(text: &str) -> Result<Duration> {
-    let spelled = || {
-        let span = text.parse::<Span>().ok()?;
-        span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
-    };
     let bare = text.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into()));
-    bare.or_else(spelled).ok_or_else(|| "expected a duration such as 30s, 5m or 1h30m".into())
+    bare.or_else(|| berth_duration::parse(text, ..))
+        .ok_or_else(|| "expected a duration such as 30s, 5m or 1h30m".into())
 }
 
 /// An RFC 3339 time, a date or time in UTC, or a duration before now.

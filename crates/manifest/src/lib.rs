@@ -15,6 +15,8 @@ mod quantity;
 mod reader;
 mod syntax;
 
+use std::borrow::Cow;
+
 use berth_engine::{Config, Input, ObjectRef, PodSpec};
 pub use error::Error;
 pub use kinds::{PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, validate_pod_group};
@@ -79,6 +81,11 @@ pub fn read(sources: &[Source], options: Options) -> Result<Manifests, Error> {
     let mut reader = reader::Reader::new(options);
     sources.iter().try_for_each(|source| reader.source(source))?;
     reader.finish()
+}
+
+/// The text of a file, as the readers here see it.
+pub fn read_text<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
+    syntax::decode(bytes).map_err(|error| error.in_file(name))
 }
 
 /// Reads a KubeSchedulerConfiguration, and gives its warnings.

@@ -5,7 +5,7 @@ mod tree;
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::UTF_8;
 pub(crate) use field::Field;
 use serde::de::DeserializeSeed;
 use serde_saphyr::ExternalMessageSource;
@@ -45,14 +45,13 @@ pub(crate) fn only_document(bytes: &[u8]) -> Result<Tree> {
     }
 }
 
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
-    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]);
-    let problem = match text {
+/// Reads UTF-8, or UTF-16 with a byte order mark.
+pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let problem = match UTF_8.decode(bytes) {
+        (_, _, true) => "the text is not valid Unicode",
         // The YAML parser would take a NUL for the end of the file.
-        Some(text) if !text.contains('\0') => return Ok(text),
-        Some(_) => "the text holds a NUL byte",
-        None => "the text is not valid Unicode",
+        (text, ..) if text.contains('\0') => "the text holds a NUL byte",
+        (text, ..) => return Ok(text),
     };
     Err(Error::invalid("", format!("{problem}; save it as UTF-8, or as UTF-16 with a byte order mark")).into())
 }
