@@ -110,8 +110,8 @@ impl<'a> Session<'a> {
         self.client.release(request).await.map(drop).map_err(during("Release"))
     }
 
-    /// Signals each decision without reading it. The cursor still matters: it expires when Berth's database is
-    /// restored, which ends the session, and so the deltas that the restore lost are made up for.
+    /// Signals each decision without reading it. The cursor expires when Berth's database is restored. That ends the
+    /// session, and the next snapshot replaces the deltas that the restore lost.
     pub(crate) async fn follow_decisions(&self, changed: &watch::Sender<()>) -> Result<Infallible, Interrupted> {
         use Outcome::*;
         let outcomes = [Placed, Nominated, Unschedulable, Evicted, Released, Expired, PhaseChanged].map(i32::from);
@@ -190,7 +190,8 @@ pub(crate) fn lists(objects: Vec<Arc<Object>>) -> impl Iterator<Item = Manifest>
     })
 }
 
-/// A warning comes again with every change to its object, and a pod that it keeps waiting says so itself.
+/// Warnings are logged at debug level: they repeat with every change to an object, and a pod that waits because of one
+/// has the reason in its status.
 fn log(warnings: &[String]) {
     for warning in warnings {
         debug!(warning, "Berth took the objects with a warning");

@@ -3,24 +3,22 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use schemars::generate::SchemaSettings;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::{CustomResource, CustomResourceExt};
+use schemars::transform::transform_subschemas;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use crate::mirror::sources::COSCHEDULING;
-
-/// Pods that start together or not at all. A pod joins by the label scheduling.x-k8s.io/pod-group.
-#[derive(JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used")]
-struct PodGroup {
-    spec: PodGroupSpec,
-    status: PodGroupStatus,
-}
-
-#[derive(JsonSchema)]
+#[derive(Clone, Debug, CustomResource, Deserialize, JsonSchema, Serialize)]
+#[kube(group = "scheduling.x-k8s.io", version = "v1alpha1", kind = "PodGroup", shortname = "pg", namespaced)]
+#[kube(doc = "Pods that start together or not at all. A pod joins by the label scheduling.x-k8s.io/pod-group.")]
+#[kube(status = "PodGroupStatus")]
+#[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
+#[kube(printcolumn(name = "MinMember", type_ = "integer", json_path = ".spec.minMember"))]
+#[kube(printcolumn(name = "Running", type_ = "integer", json_path = ".status.running"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
-#[expect(dead_code, reason = "only its schema is used")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "(has(self.minMember) && self.minMember > 0) || (has(self.minResources) && size(self.minResources) > 0)",
     "message": "minMember must be at least 1, unless minResources is given",
@@ -36,7 +34,7 @@ struct PodGroupSpec {
     schedule_timeout_seconds: i32,
 }
 
-#[derive(JsonSchema, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct PodGroupStatus {
     /// Pending, Scheduling, Running, Finished or Failed.
@@ -51,7 +49,7 @@ pub(crate) struct PodGroupStatus {
     pub(crate) conditions: Vec<Condition>,
 }
 
-#[derive(JsonSchema, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Condition {
     /// Timeout: nothing runs 48 hours after scheduleStartTime.
@@ -61,15 +59,9 @@ pub(crate) struct Condition {
     pub(crate) last_transition_time: String,
 }
 
-/// A namespace's guaranteed share, and the most that it may borrow up to.
-#[derive(JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used")]
-struct ElasticQuota {
-    spec: ElasticQuotaSpec,
-}
-
-#[derive(JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used")]
+#[derive(Clone, Debug, CustomResource, Deserialize, JsonSchema, Serialize)]
+#[kube(group = "scheduling.x-k8s.io", version = "v1alpha1", kind = "ElasticQuota", shortname = "eq", namespaced)]
+#[kube(doc = "A namespace's guaranteed share, and the most that it may borrow up to.")]
 struct ElasticQuotaSpec {
     /// What the namespace can always get, by reclaiming from borrowers.
     min: BTreeMap<String, Quantity>,
@@ -77,7 +69,8 @@ struct ElasticQuotaSpec {
     max: BTreeMap<String, Quantity>,
 }
 
-struct Quantity;
+#[derive(Clone, Debug, Deserialize, Serialize)]
+struct Quantity(IntOrString);
 
 impl JsonSchema for Quantity {
     fn schema_name() -> Cow<'static, str> {
@@ -94,54 +87,24 @@ impl JsonSchema for Quantity {
 
 /// The CustomResourceDefinitions of PodGroup and ElasticQuota, as YAML for `kubectl apply`.
 pub fn crds() -> String {
-    let columns = [
-        ("Phase", "string", ".status.phase"),
-        ("MinMember", "integer", ".spec.minMember"),
-        ("Running", "integer", ".status.running"),
-        ("Age", "date", ".metadata.creationTimestamp"),
-    ];
-    let mut groups = definition::<PodGroup>("pg");
-    let version = &mut groups["spec"]["versions"][0];
-    version["subresources"] = json!({"status": {}});
-    version["additionalPrinterColumns"] =
-        columns.map(|(name, kind, path)| json!({"name": name, "type": kind, "jsonPath": path})).into();
-
-    let document = |mut definition: Value| {
+    let document = |definition| {
+        let mut definition = json!(definition);
+        let schema = &mut definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        for_kubernetes(schema.try_into().expect("a derived definition has a schema"));
         definition.sort_all_objects();
-        format!("---\n{}", serde_saphyr::to_string(&definition).expect("YAML can hold any JSON value"))
+        format!("---\n{}", serde_saphyr::to_string(&definition).expect("any JSON value can be written as YAML"))
     };
-    [groups, definition::<ElasticQuota>("eq")].map(document).concat()
+    [PodGroup::crd(), ElasticQuota::crd()].map(document).concat()
 }
 
-fn definition<T: JsonSchema>(short_name: &str) -> Value {
-    let settings = SchemaSettings::openapi3().with(|settings| {
-        settings.inline_subschemas = true;
-        settings.meta_schema = None;
-    });
-    let mut schema = settings.with_transform(for_kubernetes).into_generator().into_root_schema_for::<T>();
-    schema.remove("components");
-    let kind = T::schema_name();
-    let plural = format!("{}s", kind.to_lowercase());
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{COSCHEDULING}")},
-        "spec": {
-            "group": COSCHEDULING,
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": plural, "shortNames": [short_name]},
-            "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
-        },
-    })
-}
-
-/// Every field is optional, and Kubernetes has no unsigned integers.
+/// Every field is optional and none is nullable. Kubernetes has no unsigned integers.
 fn for_kubernetes(schema: &mut Schema) {
     schema.remove("required");
+    schema.remove("nullable");
     if schema.get("format").is_some_and(|format| format == "uint32") {
         schema.insert("format".into(), "int32".into());
     }
-    schemars::transform::transform_subschemas(&mut for_kubernetes, schema);
+    transform_subschemas(&mut for_kubernetes, schema);
 }
 
 #[cfg(test)]

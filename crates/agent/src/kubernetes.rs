@@ -6,9 +6,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Binding, ObjectReference};
+use k8s_openapi::api::events::v1 as events;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::core::Request;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tracing::warn;
@@ -26,7 +28,7 @@ const NOTE_LIMIT: usize = 1024;
 /// Why a request failed, by what can be done about it.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
-    /// The object is gone or has changed. The mirror will hear of it.
+    /// The object is gone or has changed. The mirror's watch will bring the change.
     #[error("{0}")]
     Outdated(String),
     /// The same request would be refused again.
@@ -90,7 +92,7 @@ impl Kubernetes {
         self.client.clone()
     }
 
-    /// Takes no slot, so that a heartbeat never waits behind a large gang's binds.
+    /// Not counted against [`CONCURRENCY`], so that a heartbeat never waits behind a large gang's binds.
     pub(crate) async fn ping(&self) -> Result<(), Failure> {
         in_time(self.client.apiserver_version()).await.map(drop)
     }
@@ -112,12 +114,11 @@ impl Kubernetes {
     }
 
     pub(crate) async fn bind(&self, pod: &Object, node: &str, run: Run) -> Result<(), Failure> {
-        let binding = json!({
-            "apiVersion": "v1",
-            "kind": "Binding",
-            "metadata": {"namespace": pod.key.namespace, "name": pod.key.name, "uid": pod.uid},
-            "target": {"kind": "Node", "name": node},
-        });
+        let ObjectReference { namespace, name, uid, .. } = pod.reference();
+        let binding = Binding {
+            metadata: ObjectMeta { namespace, name, uid, ..Default::default() },
+            target: ObjectReference { kind: Some("Node".into()), name: Some(node.into()), ..Default::default() },
+        };
         let params = PostParams { dry_run: run == Run::Dry, field_manager: Some(FIELD_MANAGER.into()) };
         let api = self.api(pod);
         self.send(api.create_subresource::<_, Value>("binding", &pod.key.name, &params, &binding)).await.map(drop)
@@ -151,32 +152,22 @@ impl Kubernetes {
         };
         let mut content = DefaultHasher::new();
         (reason, note).hash(&mut content);
-        let body = json!({
-            "apiVersion": "events.k8s.io/v1",
-            "kind": "Event",
-            "metadata": {"name": format!("{}.{:x}", object.uid, content.finish())},
-            "eventTime": format!("{:.6}", Timestamp::now()),
-            "reportingController": self.scheduler_name,
-            "reportingInstance": "berth-agent",
-            "type": severity,
-            "reason": reason,
-            "action": action,
-            "note": note[..note.floor_char_boundary(NOTE_LIMIT)],
-            "regarding": {
-                "apiVersion": object.resource.api_version,
-                "kind": object.resource.kind,
-                "namespace": object.key.namespace,
-                "name": object.key.name,
-                "uid": object.uid,
-            },
-        });
-        let namespace = if object.key.namespace.is_empty() { "default" } else { &object.key.namespace };
-        let events = Request::new(format!("/apis/events.k8s.io/v1/namespaces/{namespace}/events"));
-        let create = async {
-            let request = events.create(&PostParams::default(), body.to_string().into());
-            self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await
+        let name = format!("{}.{:x}", object.uid, content.finish());
+        let event = events::Event {
+            metadata: ObjectMeta { name: Some(name), ..Default::default() },
+            event_time: Some(MicroTime(Timestamp::now())),
+            reporting_controller: Some(self.scheduler_name.clone()),
+            reporting_instance: Some("berth-agent".into()),
+            type_: Some(severity.into()),
+            reason: Some(reason.into()),
+            action: Some(action.into()),
+            note: Some(note[..note.floor_char_boundary(NOTE_LIMIT)].into()),
+            regarding: Some(object.reference()),
+            ..Default::default()
         };
-        if let Err(error @ (Failure::Refused(_) | Failure::Unknown(_))) = self.send(create).await {
+        let namespace = if object.key.namespace.is_empty() { "default" } else { &object.key.namespace };
+        let (api, params) = (Api::namespaced(self.client(), namespace), PostParams::default());
+        if let Err(error @ (Failure::Refused(_) | Failure::Unknown(_))) = self.send(api.create(&params, &event)).await {
             warn!(object = %object.key, reason, %error, "cannot record an event");
         }
     }
@@ -210,7 +201,7 @@ fn patch_params() -> PatchParams {
     PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
 }
 
-/// A resourceVersion is never shared by two incarnations, so this pins the UID too.
+/// A resourceVersion is never shared by two objects of one name, so this checks the UID too.
 fn if_unchanged(object: &Object, mut patch: Value) -> Value {
     patch["metadata"]["resourceVersion"] = object.resource_version.as_str().into();
     patch

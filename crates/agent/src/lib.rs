@@ -2,7 +2,7 @@
 //!
 //! Watches keep a [`mirror`] of the cluster. A session with Berth sends it as a snapshot and then as deltas
 //! ([`report`]), and carries out what Berth decides ([`act`]). Any failure on Berth's side ends the session, and the
-//! next begins with a snapshot, so there is one way to recover and it is the way that the agent starts.
+//! next begins with a snapshot, so recovering and starting are the same code.
 
 mod act;
 mod backoff;
@@ -13,18 +13,15 @@ mod mirror;
 mod options;
 mod report;
 
-use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use berth_client::Client;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::backoff::Backoff;
 use crate::berth::Interrupted;
 pub use crate::crds::crds;
 use crate::kubernetes::Kubernetes;
@@ -32,9 +29,7 @@ use crate::mirror::Mirror;
 use crate::mirror::sources::SOURCES;
 pub use crate::options::Options;
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-
-/// Why the agent could not start or go on. It outlasts every failure of Berth or of the API server.
+/// Why the agent could not start or go on. Failures of Berth or of the API server are retried instead.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -64,23 +59,19 @@ pub async fn run(berth: Client, cluster: String, options: Options, shutdown: Can
     let mut watches: JoinSet<_> = SOURCES.iter().map(|source| mirror::follow(agent.clone(), source)).collect();
     tokio::select! {
         () = shutdown.cancelled() => Ok(()),
-        never = agent.keep_in_session() => match never {},
+        never = backoff::keep_running(agent.options.stale_after, || agent.run_sessions()) => match never {},
         Some(Err(panic)) = watches.join_next() => Err(panic.into()),
     }
 }
 
 impl Agent {
-    async fn keep_in_session(&self) -> Infallible {
-        let mut backoff = Backoff::up_to(LONGEST_PAUSE);
+    /// Ends when a session fails.
+    async fn run_sessions(&self) {
         loop {
             self.mirror.until_current().await;
-            let started = Instant::now();
-            let Err(error) = self.session().await else { continue };
-            warn!(%error, "starting over with a snapshot");
-            if started.elapsed() > self.options.stale_after {
-                backoff.reset();
+            if let Err(error) = self.session().await {
+                return warn!(%error, "starting over with a snapshot");
             }
-            sleep(backoff.pause()).await;
         }
     }
 

@@ -22,7 +22,7 @@ pub(crate) async fn snapshot(agent: &Agent) -> Result<Session<'_>, Interrupted> 
     let count = objects.len();
     let (session, skipped) = Session::begin(&agent.berth, &agent.cluster, objects).await?;
     info!(objects = count, "synced");
-    announce(agent, skipped).await;
+    report_skipped(agent, skipped).await;
     Ok(session)
 }
 
@@ -38,26 +38,26 @@ pub(crate) async fn deltas(
         session.delete(&delta.removed).await?;
         let skipped = session.apply(delta.stored).await?;
         changed.send_replace(());
-        announce(agent, skipped).await;
+        report_skipped(agent, skipped).await;
     }
 }
 
-/// A heartbeat vouches for the mirror, so none is sent while the agent cannot see the cluster.
+/// A heartbeat says that the mirror is current, so none is sent while the agent cannot see the cluster.
 pub(crate) async fn heartbeats(agent: &Agent, session: &Session<'_>) -> Result<Infallible, Interrupted> {
     let stale_after = agent.options.stale_after;
     loop {
         agent.mirror.until_current().await;
         match agent.kubernetes.ping().await {
             Ok(()) => session.heartbeat(stale_after).await?,
-            Err(error) => warn!(%error, "cannot reach the API server; holding back the heartbeat"),
+            Err(error) => warn!(%error, "cannot reach the API server; skipping the heartbeat"),
         }
         sleep(stale_after / 4).await;
     }
 }
 
 /// Tells the owners of objects that Berth could not read.
-async fn announce(agent: &Agent, skipped: Vec<SkippedObject>) {
-    let announce_one = |SkippedObject { object, message }| async move {
+async fn report_skipped(agent: &Agent, skipped: Vec<SkippedObject>) {
+    let report_one = |SkippedObject { object, message }| async move {
         let reference = object.unwrap_or_default();
         let key = Key::new(&reference.namespace, &reference.name);
         warn!(kind = reference.kind, object = %key, problem = message, "Berth left an object out");
@@ -65,5 +65,5 @@ async fn announce(agent: &Agent, skipped: Vec<SkippedObject>) {
             agent.kubernetes.record(&object, Event::Rejected, &message).await;
         }
     };
-    stream::iter(skipped).for_each_concurrent(CONCURRENCY, announce_one).await;
+    stream::iter(skipped).for_each_concurrent(CONCURRENCY, report_one).await;
 }

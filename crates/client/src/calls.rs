@@ -1,10 +1,11 @@
 //! One method for each call of the contract.
 
+use backon::Retryable;
 use berth_proto::v1::*;
 use futures::Stream;
 use tonic::{Response, Status, Streaming};
 
-use crate::retry::Backoff;
+use crate::retry::pauses;
 use crate::{Client, Error, Watch};
 
 macro_rules! calls {
@@ -115,15 +116,7 @@ impl Client {
     where
         F: Future<Output = Result<Response<R>, Status>>,
     {
-        let mut backoff = Backoff::new(self);
-        loop {
-            match call(self, request.clone()).await {
-                Ok(response) => {
-                    self.note_reached();
-                    return Ok(response.into_inner());
-                }
-                Err(status) => backoff.after(status).await?,
-            }
-        }
+        let send = || async { self.observe(call(self, request.clone()).await) };
+        send.retry(pauses(self.retry_for)).when(|error| self.should_retry(error)).await.map(Response::into_inner)
     }
 }

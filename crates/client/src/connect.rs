@@ -144,7 +144,7 @@ impl Builder {
 
 fn authorization(token: &str) -> Result<AsciiMetadataValue, Error> {
     let mut value = AsciiMetadataValue::try_from(format!("Bearer {}", token.trim()))
-        .map_err(|_| Error::Settings("the token holds characters that a header cannot".into()))?;
+        .map_err(|_| Error::Settings("the token has characters that a header cannot carry".into()))?;
     value.set_sensitive(true);
     Ok(value)
 }

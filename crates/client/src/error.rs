@@ -14,7 +14,7 @@ pub enum Error {
     Unreachable {
         /// The address that was tried.
         server: String,
-        /// What the last attempt met.
+        /// Why the last try failed.
         cause: String,
     },
     /// The service answered with an error.

@@ -1,46 +1,82 @@
+//! Which failed calls are repeated, and when.
+
 use std::error::Error as _;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use backon::{Backoff, BackoffBuilder, ExponentialBuilder};
+use tokio::time::Instant;
 use tonic::{ConnectError, Status};
 
 use crate::{Client, Error};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// Jitter, which at most doubles a pause, keeps the clients of a failed replica from coming back all at once.
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(10))
+    .with_max_delay(Duration::from_millis(500))
+    .with_jitter()
+    .without_max_times();
+
+/// The pauses of one call. `retry_for` counts from its first failure, so a slow call is still retried.
+pub(crate) fn pauses(retry_for: Duration) -> impl Backoff {
+    let mut first_failure = None;
+    PAUSES.build().map_while(move |pause| {
+        let left = retry_for.saturating_sub(first_failure.get_or_insert_with(Instant::now).elapsed());
+        (!left.is_zero()).then(|| pause.min(left))
+    })
+}
 
 impl Client {
-    pub(crate) fn note_reached(&self) {
-        self.fail_fast.store(false, Relaxed);
+    /// Takes the result of one try, and notes whether it reached the server.
+    pub(crate) fn observe<T>(&self, result: Result<T, Status>) -> Result<T, Error> {
+        if !result.as_ref().is_err_and(failed_to_connect) {
+            self.fail_fast.store(false, Relaxed);
+        }
+        result.map_err(|status| Error::from_status(&self.server, status))
+    }
+
+    pub(crate) fn should_retry(&self, error: &Error) -> bool {
+        error.is_transient() && !self.fail_fast.load(Relaxed)
     }
 }
 
-/// The retries of one call. Its allowance runs from the first failure, so a slow call still gets them all.
-pub(crate) struct Backoff<'a> {
-    client: &'a Client,
-    first_failure: Option<Instant>,
-    pause: Duration,
+fn failed_to_connect(status: &Status) -> bool {
+    std::iter::successors(status.source(), |&error| error.source()).any(|error| error.is::<ConnectError>())
 }
 
-impl<'a> Backoff<'a> {
-    pub(crate) fn new(client: &'a Client) -> Self {
-        Self { client, first_failure: None, pause: FIRST_PAUSE }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_grow_to_at_most_a_second() {
+        let millis: Vec<_> = pauses(Duration::MAX).take(100).map(|pause| pause.as_millis()).collect();
+        assert!((10..=20).contains(&millis[0]), "{millis:?}");
+        assert!((500..=1000).contains(&millis[99]), "{millis:?}");
     }
 
-    /// Waits until the call may be repeated, or gives the error if it may not.
-    pub(crate) async fn after(&mut self, status: Status) -> Result<(), Error> {
-        if !std::iter::successors(status.source(), |&error| error.source()).any(|error| error.is::<ConnectError>()) {
-            self.client.note_reached();
+    #[test]
+    fn no_pause_goes_past_the_time_allowed() {
+        assert_eq!(pauses(Duration::ZERO).next(), None);
+        assert!(pauses(Duration::from_millis(3)).take(5).all(|pause| pause <= Duration::from_millis(3)));
+    }
+
+    /// Spawning needs futures that are `Send`, which the check of the public API cannot see.
+    #[tokio::test]
+    async fn a_spawned_call_or_watch_gives_up_on_a_server_that_is_gone() {
+        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let client = Client::builder(closed.to_string()).retry_for(Duration::from_millis(30)).build().unwrap();
+        let mut watch = client.watch(Default::default());
+        let watched = tokio::spawn(async move { watch.next().await.map(drop) });
+        let called = tokio::spawn(async move { client.schedule(Default::default()).await.map(drop) });
+        for result in [watched.await.unwrap(), called.await.unwrap()] {
+            assert!(matches!(result, Err(Error::Unreachable { .. })), "{result:?}");
         }
-        let error = Error::from_status(&self.client.server, status);
-        let left = self.client.retry_for.saturating_sub(self.first_failure.get_or_insert_with(Instant::now).elapsed());
-        if left.is_zero() || !error.is_transient() || self.client.fail_fast.load(Relaxed) {
-            return Err(error);
-        }
-        // Jitter keeps the clients of a failed replica from coming back all at once.
-        sleep(self.pause.mul_f64(0.5 + fastrand::f64() / 2.0).min(left)).await;
-        self.pause = LONGEST_PAUSE.min(self.pause * 2);
-        Ok(())
+    }
+
+    #[test]
+    fn no_pause_is_longer_than_the_time_left() {
+        assert_eq!(pauses(Duration::ZERO).next(), None);
+        assert!(pauses(Duration::from_millis(1)).next() <= Some(Duration::from_millis(1)));
     }
 }

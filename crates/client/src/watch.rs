@@ -1,7 +1,8 @@
+use backon::RetryableWithContext;
 use berth_proto::v1::{WatchPlacementsRequest, WatchPlacementsResponse};
 use tonic::{Status, Streaming};
 
-use crate::retry::Backoff;
+use crate::retry::pauses;
 use crate::{Client, Error};
 
 /// A cluster's decisions, in order and without gaps or repeats, across lost connections and failovers.
@@ -35,26 +36,27 @@ impl Watch {
     /// [`Error::is_cursor_expired`].
     pub async fn next(&mut self) -> Result<WatchPlacementsResponse, Error> {
         let client = self.client.clone();
-        let mut backoff = Backoff::new(&client);
-        loop {
-            match self.receive().await {
-                Ok(response) => {
-                    client.note_reached();
-                    self.request.cursor.clone_from(&response.cursor);
-                    self.request.from_start = false;
-                    return Ok(response);
-                }
-                Err(status) => {
-                    self.stream = None;
-                    backoff.after(status).await?;
-                }
-            }
-        }
+        let retries = Self::advance.retry(pauses(client.retry_for)).when(|error| client.should_retry(error));
+        retries.context(self).await.1
     }
 
     /// Where the watch stands. Store it to resume after a restart.
     pub fn cursor(&self) -> &str {
         &self.request.cursor
+    }
+
+    /// Returns `self`, which is how backon lends it to the next try.
+    async fn advance(&mut self) -> (&mut Self, Result<WatchPlacementsResponse, Error>) {
+        let received = self.receive().await;
+        match &received {
+            Ok(response) => {
+                self.request.cursor.clone_from(&response.cursor);
+                self.request.from_start = false;
+            }
+            Err(_) => self.stream = None,
+        }
+        let result = self.client.observe(received);
+        (self, result)
     }
 
     async fn receive(&mut self) -> Result<WatchPlacementsResponse, Status> {

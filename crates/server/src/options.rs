@@ -48,7 +48,6 @@ fn parse_address(text: &str) -> Result<String, String> {
 }
 
 fn parse_lease_duration(text: &str) -> Result<Duration, String> {
-    let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
-    let allowed = Duration::from_millis(200)..=Duration::from_secs(600);
-    duration.filter(|duration| allowed.contains(duration)).ok_or_else(|| "expected a time from 200ms to 10m".into())
+    berth_duration::parse(text, Duration::from_millis(200)..=Duration::from_secs(600))
+        .ok_or_else(|| "expected a time from 200ms to 10m".into())
 }

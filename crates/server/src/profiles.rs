@@ -25,17 +25,6 @@ pub(crate) async fn config(store: &Store, version: u64) -> Result<Arc<Config>, S
 /// Checks a configuration, and gives the text to store and its warnings.
 pub(crate) fn check(name: &str, bytes: &[u8]) -> Result<(String, Vec<String>), Status> {
     let (_, warnings) = berth_manifest::read_config(name, bytes).map_err(crate::convert::Invalid::from)?;
-    let text = decode(bytes).filter(|text| !text.contains('\0'));
-    Ok((text.ok_or_else(|| status::invalid("config", "must be text, without NUL"))?, warnings))
-}
-
-fn decode(bytes: &[u8]) -> Option<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(str::to_owned),
-    }
+    let text = berth_manifest::read_text(name, bytes).map_err(crate::convert::Invalid::from)?;
+    Ok((text.into_owned(), warnings))
 }

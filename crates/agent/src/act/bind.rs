@@ -30,12 +30,12 @@ const LIST_LIFETIME: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Binder {
-    /// By UID, the pods that the mirror still shows waiting after an attempt.
-    attempts: HashMap<String, Attempt>,
+    /// By UID, the pods that the mirror still shows waiting after the agent tried to bind them.
+    tried: HashMap<String, Tried>,
     volumes: Volumes,
 }
 
-struct Attempt {
+struct Tried {
     pod: Arc<Object>,
     /// `None` once it is bound.
     retry: Option<Retry>,
@@ -60,11 +60,11 @@ struct Member<'a> {
 enum Step {
     Ready,
     AwaitsVolumes,
-    /// Another attempt may succeed.
+    /// A retry may succeed.
     Failed,
     /// The reservation goes back to Berth, for this cause.
     Refused(String),
-    /// The same, through no fault of its own.
+    /// It goes back too, because its gang cannot start.
     Abandoned(String),
     Bound,
 }
@@ -87,20 +87,20 @@ impl Binder {
     ) -> Result<Progress, Interrupted> {
         let listed = Instant::now();
         self.volumes.forget_all_but(reserved);
-        self.attempts.retain(|uid, attempt| {
-            agent.mirror.get(POD, &attempt.pod.key).is_some_and(|pod| pod.uid == *uid && pod.awaits_binding())
+        self.tried.retain(|uid, tried| {
+            agent.mirror.get(POD, &tried.pod.key).is_some_and(|pod| pod.uid == *uid && pod.awaits_binding())
         });
         let mut jobs = self.jobs(agent, reserved);
         let progress = if jobs.is_empty() { Progress::Done } else { Progress::WorkRemains };
         jobs.retain(|job| job.members.iter().filter_map(|member| self.retry_of(&member.pod)).all(Retry::is_due));
 
-        let attempted: Vec<_> = stream::iter(jobs)
+        let processed: Vec<_> = stream::iter(jobs)
             .take_while(|_| ready(listed.elapsed() < LIST_LIFETIME))
             .map(|job| job.bind(agent, session, &self.volumes))
             .buffer_unordered(CONCURRENCY)
             .try_collect()
             .await?;
-        attempted.into_iter().flat_map(|job| job.members).for_each(|member| self.remember(member));
+        processed.into_iter().flat_map(|job| job.members).for_each(|member| self.remember(member));
         Ok(progress)
     }
 
@@ -111,7 +111,7 @@ impl Binder {
             let group = reservation.group.as_str();
             let job = jobs.entry((group, group.is_empty().then_some(&reservation.pod))).or_default();
             job.group = group;
-            let bound_by_us = self.attempts.get(&reservation.uid).is_some_and(|attempt| attempt.retry.is_none());
+            let bound_by_us = self.tried.get(&reservation.uid).is_some_and(|tried| tried.retry.is_none());
             match agent.mirror.pod(reservation) {
                 Some(pod) if pod.awaits_binding() && !bound_by_us => {
                     job.members.push(Member { pod, reservation, step: Step::Ready });
@@ -126,14 +126,14 @@ impl Binder {
     }
 
     fn retry_of(&self, pod: &Object) -> Option<&Retry> {
-        self.attempts.get(&pod.uid)?.retry.as_ref()
+        self.tried.get(&pod.uid)?.retry.as_ref()
     }
 
     fn remember(&mut self, Member { pod, step, .. }: Member) {
-        let attempt = self.attempts.entry(pod.uid.clone()).or_insert(Attempt { pod, retry: Some(Retry::default()) });
+        let tried = self.tried.entry(pod.uid.clone()).or_insert(Tried { pod, retry: Some(Retry::default()) });
         match step {
-            Step::Bound => attempt.retry = None,
-            Step::Failed | Step::Refused(_) | Step::Abandoned(_) => attempt.retry.iter_mut().for_each(Retry::postpone),
+            Step::Bound => tried.retry = None,
+            Step::Failed | Step::Refused(_) | Step::Abandoned(_) => tried.retry.iter_mut().for_each(Retry::postpone),
             Step::Ready | Step::AwaitsVolumes => {}
         }
     }
@@ -149,14 +149,14 @@ impl Job<'_> {
         if self.members.len() > 1 && self.not_ready() <= spares {
             join_all(self.members.iter_mut().map(|member| member.bind(agent, Run::Dry))).await;
             // A large gang's dry runs take a while, and what follows cannot be undone.
-            if !self.still_stands(session).await? {
+            if !self.is_still_reserved(session).await? {
                 return Ok(self);
             }
         }
         if self.not_ready() <= spares {
             join_all(self.members.iter_mut().map(|member| member.bind(agent, Run::Real))).await;
-        } else if let Some(culprit) = self.one_refusal_too_many(spares) {
-            self.abandon(&format!("Member {culprit} of its gang cannot be bound."));
+        } else if let Some(member) = self.first_refusal_beyond(spares) {
+            self.abandon(&format!("Member {member} of its gang cannot be bound."));
         }
         self.give_back(agent, session).await?;
         Ok(self)
@@ -170,7 +170,7 @@ impl Job<'_> {
         Ok(i64::from(status.placed) + i64::from(status.succeeded) - i64::from(minimum))
     }
 
-    async fn still_stands(&self, session: &Session<'_>) -> Result<bool, Interrupted> {
+    async fn is_still_reserved(&self, session: &Session<'_>) -> Result<bool, Interrupted> {
         let reserved = session.reserved_in(self.group).await?;
         let decisions: HashSet<_> = reserved.iter().map(|pod| &pod.decision_id).collect();
         Ok(self.members.iter().all(|member| decisions.contains(&member.reservation.decision_id)))
@@ -187,18 +187,18 @@ impl Job<'_> {
         })
     }
 
-    fn one_refusal_too_many(&self, spares: i64) -> Option<String> {
+    fn first_refusal_beyond(&self, spares: i64) -> Option<String> {
         self.refused().nth(usize::try_from(spares).ok()?).map(|(member, _)| member.pod.key.name.clone())
     }
 
-    /// Room is not held for a gang that cannot start.
+    /// A gang that cannot start gives all its reservations back.
     fn abandon(&mut self, cause: &str) {
         for member in self.members.iter_mut().filter(|member| !matches!(member.step, Step::Refused(_))) {
             member.step = Step::Abandoned(cause.into());
         }
     }
 
-    /// In one call, so that Berth never holds room for part of a gang.
+    /// In one call, so that Berth never has only part of a gang reserved.
     async fn give_back(&self, agent: &Agent, session: &Session<'_>) -> Result<(), Interrupted> {
         let given: Vec<_> = self.members.iter().filter_map(|member| Some((member, member.step.cause()?))).collect();
         let Some((_, cause)) = self.refused().next().or(given.first().copied()) else { return Ok(()) };
@@ -217,7 +217,7 @@ impl Member<'_> {
             Ok(None) => Step::Ready,
             Ok(Some(claim)) if self.is_overdue(agent) => self.refused(&format!("claim {claim} was not bound in time")),
             Ok(Some(_)) => Step::AwaitsVolumes,
-            Err(failure) => self.after(agent, failure),
+            Err(failure) => self.after_failure(agent, failure),
         };
     }
 
@@ -234,12 +234,12 @@ impl Member<'_> {
                 agent.kubernetes.record(pod, Event::Scheduled, &note).await;
                 self.step = Step::Bound;
             }
-            Err(failure) => self.step = self.after(agent, failure),
+            Err(failure) => self.step = self.after_failure(agent, failure),
         }
     }
 
     /// Only a plain refusal frees the room at once. After any other failure the pod may be on its node.
-    fn after(&self, agent: &Agent, failure: Failure) -> Step {
+    fn after_failure(&self, agent: &Agent, failure: Failure) -> Step {
         if matches!(failure, Failure::Refused(_)) || self.is_overdue(agent) {
             return self.refused(&failure.to_string());
         }

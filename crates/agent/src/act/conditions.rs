@@ -7,21 +7,21 @@ use crate::mirror::items;
 
 pub(super) struct Condition<'a> {
     pub(super) kind: &'a str,
-    pub(super) holds: bool,
+    pub(super) is_true: bool,
     pub(super) reason: &'a str,
     pub(super) message: &'a str,
 }
 
 impl Condition<'_> {
-    /// The conditions of `status` with this one among them. Its time moves only when its truth does.
+    /// The conditions of `status` with this one among them. Its transition time changes only with its status.
     pub(super) fn merged_into(&self, status: &Value) -> Value {
-        let truth = if self.holds { "True" } else { "False" };
+        let value = if self.is_true { "True" } else { "False" };
         let mut conditions: Vec<_> = items(&status["conditions"]).cloned().collect();
         let position = conditions.iter().position(|it| it["type"] == self.kind);
-        let unchanged = position.map(|at| &conditions[at]).filter(|old| old["status"] == truth);
+        let unchanged = position.map(|at| &conditions[at]).filter(|old| old["status"] == value);
         let condition = json!({
             "type": self.kind,
-            "status": truth,
+            "status": value,
             "reason": self.reason,
             "message": self.message,
             "lastTransitionTime": unchanged.map_or_else(|| now().into(), |old| old["lastTransitionTime"].clone()),
@@ -45,7 +45,8 @@ mod tests {
             {"type": "PodScheduled", "status": "False", "message": "old", "lastTransitionTime": then},
             {"type": "Other", "status": "True"},
         ]});
-        let merged = |holds| Condition { kind: "PodScheduled", holds, reason: "", message: "new" }.merged_into(&status);
+        let merged =
+            |is_true| Condition { kind: "PodScheduled", is_true, reason: "", message: "new" }.merged_into(&status);
 
         assert_eq!(merged(false)[0]["message"], "new");
         assert_eq!(merged(false)[0]["lastTransitionTime"], then);

@@ -16,24 +16,24 @@ use crate::mirror::Object;
 #[derive(Default)]
 pub(super) struct Evictor {
     /// By UID.
-    attempted: HashMap<String, Retry>,
+    retries: HashMap<String, Retry>,
 }
 
 impl Evictor {
     pub(super) async fn pass(&mut self, agent: &Agent, victims: &[Pod]) -> Progress {
-        let mut attempted = std::mem::take(&mut self.attempted);
+        let mut before = std::mem::take(&mut self.retries);
         let mut due = Vec::new();
         for victim in victims {
             let Some(pod) = agent.mirror.pod(victim).filter(|pod| !pod.terminating) else { continue };
-            let mut retry = attempted.remove(&pod.uid).unwrap_or_default();
+            let mut retry = before.remove(&pod.uid).unwrap_or_default();
             if retry.is_due() {
                 retry.postpone();
                 due.push((pod, victim));
             }
-            self.attempted.insert(victim.uid.clone(), retry);
+            self.retries.insert(victim.uid.clone(), retry);
         }
         join_all(due.iter().map(|(pod, victim)| evict(agent, pod, victim))).await;
-        if self.attempted.is_empty() { Progress::Done } else { Progress::WorkRemains }
+        if self.retries.is_empty() { Progress::Done } else { Progress::WorkRemains }
     }
 }
 
@@ -44,7 +44,7 @@ async fn evict(agent: &Agent, pod: &Object, victim: &Pod) {
     let message = format!("Preempted by {}; Berth's decision is {}", agent.options.scheduler_name, victim.decision_id);
     // A Job's podFailurePolicy reads this condition to tell preemption from failure.
     let condition =
-        Condition { kind: "DisruptionTarget", holds: true, reason: "PreemptionByScheduler", message: &message };
+        Condition { kind: "DisruptionTarget", is_true: true, reason: "PreemptionByScheduler", message: &message };
     let evicted = async {
         kubernetes.patch_status(pod, json!({"conditions": condition.merged_into(&pod.tree()["status"])})).await?;
         kubernetes.record(pod, Event::Preempted, &message).await;

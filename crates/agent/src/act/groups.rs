@@ -117,10 +117,10 @@ fn native(version: &str, minimum: i32, status: &PodGroupStatus, current: &Value)
         return None;
     }
     let condition = if i64::from(status.placed) + i64::from(status.succeeded) >= i64::from(minimum.max(1)) {
-        Condition { kind, holds: true, reason: "Scheduled", message: "" }
+        Condition { kind, is_true: true, reason: "Scheduled", message: "" }
     } else {
         let message = status.waiting.as_ref().map(|waiting| &waiting.message).filter(|text| !text.is_empty())?;
-        Condition { kind, holds: false, reason: "Unschedulable", message }
+        Condition { kind, is_true: false, reason: "Unschedulable", message }
     };
     Some(json!({"conditions": condition.merged_into(current)}))
 }

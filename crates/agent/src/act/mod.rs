@@ -11,20 +11,21 @@ mod volumes;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::bind::Binder;
 use self::evict::Evictor;
 use self::groups::GroupWriter;
-use crate::Agent;
-use crate::backoff::Backoff;
 use crate::berth::{Interrupted, Session};
+use crate::{Agent, backoff};
 
 /// The longest between passes when nothing is known to have changed.
 const SWEEP_PERIOD: Duration = Duration::from_secs(10);
-/// The same, while some bind or eviction waits for another attempt.
+/// The same, while some bind or eviction waits to be retried.
 const RETRY_PERIOD: Duration = Duration::from_millis(500);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(30);
 /// The shortest between passes, which lets a burst of decisions share one.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const SHORTEST_STATUS_PAUSE: Duration = Duration::from_millis(250);
@@ -75,18 +76,18 @@ enum Progress {
 #[derive(Debug)]
 struct Retry {
     at: Instant,
-    backoff: Backoff,
+    pauses: ExponentialBackoff,
 }
 
 impl Default for Retry {
     fn default() -> Self {
-        Self { at: Instant::now(), backoff: Backoff::up_to(Duration::from_secs(30)) }
+        Self { at: Instant::now(), pauses: backoff::up_to(LONGEST_RETRY_PAUSE).build() }
     }
 }
 
 impl Retry {
     fn postpone(&mut self) {
-        self.at = Instant::now() + self.backoff.pause();
+        self.at = Instant::now() + self.pauses.next().unwrap_or(LONGEST_RETRY_PAUSE);
     }
 
     fn is_due(&self) -> bool {

@@ -33,7 +33,7 @@ pub(super) async fn mark_unscheduled(agent: &Agent, pod: &Object, reason: &str, 
     if own.refusal.as_deref() == Some(message) && own.nominated_node == nominated_node {
         return;
     }
-    let condition = Condition { kind: "PodScheduled", holds: false, reason, message };
+    let condition = Condition { kind: "PodScheduled", is_true: false, reason, message };
     let status = json!({
         "conditions": condition.merged_into(&pod.tree()["status"]),
         "nominatedNodeName": Some(nominated_node).filter(|node| !node.is_empty()),

@@ -52,8 +52,8 @@ impl Volumes {
     }
 
     pub(super) fn forget_all_but(&self, reserved: &[Pod]) {
-        let standing: HashSet<_> = reserved.iter().map(|pod| &pod.decision_id).collect();
-        self.requested().retain(|(decision, _), _| standing.contains(decision));
+        let current: HashSet<_> = reserved.iter().map(|pod| &pod.decision_id).collect();
+        self.requested().retain(|(decision, _), _| current.contains(decision));
     }
 
     async fn provision(&self, agent: &Agent, pod: &Pod, claim: &Object, annotations: &Value) -> Result<(), Failure> {
@@ -84,15 +84,14 @@ async fn reserve(agent: &Agent, name: &str, claim: &Object) -> Result<(), Failur
     let volume = agent.mirror.get(VOLUME, &Key::new("", name));
     let volume = volume.ok_or_else(|| Failure::Refused(format!("volume {name} was deleted")))?;
     let tree = volume.tree();
-    let holder = &tree["spec"]["claimRef"];
-    if holder.is_null() {
-        let Key { namespace, name } = &claim.key;
-        let holder = json!({"apiVersion": "v1", "kind": CLAIM, "namespace": namespace, "name": name, "uid": claim.uid});
-        let patch = json!({"metadata": {"annotations": {BOUND_BY_CONTROLLER: "yes"}}, "spec": {"claimRef": holder}});
+    let claim_ref = &tree["spec"]["claimRef"];
+    if claim_ref.is_null() {
+        let annotations = json!({BOUND_BY_CONTROLLER: "yes"});
+        let patch = json!({"metadata": {"annotations": annotations}, "spec": {"claimRef": claim.reference()}});
         return agent.kubernetes.patch(&volume, patch).await;
     }
-    let same_name = Key::new(text(&holder["namespace"]), text(&holder["name"])) == claim.key;
-    if same_name && ["", &claim.uid].contains(&text(&holder["uid"])) {
+    let same_name = Key::new(text(&claim_ref["namespace"]), text(&claim_ref["name"])) == claim.key;
+    if same_name && ["", &claim.uid].contains(&text(&claim_ref["uid"])) {
         Ok(())
     } else {
         Err(Failure::Refused(format!("volume {name} was taken by another claim")))

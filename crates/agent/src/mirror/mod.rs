@@ -1,4 +1,4 @@
-//! The agent's copy of the cluster, and what in it Berth has yet to hear of.
+//! The agent's copy of the cluster, and what in it Berth has not been sent yet.
 
 mod object;
 pub(crate) mod sources;
@@ -85,7 +85,7 @@ impl Mirror {
         snapshot
     }
 
-    /// If it cannot be delivered, only a snapshot can make up for it.
+    /// The changes are not kept, so a failure to send them must be followed by a snapshot.
     pub(crate) fn take_delta(&self) -> Delta {
         let mut state = self.state();
         let mut delta = Delta::default();
@@ -96,8 +96,8 @@ impl Mirror {
             }
             delta.stored.extend(now);
         }
-        // A large delta takes several calls, and a pod must not get its turn before what it refers to has arrived,
-        // nor before the pods that already hold room.
+        // A large delta takes several calls, and a pod must not be scheduled before what it refers to has arrived,
+        // nor before the pods that are already on nodes.
         delta.stored.sort_by_key(|object| (object.resource.kind == POD, object.awaits_binding()));
         delta
     }
@@ -107,7 +107,7 @@ impl Mirror {
         self.changed.notify_one();
     }
 
-    /// Takes a fresh list. What it lacks was deleted while nobody watched.
+    /// Takes a fresh list. What it lacks was deleted while the watch was down.
     fn replace(&self, source: &'static Source, listed: Objects) {
         let mut state = self.state();
         let known = state.objects.get(source).into_iter().flat_map(HashMap::keys);
@@ -120,7 +120,7 @@ impl Mirror {
         self.current.send_if_modified(|current| current.insert(source));
     }
 
-    fn fall_behind(&self, source: &'static Source) {
+    fn mark_outdated(&self, source: &'static Source) {
         self.current.send_if_modified(|current| current.remove(source));
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::{ApiResource, DynamicObject};
 use serde_json::Value;
 
@@ -68,7 +69,7 @@ pub(crate) struct OwnPod {
 }
 
 impl Object {
-    /// `None` for a pod without a node that is another scheduler's or is being deleted: it holds no room, and Berth
+    /// `None` for a pod without a node that is another scheduler's or is being deleted: it takes no room, and Berth
     /// must not place it.
     pub(crate) fn read(resource: &Arc<ApiResource>, mut raw: DynamicObject, options: &Options) -> Option<Self> {
         let key = Key::of(&raw);
@@ -102,6 +103,17 @@ impl Object {
         }
         let (resource, json) = (resource.clone(), tree.to_string());
         Some(Self { resource, key, uid, resource_version, json, terminating, written, own })
+    }
+
+    pub(crate) fn reference(&self) -> ObjectReference {
+        ObjectReference {
+            api_version: Some(self.resource.api_version.clone()),
+            kind: Some(self.resource.kind.clone()),
+            namespace: Some(self.key.namespace.clone()),
+            name: Some(self.key.name.clone()),
+            uid: Some(self.uid.clone()),
+            ..Default::default()
+        }
     }
 
     pub(crate) fn tree(&self) -> Value {
@@ -141,7 +153,7 @@ pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
-/// Removes what may hold secrets, at any depth, since controllers carry pod templates.
+/// Removes what may contain secrets, at any depth, since controllers carry pod templates.
 fn strip(value: &mut Value) {
     match value {
         Value::Object(fields) => {

@@ -7,44 +7,38 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use kube::api::{Api, ApiResource, DynamicObject};
 use kube::runtime::watcher::{self, Event};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 use tracing::{info, warn};
 
 use super::sources::Source;
 use super::{Key, Object, Objects};
 use crate::Agent;
-use crate::backoff::Backoff;
+use crate::backoff::{LONGEST_RESTART_PAUSE, keep_running};
 
 /// How often to look for a resource that the cluster does not serve.
 const DISCOVERY_PERIOD: Duration = Duration::from_secs(5);
-/// Also bounds how long a dead connection can pass for a quiet one.
+/// Also bounds how long a dead connection goes unnoticed.
 const WATCH_SECONDS: u32 = 60;
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// Never ends. Every error, an expired watch included, leads to a fresh list.
 pub(crate) async fn follow(agent: Arc<Agent>, source: &'static Source) {
-    let mut backoff = Backoff::up_to(LONGEST_PAUSE);
-    loop {
-        let started = Instant::now();
-        let error = match agent.kubernetes.discover(source).await {
-            Ok(None) => {
-                agent.mirror.replace(source, Objects::new());
-                sleep(DISCOVERY_PERIOD).await;
-                continue;
-            }
-            Ok(Some(resource)) => match list_and_watch(&agent, source, Arc::new(resource)).await {
-                Ok(()) => "the watch ended".into(),
-                Err(error) => error.to_string(),
+    keep_running(LONGEST_RESTART_PAUSE, || follow_until_error(&agent, source)).await;
+}
+
+async fn follow_until_error(agent: &Agent, source: &'static Source) {
+    let error = loop {
+        match agent.kubernetes.discover(source).await {
+            Ok(None) => agent.mirror.replace(source, Objects::new()),
+            Ok(Some(resource)) => match list_and_watch(agent, source, Arc::new(resource)).await {
+                Ok(()) => break "the watch ended".into(),
+                Err(error) => break error.to_string(),
             },
-            Err(error) => error.to_string(),
-        };
-        agent.mirror.fall_behind(source);
-        warn!(resource = source.plural, group = source.group, error, "cannot watch; listing again");
-        if started.elapsed() > LONGEST_PAUSE {
-            backoff.reset();
+            Err(error) => break error.to_string(),
         }
-        sleep(backoff.pause()).await;
-    }
+        sleep(DISCOVERY_PERIOD).await;
+    };
+    agent.mirror.mark_outdated(source);
+    warn!(resource = source.plural, group = source.group, error, "cannot watch; listing again");
 }
 
 async fn list_and_watch(agent: &Agent, source: &'static Source, resource: Arc<ApiResource>) -> watcher::Result<()> {

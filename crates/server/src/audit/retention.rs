@@ -13,11 +13,7 @@ const SHORTEST_REQUEST_MEMORY: Duration = Duration::from_secs(24 * 3600);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 pub(crate) fn parse(text: &str) -> Result<Duration, String> {
-    let span = text.parse::<jiff::Span>().ok();
-    let signed = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
-    let retention = signed.and_then(|signed| Duration::try_from(signed).ok());
-    retention
-        .filter(|it| it.as_secs() > 0)
+    berth_duration::parse(text, Duration::from_secs(1)..)
         .ok_or_else(|| "expected a time of a second or more, such as 12h or 90d".into())
 }
 

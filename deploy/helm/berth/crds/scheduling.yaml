@@ -10,6 +10,7 @@ spec:
     plural: podgroups
     shortNames:
     - pg
+    singular: podgroup
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
@@ -37,7 +38,7 @@ spec:
               minMember:
                 description: The fewest members that may run.
                 format: int32
-                minimum: 0
+                minimum: 0.0
                 type: integer
               minResources:
                 additionalProperties:
@@ -50,7 +51,7 @@ spec:
                   How long reservations wait for the minimum to be bound. Then the gang queues
                   again.
                 format: int32
-                minimum: 0
+                minimum: 0.0
                 type: integer
             type: object
             x-kubernetes-validations:
@@ -76,7 +77,7 @@ spec:
                 type: array
               failed:
                 format: int32
-                minimum: 0
+                minimum: 0.0
                 type: integer
               occupiedBy:
                 description: The members' owners as namespace/name, separated by commas.
@@ -86,14 +87,14 @@ spec:
                 type: string
               running:
                 format: int32
-                minimum: 0
+                minimum: 0.0
                 type: integer
               scheduleStartTime:
                 format: date-time
                 type: string
               succeeded:
                 format: int32
-                minimum: 0
+                minimum: 0.0
                 type: integer
             type: object
         title: PodGroup
@@ -114,6 +115,7 @@ spec:
     plural: elasticquotas
     shortNames:
     - eq
+    singular: elasticquota
   scope: Namespaced
   versions:
   - name: v1alpha1
