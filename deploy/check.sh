@@ -15,7 +15,7 @@ helm lint --strict deploy/helm/berth --set server.enabled=false,agent.server=ber
 promtool check rules deploy/alerts.yaml
 promtool test rules deploy/alerts.test.yaml
 
-# promtool parses the dashboard's queries once they are dressed as rules.
+# promtool parses the dashboard's queries only in the form of rules.
 rules=$(mktemp)
 trap 'rm "$rules"' EXIT
 python3 - >"$rules" <<'PYTHON'

@@ -23,7 +23,7 @@ pub(crate) struct Connection {
     /// A bearer token
     #[arg(long, global = true, env = "BERTH_TOKEN", hide_env_values = true)]
     token: Option<String>,
-    /// A file that holds a bearer token; it overrides --token
+    /// A file that contains a bearer token; it overrides --token
     #[arg(long, global = true, env = "BERTH_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// The authority to trust, as PEM, instead of the system's
@@ -38,7 +38,7 @@ pub(crate) struct Connection {
     /// The name to expect in the server's certificate [default: the address's host]
     #[arg(long, global = true, env = "BERTH_TLS_SERVER_NAME", value_name = "NAME")]
     tls_server_name: Option<String>,
-    /// How long to repeat a call while the service is unavailable; the default outlasts a failover
+    /// How long to repeat a call while the service is unavailable; the default is longer than a failover takes
     #[arg(long, global = true, env = "BERTH_RETRY_FOR", default_value = "6s", value_name = "DURATION")]
     #[arg(value_parser = values::duration)]
     retry_for: Duration,

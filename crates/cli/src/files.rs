@@ -26,7 +26,7 @@ pub(crate) fn read_all(paths: &[PathBuf]) -> Result<Vec<v1::Manifest>> {
     for path in paths {
         if path.is_dir() {
             let found = manifests_in(path).with_context(|| format!("cannot read {}", path.display()))?;
-            ensure!(!found.is_empty(), "{} holds no .yaml, .yml or .json file", path.display());
+            ensure!(!found.is_empty(), "{} contains no .yaml, .yml or .json file", path.display());
             files.extend(found);
         } else {
             files.push(path.clone());

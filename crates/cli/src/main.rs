@@ -16,7 +16,7 @@ use crate::connection::Remote;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Berth decides where pods and gangs of pods run, and can explain every decision it ever made.
+/// Berth decides where pods and gangs of pods run, and explains its decisions.
 #[derive(Parser)]
 #[command(name = "berth", version)]
 #[command(after_help = "Exit status: 0 done, 1 error, 2 usage, 3 some pod not placed (yet).")]

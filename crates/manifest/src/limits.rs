@@ -6,7 +6,7 @@ pub const MAX_PODS: usize = 200_000;
 pub const MAX_OBJECTS: usize = 500_000;
 /// Maps and lists within one another.
 pub const MAX_DEPTH: usize = 64;
-/// Values held at once: those of one YAML file, or of one JSON object or list item.
+/// Values in memory at once: those of one YAML file, or of one JSON object or list item.
 pub const MAX_VALUES: usize = 10_000_000;
 /// Values that the aliases of one YAML file may stand for.
 pub const MAX_ALIASED_VALUES: usize = 2_000_000;

@@ -44,7 +44,7 @@ impl<'a> Type<'a> {
         self.stored_kind().map(Kind::name).or_else(|| Controller::named(self.kind, self.group()).map(Controller::name))
     }
 
-    /// A slip of the pen must not pass for a kind that can be skipped.
+    /// A misspelt kind is an error. Otherwise it would be skipped as unknown.
     fn check_spelling(self) -> Result<(), String> {
         if self.kind.is_empty() {
             return Err("is required".into());
@@ -64,7 +64,7 @@ impl<'a> Type<'a> {
 pub(crate) struct Reader<'a> {
     options: Options<'a>,
     file: &'a str,
-    /// Objects met in this file, by which one without a name is told.
+    /// Objects read from this file so far. An error about an object without a name gives its number.
     position: usize,
     read: Manifests,
     specs: Specs,
@@ -72,7 +72,7 @@ pub(crate) struct Reader<'a> {
     object_positions: HashMap<ObjectRef, usize>,
     workloads: Vec<(&'a str, Workload)>,
     workload_positions: HashMap<(Controller, Key), usize>,
-    /// Counts of this file's objects by what to say of them.
+    /// How many objects of this file were skipped, by the reason.
     skipped: BTreeMap<String, usize>,
     more_warnings: bool,
 }
@@ -195,7 +195,7 @@ impl<'a> Reader<'a> {
         Ok(Key::new(namespace.unwrap_or_else(|| self.options.namespace.into()), name))
     }
 
-    /// Names an object as well as it can be named.
+    /// What an error calls an object: its kind and name, or its position if it lacks them.
     fn describe(&self, object: Field, type_: Type) -> String {
         let key = match type_.stored_kind() {
             Some(kind) => self.reference(kind, object).map(|reference| reference.key),
@@ -230,7 +230,7 @@ impl<'a> Reader<'a> {
     }
 
     fn too_many(&self) -> Error {
-        Error::limit(format!("a request may hold {} pods and {MAX_OBJECTS} other objects", self.options.max_pods))
+        Error::limit(format!("a request may have {} pods and {MAX_OBJECTS} other objects", self.options.max_pods))
     }
 
     fn add_pod(&mut self, pod: Pod) -> Result<()> {
@@ -249,7 +249,7 @@ impl<'a> Reader<'a> {
         self.check_room()
     }
 
-    /// Comes last, since the pods that make it needless may be anywhere in the input.
+    /// Comes last: a workload whose pods are in the input is not expanded, and they may be anywhere in it.
     fn expand_workloads(&mut self) -> Result<(), Error> {
         if self.workloads.is_empty() {
             return Ok(());
@@ -273,7 +273,7 @@ impl<'a> Reader<'a> {
         let stateful = workloads.iter().filter(|(_, it)| it.controller == Controller::StatefulSet);
         let mut prefixes: HashSet<Key> = stateful.map(|(_, it)| it.key.clone()).collect();
         for (file, workload) in &workloads {
-            // Workloads of different kinds may share a name. A StatefulSet's pods have no other.
+            // Workloads of different kinds may share a name. A StatefulSet's pod names are fixed.
             let prefix = match workload.controller {
                 Controller::StatefulSet => workload.key.name.to_string(),
                 _ if prefixes.insert(workload.key.clone()) => workload.key.name.to_string(),

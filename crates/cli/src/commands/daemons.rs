@@ -15,7 +15,7 @@ use crate::connection::Connection;
 pub(crate) fn serve(options: berth_server::Options) -> Result<Exit> {
     let runtime = Runtime::new()?;
     let served = runtime.block_on(berth_server::serve(options));
-    // What still computes in the background is of no use to anyone now.
+    // Nobody will read the results of the tasks that still run, so do not wait for them.
     runtime.shutdown_background();
     served?;
     Ok(Exit::Done)

@@ -70,7 +70,7 @@ pub(crate) async fn explain(options: Explain, Session { client, cluster, .. }: S
         Default::default()
     } else {
         match client.explain(request).await {
-            // A job can wait before its first turn, or for longer than history is kept.
+            // A job can wait before its first attempt, or for longer than history is kept.
             Err(error) if diagnosis.is_some() && matches!(error.code(), Code::NotFound | Code::OutOfRange) => {
                 output::note(format_args!("warning: {error}"));
                 Default::default()

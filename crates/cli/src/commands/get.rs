@@ -35,7 +35,7 @@ enum List {
     /// ElasticQuotas, with their use
     #[command(alias = "quota")]
     Quotas,
-    /// Waiting jobs, in the order that they get their turn
+    /// Waiting jobs, in the order that they are tried
     Queue,
     /// Jobs that wait for one of several clusters
     FleetJobs,

@@ -135,7 +135,7 @@ async fn print_whole(pages: &mut Pages, format: Format) -> Result<()> {
     Output { format }.print(&all, |out| tables::history(&all.decisions).write_or_note(out, "decisions match"))
 }
 
-/// Holds one page at a time, so an export may be of any size.
+/// Keeps one page in memory at a time, so an export may be of any size.
 async fn print_by_page(pages: &mut Pages, export: Export) -> Result<()> {
     let out = &mut output::stdout();
     let mut page = pages.next().await?;

@@ -79,7 +79,7 @@ pub(crate) async fn release(options: Release, Session { client, cluster, .. }: S
     }
     let response = client.release(request).await?;
     let table = tables::answers(&response.decisions, tables::Columns::default());
-    options.output.print(&response, |out| table.write_or_note(out, "room was held"))?;
+    options.output.print(&response, |out| table.write_or_note(out, "pods were released"))?;
     Ok(Exit::Done)
 }
 

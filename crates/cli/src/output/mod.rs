@@ -62,7 +62,7 @@ pub(crate) fn yaml(out: &mut Out, value: &impl Serialize) -> io::Result<()> {
     out.write_all(serde_saphyr::to_string(value).map_err(io::Error::other)?.as_bytes())
 }
 
-/// Writes one line, whatever users' text in it holds.
+/// Writes one line, with any control characters in users' text escaped.
 pub(crate) fn line(out: &mut impl Write, line: impl Display) -> io::Result<()> {
     writeln!(out, "{}", text::printable(&line.to_string()))
 }

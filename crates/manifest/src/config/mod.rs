@@ -1,4 +1,4 @@
-//! KubeSchedulerConfiguration. Unlike a manifest, it may hold nothing unknown.
+//! KubeSchedulerConfiguration. Unlike a manifest, it may have no unknown field.
 
 mod args;
 mod plugins;

@@ -178,7 +178,7 @@ fn native(spec: Field, group: &mut PodGroup) -> Result<()> {
     if spec.get("priority").integer(i32::MIN..=i32::MAX)?.unwrap_or(0) != 0 || spec.get("priorityClassName").is_set() {
         spec.get("priorityClassName").or(spec.get("priority")).warn(OWN_PRIORITY);
     }
-    // A word in the first version that had it, and a union since.
+    // A string in the first API version that had this field, and a map with one key in later ones.
     let mode = spec.get("disruptionMode");
     if mode.text().map_or_else(|_| mode.get("all").is_set(), |word| word == "PodGroup") {
         mode.warn("is not used: members past the minimum may be evicted alone");

@@ -143,8 +143,8 @@ fn host_port(field: Field, host_network: bool) -> Result<Option<HostPort>> {
     Ok(Some(HostPort { port, protocol: protocol.unwrap_or("TCP").into(), ip }))
 }
 
-/// While a running pod is resized, it holds the most of what it wants, has been granted and has. A wish that the node
-/// has found infeasible does not count.
+/// While a running pod is resized, it takes the largest of its desired, allocated and actual requests. A resize that
+/// the node has found infeasible does not count.
 pub(super) fn count_resize(pod: &mut PodSpec, object: Field) -> Result<()> {
     let (spec, status) = (object.get("spec"), object.get("status"));
     let mut reports = HashMap::default();

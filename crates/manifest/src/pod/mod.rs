@@ -109,7 +109,7 @@ pub(crate) fn template(object: Field) -> Result<PodSpec> {
     spec(object.get("metadata"), object.get("spec").required()?)
 }
 
-/// Who the pod is, apart from what it needs.
+/// The pod's identity, without its spec.
 fn identity(metadata: Field, spec: Field) -> Result<PodSpec> {
     Ok(PodSpec {
         labels: labels(metadata.get("labels"))?,

@@ -30,7 +30,7 @@ enum State<'a> {
     Misshapen,
 }
 
-/// Moving about.
+/// Navigation.
 impl<'a> Field<'a> {
     pub(crate) fn root(tree: &'a Tree, node: usize) -> Self {
         Self { tree, root: node as u32, node: node as u32, state: State::Present }
@@ -79,7 +79,7 @@ impl<'a> Field<'a> {
         if self.is_set() { (self.tree.nodes[self.node as usize].end - self.node) as usize } else { 0 }
     }
 
-    /// Appends bytes that are the same for two fields only if they hold the same.
+    /// Appends bytes that are the same for two fields only if their values are equal.
     pub(crate) fn fingerprint(self, bytes: &mut Vec<u8>) {
         match self.state {
             State::Present => self.tree.fingerprint(self.node as usize, bytes),
@@ -148,7 +148,7 @@ impl<'a> Field<'a> {
         if text.len() > MAX_TEXT {
             Err(self.invalid(format!("is longer than {MAX_TEXT} bytes")))
         } else if text.contains('\0') {
-            Err(self.invalid("holds a NUL character"))
+            Err(self.invalid("contains a NUL character"))
         } else {
             Ok(text)
         }
@@ -290,7 +290,7 @@ impl Field<'_> {
         }
     }
 
-    /// Warns of any other key, which is how a misspelt constraint comes to light.
+    /// Warns of any other key, which is how a misspelt constraint is noticed.
     pub(crate) fn known(self, keys: &[&str]) -> Result<Self> {
         if !self.is_set() {
             return Ok(self);

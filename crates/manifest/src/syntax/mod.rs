@@ -50,7 +50,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
     let problem = match UTF_8.decode(bytes) {
         (_, _, true) => "the text is not valid Unicode",
         // The YAML parser would take a NUL for the end of the file.
-        (text, ..) if text.contains('\0') => "the text holds a NUL byte",
+        (text, ..) if text.contains('\0') => "the text contains a NUL byte",
         (text, ..) => return Ok(text),
     };
     Err(Error::invalid("", format!("{problem}; save it as UTF-8, or as UTF-16 with a byte order mark")).into())

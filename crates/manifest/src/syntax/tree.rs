@@ -132,7 +132,7 @@ impl<'s> Builder<'s> {
         self.hand_over(0, 0)
     }
 
-    /// Gives the last value to the sink, and takes back its room.
+    /// Gives the last value to the sink, and frees its space in the buffers.
     fn hand_over(&mut self, node: usize, text: usize) -> Result<()> {
         if let Some(sink) = &mut self.sink {
             sink(Field::root(&self.tree, node))?;
@@ -161,7 +161,7 @@ impl<'s> Slot<'_, 's> {
         let tree = &mut self.builder.tree;
         if self.depth > MAX_DEPTH || tree.nodes.len() >= MAX_VALUES || tree.text.len() > MAX_TREE_TEXT {
             let problem =
-                format!("an object may nest {MAX_DEPTH} deep, and hold {MAX_VALUES} values and 1 GiB of text");
+                format!("an object may nest {MAX_DEPTH} deep, and have {MAX_VALUES} values and 1 GiB of text");
             return Err(self.builder.fail(Error::limit(problem).into()));
         }
         tree.nodes.push(Node { key: self.key, value, end: tree.nodes.len() as u32 + 1 });
@@ -195,7 +195,7 @@ impl<'de> Visitor<'de> for Slot<'_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a value that JSON can hold")
+        f.write_str("a JSON value")
     }
 
     fn visit_unit<E: de::Error>(mut self) -> Result<(), E> {
@@ -238,7 +238,7 @@ impl<'de> Visitor<'de> for Slot<'_, '_> {
         let text = self.builder.tree.text.len();
         let mut streaming = self.depth == 0 || (self.depth == 1 && self.builder.tree.has_key(index, "items"));
         while items.next_element_seed(self.child(Span::default()))?.is_some() {
-            // An item without a type waits for the list's, which may come last. Those after it wait to keep the order.
+            // An item without a type needs the list's, which may come last. It and the later items are kept till then.
             let has = |name| Field::root(&self.builder.tree, index + 1).get(name).is_set();
             streaming = streaming && has("kind") && has("apiVersion");
             if streaming {
