@@ -40,7 +40,7 @@ fn judge_each(config: &Config, cluster: Input, pods: Input) -> Vec<Decision> {
 
 // A plugin that is skipped and one that scores 0 say the same, so both of these leave out zeros.
 fn given_scores(candidate: &Candidate) -> Scores {
-    candidate.scores.iter().filter(|(_, score)| *score != 0).map(|&(name, score)| (name.into(), score)).collect()
+    candidate.scores.iter().filter(|(_, score)| *score != 0).map(|(name, score)| (name.to_string(), *score)).collect()
 }
 
 fn recorded_scores(scores: &Value) -> Scores {

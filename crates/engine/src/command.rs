@@ -30,7 +30,7 @@ pub enum Command {
     /// Replaces the whole state with a snapshot, keeping the reserved and waiting pods that it cannot know of
     /// (those that have no UID, or that only Schedule has told of) and their groups.
     Sync(Input),
-    /// Gives a waiting job its turn. Comes from [`Cluster::next_due`](crate::Cluster::next_due).
+    /// Tries a waiting job again. Comes from [`Cluster::next_due`](crate::Cluster::next_due).
     Retry(Job),
     /// Acts on a job's time limits. Comes from [`Cluster::next_due`](crate::Cluster::next_due).
     Expire(Job),

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Name, NodeAffinity, Plugin, Point, SpreadConstraint};
+use crate::{Name, Plugin, PluginArgs, Point};
 
 pub const DEFAULT_SCHEDULER_NAME: &str = "default-scheduler";
 
@@ -143,69 +143,4 @@ impl Profile {
     pub(crate) fn runs(&self, point: Point, plugin: &str) -> bool {
         self.at(point).iter().any(|enabled| enabled.plugin.name() == plugin)
     }
-}
-
-/// The arguments of every plugin that takes any. The default is kube-scheduler's.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PluginArgs {
-    pub fit: FitArgs,
-    /// NodeResourcesBalancedAllocation's `resources`.
-    pub balanced_resources: Vec<Name>,
-    /// NodeAffinity's `addedAffinity`.
-    pub added_affinity: NodeAffinity,
-    /// PodTopologySpread's `defaultConstraints`, without selectors. `None` is `defaultingType: System`.
-    pub default_spread: Option<Vec<SpreadConstraint>>,
-    pub hard_pod_affinity_weight: i32,
-    pub ignore_preferred_terms_of_existing_pods: bool,
-    pub allocatable: AllocatableArgs,
-}
-
-impl Default for PluginArgs {
-    fn default() -> Self {
-        let weighted = |cpu, memory| vec![(crate::CPU.into(), cpu), (crate::MEMORY.into(), memory)];
-        Self {
-            fit: FitArgs {
-                strategy: FitStrategy::LeastAllocated,
-                resources: weighted(1, 1),
-                ignored_resources: Vec::new(),
-                ignored_resource_groups: Vec::new(),
-            },
-            balanced_resources: vec![crate::CPU.into(), crate::MEMORY.into()],
-            added_affinity: NodeAffinity::default(),
-            default_spread: None,
-            hard_pod_affinity_weight: 1,
-            ignore_preferred_terms_of_existing_pods: false,
-            allocatable: AllocatableArgs { mode: AllocatableMode::Least, resources: weighted(1 << 20, 1) },
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FitArgs {
-    pub strategy: FitStrategy,
-    /// With weights from 1 to 100.
-    pub resources: Vec<(Name, i64)>,
-    pub ignored_resources: Vec<Name>,
-    pub ignored_resource_groups: Vec<Name>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum FitStrategy {
-    LeastAllocated,
-    MostAllocated,
-    /// Points of rising utilisation (0 to 100), each with its score (0 to 10).
-    RequestedToCapacityRatio(Vec<(u8, u8)>),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct AllocatableArgs {
-    pub mode: AllocatableMode,
-    /// With positive weights.
-    pub resources: Vec<(Name, i64)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum AllocatableMode {
-    Least,
-    Most,
 }

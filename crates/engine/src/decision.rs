@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Changes, GroupPhase, Key, Name, Time, VolumeBinding};
+use crate::{Allocation, Changes, GroupPhase, Key, Name, Time};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Effects {
@@ -81,8 +81,8 @@ pub struct Decision {
     pub rejections: Arc<[(Name, u32)]>,
     /// When a placement lapses unless it is confirmed.
     pub expires: Option<Time>,
-    /// Claims to bind before the pod.
-    pub volumes: Vec<VolumeBinding>,
+    /// What must be put in place before the pod is bound.
+    pub allocations: Vec<Allocation>,
     /// The new phase, for [`Outcome::PhaseChanged`].
     pub phase: Option<GroupPhase>,
     /// Only when asked for with [`Context::explain`](crate::Context::explain).
@@ -92,13 +92,13 @@ pub struct Decision {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Outcome {
     Placed,
-    /// A node is held for the pod while its victims leave.
+    /// A node is set aside for the pod while its victims leave.
     Nominated,
     #[default]
     Unschedulable,
     /// The pod must go. It keeps its room until it is reported gone.
     Evicted,
-    /// The pod holds its node no longer.
+    /// The pod has given up its node.
     Released,
     /// A reservation was not confirmed in time.
     Expired,
@@ -165,7 +165,7 @@ pub struct Candidate {
     pub node: Name,
     pub total: i64,
     /// Weighted, by plugin, in the profile's order. A plugin with nothing to say about the pod is left out.
-    pub scores: Vec<(&'static str, i64)>,
+    pub scores: Vec<(Name, i64)>,
 }
 
 /// What every node made of a pod.
@@ -180,7 +180,7 @@ pub struct Verdicts {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeVerdict {
     pub node: Name,
-    /// How many pods it held, which breaks ties.
+    /// How many pods it had, which breaks ties.
     pub pods: u32,
     pub verdict: Verdict,
 }

@@ -21,7 +21,7 @@ pub use command::*;
 pub use config::*;
 pub use decision::*;
 pub use objects::*;
-pub use plugins::{Plugin, Point};
+pub use plugins::*;
 pub use record::*;
 pub use report::*;
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::objects::is_default;
-use crate::{DecisionId, GroupStatus, Key, Name, Object, ObjectRef, Pod, Reason, Resources, Time, VolumeBinding};
+use crate::{Allocation, DecisionId, GroupStatus, Key, Name, Object, ObjectRef, Pod, Reason, Resources, Time};
 
 /// The records that a command wrote or removed, each at most once. A snapshot is the changes from an empty cluster.
 ///
@@ -60,26 +60,26 @@ pub enum PodState {
     /// Seen pending, but nobody asked Berth to place it.
     Observed,
     Queued(Box<Waiting>),
-    /// Holds its seat while its victims leave.
-    Nominated(Seat, Box<Waiting>),
+    /// Keeps its assignment while its victims leave.
+    Nominated(Assignment, Box<Waiting>),
     /// Placed, and not yet seen on the node.
-    Reserved(Seat),
-    Bound(Seat),
+    Reserved(Assignment),
+    Bound(Assignment),
     /// Kept only while it counts in a group.
     Finished,
 }
 
 impl PodState {
-    pub fn seat(&self) -> Option<&Seat> {
+    pub fn assignment(&self) -> Option<&Assignment> {
         match self {
-            Self::Nominated(seat, _) | Self::Reserved(seat) | Self::Bound(seat) => Some(seat),
+            Self::Nominated(assignment, _) | Self::Reserved(assignment) | Self::Bound(assignment) => Some(assignment),
             Self::Observed | Self::Queued(_) | Self::Finished => None,
         }
     }
 
-    /// The seat of a pod that may run.
-    pub fn placement(&self) -> Option<&Seat> {
-        self.seat().filter(|_| !matches!(self, Self::Nominated(..)))
+    /// The assignment of a pod that may run.
+    pub fn placement(&self) -> Option<&Assignment> {
+        self.assignment().filter(|_| !matches!(self, Self::Nominated(..)))
     }
 
     pub fn waiting(&self) -> Option<&Waiting> {
@@ -90,16 +90,16 @@ impl PodState {
     }
 }
 
-/// Room on a node.
+/// A pod's node, and what else it was given there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Seat {
+pub struct Assignment {
     pub node: Name,
     pub since: Time,
     #[serde(skip_serializing_if = "is_default")]
     pub expires: Option<Time>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub volumes: Vec<VolumeBinding>,
+    #[serde(rename = "volumes", skip_serializing_if = "is_default")]
+    pub allocations: Vec<Allocation>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -30,7 +30,7 @@ pub struct QueueEntry {
     pub since: Time,
     /// How many of its pods wait.
     pub pods: u32,
-    /// Of its last refusal. Empty before its first turn.
+    /// Of its last refusal. Empty before its first attempt.
     pub reason: Reason,
     pub message: Name,
     /// Whether freed room is held for it.
@@ -67,13 +67,13 @@ pub struct Estimate {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Diagnosis {
     pub position: u32,
-    /// What a turn would give now. [`Reason::None`] if it would be placed.
+    /// What an attempt would give now. [`Reason::None`] if it would be placed.
     pub reason: Reason,
     pub message: Name,
     pub members_needed: u32,
     pub members_fit: u32,
     pub shortages: Vec<Shortage>,
-    /// The jobs that hold most of what is short, largest first.
+    /// The jobs that use most of what is short, largest first.
     pub holders: Vec<Holder>,
     /// The quota that stops it.
     pub quota: Option<Key>,

@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 
 use berth_engine::{
-    Candidate, Decision, DecisionId, ENGINE_VERSION, GroupPhase, Key, Name, Outcome, Plugin, Reason, Time,
-    VolumeBinding,
+    Allocation, Candidate, Decision, DecisionId, ENGINE_VERSION, GroupPhase, Key, Name, Outcome, Plugin, Reason, Time,
 };
 use serde::{Deserialize, Serialize};
 use sqlx::Row;
@@ -77,7 +76,7 @@ impl Record {
             feasible_nodes: detail.feasible,
             rejections: detail.rejections.into(),
             expires: detail.expires,
-            volumes: detail.volumes.into_owned(),
+            allocations: detail.volumes.into_owned(),
             phase: detail.phase,
             verdicts: None,
         };
@@ -207,7 +206,7 @@ struct Detail<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     expires: Option<Time>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    volumes: Cow<'a, [VolumeBinding]>,
+    volumes: Cow<'a, [Allocation]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     phase: Option<GroupPhase>,
 }
@@ -216,8 +215,8 @@ impl<'a> Detail<'a> {
     fn of(decision: &'a Decision) -> Self {
         let mut plugins = Vec::with_capacity(8);
         for (plugin, _) in decision.candidates.iter().flat_map(|candidate| &candidate.scores) {
-            if !plugins.contains(plugin) {
-                plugins.push(*plugin);
+            if !plugins.contains(&plugin.as_str()) {
+                plugins.push(plugin.as_str());
             }
         }
         let compact = |candidate: &Candidate| {
@@ -236,7 +235,7 @@ impl<'a> Detail<'a> {
             feasible: decision.feasible_nodes,
             rejections: Cow::Borrowed(&decision.rejections),
             expires: decision.expires,
-            volumes: Cow::Borrowed(&decision.volumes),
+            volumes: Cow::Borrowed(&decision.allocations),
             phase: decision.phase,
         }
     }
@@ -247,7 +246,11 @@ impl<'a> Detail<'a> {
         let expand = |(node, total, scores): &(Name, i64, Vec<Option<i64>>)| Candidate {
             node: node.clone(),
             total: *total,
-            scores: plugins.iter().zip(scores).filter_map(|(plugin, score)| Some((*plugin, (*score)?))).collect(),
+            scores: plugins
+                .iter()
+                .zip(scores)
+                .filter_map(|(plugin, score)| Some((Name::new_static(plugin), (*score)?)))
+                .collect(),
         };
         Some(self.candidates.iter().map(expand).collect())
     }

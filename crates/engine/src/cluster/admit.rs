@@ -45,7 +45,7 @@ impl Transaction<'_> {
         let waits = |pod: &&Pod| self.cluster.pod(&pod.key).is_some_and(|record| record.state.waiting().is_some());
         let is_new = |(_, previous): &&(Key, Option<PodRecord>)| previous.is_none();
         let added = input.pods.iter().filter(waits).count().min(self.journal.pods.iter().filter(is_new).count());
-        if added > 0 && self.cluster.queue.pod_count() + added > Cluster::QUEUE_LIMIT {
+        if added > 0 && self.cluster.backlog.pod_count() + added > Cluster::QUEUE_LIMIT {
             return Err(Error::QueueFull { limit: Cluster::QUEUE_LIMIT });
         }
         Ok(())
@@ -121,17 +121,17 @@ impl Transaction<'_> {
         let state = self.next_state(&pod, known.as_ref(), intent);
         let stays = known
             .as_ref()
-            .and_then(|known| known.state.seat())
-            .zip(state.seat())
+            .and_then(|known| known.state.assignment())
+            .zip(state.assignment())
             .is_some_and(|(a, b)| a.node == b.node);
         let mut decision = known.as_ref().and_then(|known| known.decision);
         if let Some(known) = known.as_ref().filter(|_| !stays) {
             let (reason, message) = match &state {
                 PodState::Finished => (Reason::Finished, format!("The pod ended in the phase {:?}.", pod.phase)),
-                PodState::Bound(seat) => (Reason::Replaced, format!("The pod was seen on {}.", seat.node)),
+                PodState::Bound(assignment) => (Reason::Replaced, format!("The pod was seen on {}.", assignment.node)),
                 _ => (Reason::Requeued, "The pod changed while it was nominated.".into()),
             };
-            decision = self.note_release(known, reason, &message).or(decision).filter(|_| state.seat().is_none());
+            decision = self.note_release(known, reason, &message).or(decision).filter(|_| state.assignment().is_none());
         }
         let record = PodRecord {
             evicted: stays && known.as_ref().is_some_and(|known| known.evicted),
@@ -150,14 +150,14 @@ impl Transaction<'_> {
 
     fn next_state(&self, pod: &Pod, known: Option<&PodRecord>, intent: Intent) -> PodState {
         let placement = known.and_then(|known| known.state.placement());
-        let bound = |seat: &Seat| PodState::Bound(Seat { expires: None, ..seat.clone() });
+        let bound = |assignment: &Assignment| PodState::Bound(Assignment { expires: None, ..assignment.clone() });
         match (&pod.node, placement, known) {
             _ if pod.phase.is_finished() => PodState::Finished,
-            (Some(node), Some(seat), _) if seat.node == *node => bound(seat),
+            (Some(node), Some(assignment), _) if assignment.node == *node => bound(assignment),
             (Some(node), ..) => {
-                PodState::Bound(Seat { node: node.clone(), since: self.context.now, ..Seat::default() })
+                PodState::Bound(Assignment { node: node.clone(), since: self.context.now, ..Assignment::default() })
             }
-            (None, Some(seat), _) if pod.phase == PodPhase::Running => bound(seat),
+            (None, Some(assignment), _) if pod.phase == PodPhase::Running => bound(assignment),
             (None, Some(_), Some(known)) => known.state.clone(),
             _ if pod.terminating || pod.phase == PodPhase::Running => PodState::Observed,
             (.., Some(known @ PodRecord { state: PodState::Nominated(..), .. })) if known.pod.spec == pod.spec => {

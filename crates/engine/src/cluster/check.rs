@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::Cluster;
-use super::queue::Rank;
+use super::backlog::Rank;
 use crate::model::Totals;
 use crate::{Job, Name, PodState};
 
@@ -19,7 +19,8 @@ impl Cluster {
                 .filter(|key| self.model.catalog.group(key).is_none())
                 .map(|key| format!("PodGroup {key} has a status but does not exist")),
         );
-        if let Some(hold) = self.hold.as_ref().filter(|hold| self.queue.rank(&Job::Gang(hold.group.clone())).is_none())
+        if let Some(hold) =
+            self.hold.as_ref().filter(|hold| self.backlog.rank(&Job::Gang(hold.group.clone())).is_none())
         {
             problems.push(format!("room is held for PodGroup {}, which is not waiting", hold.group));
         }
@@ -33,8 +34,8 @@ impl Cluster {
             let (key, state) = (pod.key(), &pod.record.state);
             let charged_to =
                 pod.node.filter(|node| model.nodes.pods(*node).contains(&id)).map(|node| &model.nodes[node].name);
-            if charged_to != state.seat().map(|seat| &seat.node) {
-                problems.push(format!("pod {key} is charged to {charged_to:?}, which is not its seat"));
+            if charged_to != state.assignment().map(|assignment| &assignment.node) {
+                problems.push(format!("pod {key} is charged to {charged_to:?}, which is not its assignment"));
             }
             if pod.record.evicted && state.placement().is_none() {
                 problems.push(format!("pod {key} is evicted but holds no node"));
@@ -47,10 +48,10 @@ impl Cluster {
                 ranks.entry(Job::of(&pod.record.pod)).and_modify(|best| *best = rank.min(*best)).or_insert(rank);
             }
         }
-        let misplaced = ranks.iter().filter(|(job, rank)| self.queue.rank(job) != Some(**rank));
+        let misplaced = ranks.iter().filter(|(job, rank)| self.backlog.rank(job) != Some(**rank));
         problems.extend(misplaced.map(|(job, _)| format!("{job} is not in its place in the queue")));
-        if (waiting, ranks.len()) != (self.queue.pod_count(), self.queue.places().count()) {
-            problems.push(format!("the queue counts {} pods, but {waiting} wait", self.queue.pod_count()));
+        if (waiting, ranks.len()) != (self.backlog.pod_count(), self.backlog.places().count()) {
+            problems.push(format!("the queue counts {} pods, but {waiting} wait", self.backlog.pod_count()));
         }
     }
 
@@ -58,9 +59,9 @@ impl Cluster {
         let model = &self.model;
         let (mut by_node, mut by_namespace) = <(HashMap<&Name, Totals>, HashMap<&Name, Totals>)>::default();
         for (id, pod) in model.pods.iter() {
-            if let Some(seat) = pod.record.state.seat() {
+            if let Some(assignment) = pod.record.state.assignment() {
                 let requests = &model.template(id).demand.requests;
-                by_node.entry(&seat.node).or_default().add_scaled(requests, (!pod.is_nominated()).into());
+                by_node.entry(&assignment.node).or_default().add_scaled(requests, (!pod.is_nominated()).into());
                 by_namespace.entry(&pod.key().namespace).or_default().add_scaled(requests, 1);
             }
         }

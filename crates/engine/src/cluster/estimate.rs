@@ -34,7 +34,7 @@ impl Cluster {
 
         let assumed = transaction.stand_ins(assumed);
         let mut planner = transaction.cluster.planner(&nobody, context);
-        planner.seat_some(&assumed);
+        planner.assume_some(&assumed);
         planner.keep();
 
         let copies = MOST_PODS_PLACED.div_ceil(job.pods.len()) as u64;
@@ -44,7 +44,7 @@ impl Cluster {
             if let Some(estimate) = (copy == 0).then(|| planner.count_copies(&pods, &group)).flatten() {
                 return Ok(estimate);
             }
-            if let Err(refused) = planner.seat_copy(&pods, &group) {
+            if let Err(refused) = planner.assume_copy(&pods, &group) {
                 return Ok(Estimate::stopped(copy, refused));
             }
             planner.keep();

@@ -46,7 +46,8 @@ impl Transaction<'_> {
         let stored = self.cluster.statuses.get(key);
         let before = stored.cloned().unwrap_or_default();
         let members = self.cluster.members(key);
-        let count = |holds: &dyn Fn(&PodRecord) -> bool| members.iter().filter(|member| holds(member)).count() as u32;
+        let count =
+            |is_counted: &dyn Fn(&PodRecord) -> bool| members.iter().filter(|member| is_counted(member)).count() as u32;
         let in_phase = |phase| count(&|member| member.pod.phase == phase);
         let owners: BTreeSet<&Name> =
             members.iter().flat_map(|it| &it.pod.spec.owners).map(|owner| &owner.name).collect();

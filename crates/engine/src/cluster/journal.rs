@@ -16,12 +16,12 @@ pub(super) struct Journal {
 
 impl Journal {
     pub(super) fn put_pod(&mut self, cluster: &mut Cluster, key: Key, record: Option<PodRecord>) {
-        let is_seated = |record: &Option<PodRecord>| {
-            record.as_ref().is_some_and(|it| it.state.seat().is_some() || it.pod.spec.group.is_some())
+        let is_visible = |record: &Option<PodRecord>| {
+            record.as_ref().is_some_and(|it| it.state.assignment().is_some() || it.pod.spec.group.is_some())
         };
-        let matters = is_seated(&record);
+        let matters = is_visible(&record);
         let previous = cluster.model.put_pod(&key, record);
-        if matters || is_seated(&previous) {
+        if matters || is_visible(&previous) {
             cluster.refusals.clear();
         }
         self.pods.push((key, previous));

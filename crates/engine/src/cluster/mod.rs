@@ -1,20 +1,20 @@
 //! One cluster's state machine.
 
 mod admit;
+mod attempt;
+mod backlog;
 mod check;
 mod estimate;
 mod group_status;
 mod journal;
 mod queries;
-mod queue;
 mod remove;
 mod schedule;
 mod transaction;
-mod turn;
 
+use backlog::Backlog;
 use foldhash::HashMap;
 use journal::Journal;
-use queue::Queue;
 use transaction::Transaction;
 
 use crate::model::Model;
@@ -27,9 +27,9 @@ pub struct Cluster {
     model: Model,
     statuses: HashMap<Key, GroupStatus>,
     hold: Option<Hold>,
-    queue: Queue,
+    backlog: Backlog,
     cache: Cache,
-    refusals: turn::RecentRefusals,
+    refusals: attempt::RecentRefusals,
 }
 
 impl Cluster {
@@ -55,7 +55,7 @@ impl Cluster {
             Some(HoldChange::Cleared) => journal.put_hold(self, None),
             None => {}
         }
-        self.update_queue(&journal.into_originals());
+        self.update_backlog(&journal.into_originals());
         self.model.tidy();
     }
 
@@ -96,16 +96,16 @@ impl Cluster {
 
     /// The next piece of the cluster's own work: a retry or an expiry. Execute it, and ask again.
     pub fn next_due(&mut self, config: &Config, now: Time) -> Option<Command> {
-        self.queue.next_due(&self.model, config.queue().order, now)
+        self.backlog.next_due(&self.model, config.queue().order, now)
     }
 
     /// When [`Self::next_due`] will next have something, if no command comes first.
     pub fn next_wake(&self) -> Option<Time> {
-        self.queue.next_wake()
+        self.backlog.next_wake()
     }
 
-    /// Gives every waiting job another turn, as after a change of configuration.
+    /// Has every waiting job tried again, as after a change of configuration.
     pub fn wake(&mut self) {
-        self.queue.wake_all();
+        self.backlog.wake_all();
     }
 }

@@ -87,7 +87,7 @@ impl Cluster {
         self.hold.as_ref()
     }
 
-    /// The waiting jobs in the order that they get their turn. Under fair share, that is at the present shares.
+    /// The waiting jobs in the order that they are tried. Under fair share, that is at the present shares.
     pub fn queue(&self, config: &Config) -> impl Iterator<Item = QueueEntry> {
         self.jobs_in_order(config).zip(1..).map(|((rank, job), position)| {
             let waiting = || self.model.pods.of_job(job).filter_map(|pod| self.model.pods[pod].record.state.waiting());
@@ -112,11 +112,11 @@ impl Cluster {
         })
     }
 
-    fn jobs_in_order(&self, config: &Config) -> Box<dyn Iterator<Item = &super::queue::Place> + '_> {
+    fn jobs_in_order(&self, config: &Config) -> Box<dyn Iterator<Item = &super::backlog::Place> + '_> {
         if config.queue().order == QueueOrder::Priority {
-            return Box::new(self.queue.places());
+            return Box::new(self.backlog.places());
         }
-        let mut places: Vec<_> = self.queue.places().collect();
+        let mut places: Vec<_> = self.backlog.places().collect();
         places.sort_by_cached_key(|(_, job)| dominant_share(&self.model, &job.key().namespace));
         Box::new(places.into_iter())
     }
@@ -144,13 +144,13 @@ impl Cluster {
                 using_gpus.set(node, using_gpus.contains(node) || column.requested[node] > 0);
             }
         }
-        let seated: usize = (0..nodes.slots()).map(|node| nodes.pods(node).len()).sum();
+        let assumed: usize = (0..nodes.slots()).map(|node| nodes.pods(node).len()).sum();
         Summary {
             nodes: nodes.present.len() as u32,
             nodes_used: nodes.present.iter().filter(|node| !nodes.pods(*node).is_empty()).count() as u32,
             free_gpu_nodes: (with_gpus.len() - using_gpus.len()) as u32,
-            placed_pods: (seated - self.model.pods.nominated().count()) as u32,
-            queued_pods: self.queue.pod_count() as u32,
+            placed_pods: (assumed - self.model.pods.nominated().count()) as u32,
+            queued_pods: self.backlog.pod_count() as u32,
             groups: self.model.catalog.count(Kind::PodGroup) as u32,
             allocatable: allocatable.saturated(),
             requested: self.without_nominees(requested, self.model.pods.nominated()),

@@ -3,14 +3,14 @@
 use foldhash::HashSet;
 
 use super::admit::{Intent, are_different};
-use super::queue::Turn;
+use super::backlog::Retry;
 use super::transaction::Transaction;
 use crate::*;
 
 impl Transaction<'_> {
-    /// Records that a pod gives up its seat. Pods that Berth never decided on leave no record.
+    /// Records that a pod gives up its assignment. Pods that Berth never decided on leave no record.
     pub(super) fn note_release(&mut self, record: &PodRecord, reason: Reason, message: &str) -> Option<DecisionId> {
-        record.state.seat().and(record.decision)?;
+        record.state.assignment().and(record.decision)?;
         Some(self.record(Decision::about(record, Outcome::Released, reason).saying(message)))
     }
 
@@ -69,8 +69,9 @@ impl Transaction<'_> {
         self.stale_groups.extend(group.map(|group| group.key.clone()));
         let mut reserved = self.records_of(job);
         reserved.retain(|record| matches!(record.state, PodState::Reserved(_)));
-        let has_lapsed =
-            |record: &PodRecord| record.state.seat().and_then(|seat| seat.expires).is_some_and(|it| it <= now);
+        let has_lapsed = |record: &PodRecord| {
+            record.state.assignment().and_then(|assignment| assignment.expires).is_some_and(|it| it <= now)
+        };
         if !reserved.iter().any(has_lapsed) {
             return;
         }
@@ -79,8 +80,8 @@ impl Transaction<'_> {
         let message = match group.map(PodGroup::minimum) {
             Some(minimum) if confirmed >= minimum as usize => {
                 for mut record in reserved {
-                    if let PodState::Reserved(seat) = &mut record.state {
-                        seat.expires = None;
+                    if let PodState::Reserved(assignment) = &mut record.state {
+                        assignment.expires = None;
                     }
                     self.put_pod(record);
                 }
@@ -94,16 +95,19 @@ impl Transaction<'_> {
         }
     }
 
-    /// Takes a reservation back. The pod rests before its next turn, so that others get a chance at the room.
+    /// Takes a reservation back. The pod rests before its next attempt, so that others get a chance at the room.
     fn requeue(&mut self, record: PodRecord, since: Time, why: impl Fn(&PodRecord) -> Decision) {
         self.arrivals += 1;
         let decision = Some(self.record(why(&record)));
-        let limit = record.state.seat().and_then(|seat| Some(seat.expires?.since(seat.since).as_secs() as u32));
+        let limit = record
+            .state
+            .assignment()
+            .and_then(|assignment| Some(assignment.expires?.since(assignment.since).as_secs() as u32));
         let state = match record.evicted || record.pod.terminating {
             true => PodState::Observed,
             false => PodState::Queued(Box::new(Waiting { reservation_seconds: limit, ..self.waiting_since(since) })),
         };
-        self.turns.push(Turn::requeued(Job::of(&record.pod)));
+        self.retries.push(Retry::requeued(Job::of(&record.pod)));
         self.put_pod(PodRecord { state, decision, evicted: false, ..record });
     }
 

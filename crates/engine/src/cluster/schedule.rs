@@ -1,13 +1,13 @@
-//! The Schedule command: take the input in, give each of its jobs a turn, and answer for each pod.
+//! The Schedule command: take the input in, attempt each of its jobs, and answer for each pod.
 
 use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
 
 use super::admit::Intent;
-use super::queue::{Rank, first_in_order};
+use super::attempt::Asker;
+use super::backlog::{Rank, first_in_order};
 use super::transaction::Transaction;
-use super::turn::Asker;
 use crate::planner::{missing_profile, reclaimable};
 use crate::*;
 
@@ -39,7 +39,7 @@ impl Transaction<'_> {
                 .or_else(|| first_in_order(model, order, heads));
             let namespace = first.map(|(_, job)| job.key().namespace.clone());
             let Some((_, job)) = namespace.and_then(|namespace| lines.get_mut(&namespace)?.pop_front()) else { break };
-            all_have_room &= self.take_turn(&job, Asker::Caller);
+            all_have_room &= self.attempt(&job, Asker::Caller);
         }
 
         self.effects.answers = pods.iter().map(|pod| self.answer(pod)).collect();
@@ -51,7 +51,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// The jobs that need a turn, in queue order within each namespace.
+    /// The jobs that need an attempt, in queue order within each namespace.
     fn lines(&self, pods: &[&Pod]) -> HashMap<Name, VecDeque<(Rank, Job)>> {
         let model = &self.cluster.model;
         let (mut lines, mut gangs) = (HashMap::<Name, VecDeque<_>>::default(), HashSet::default());
@@ -87,12 +87,12 @@ impl Transaction<'_> {
         let standing = |outcome, reason| Decision { id: record.decision, ..Decision::about(record, outcome, reason) };
         unrecorded(match &record.state {
             _ if record.evicted => not_pending("The pod has been evicted, and must be reported gone first."),
-            PodState::Reserved(seat) | PodState::Bound(seat) => {
+            PodState::Reserved(assignment) | PodState::Bound(assignment) => {
                 let is_changed = record.pod.spec.containers != pod.spec.containers;
                 let message =
                     if is_changed { "It was placed earlier, and keeps the requests that it had then." } else { "" };
                 let placed = standing(Outcome::Placed, Reason::None).saying(message);
-                Decision { expires: seat.expires, volumes: seat.volumes.clone(), ..placed }
+                Decision { expires: assignment.expires, allocations: assignment.allocations.clone(), ..placed }
             }
             PodState::Nominated(_, waiting) => {
                 Decision { victims: waiting.victims.clone(), ..standing(Outcome::Nominated, Reason::Preemption) }
@@ -108,7 +108,7 @@ impl Transaction<'_> {
 
     /// Takes out of the queue a refused pod that only this call put there.
     fn dequeue(&mut self, key: &Key, prior: Prior) {
-        let Some(record) = self.cluster.pod(key).filter(|record| record.state.seat().is_none()) else { return };
+        let Some(record) = self.cluster.pod(key).filter(|record| record.state.assignment().is_none()) else { return };
         match (prior, &record.state) {
             (Prior::Unknown, PodState::Queued(_) | PodState::Observed) => self.forget_pod(key),
             (Prior::Known, PodState::Queued(_)) => {

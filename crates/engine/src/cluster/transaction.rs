@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Cluster;
 use super::admit::Intent;
+use super::backlog::Retry;
 use super::journal::Journal;
-use super::queue::Turn;
 use crate::*;
 
 pub(super) struct Transaction<'a> {
@@ -13,8 +13,8 @@ pub(super) struct Transaction<'a> {
     pub(super) context: &'a Context<'a>,
     pub(super) journal: Journal,
     pub(super) effects: Effects,
-    /// The jobs that had a turn and still wait.
-    pub(super) turns: Vec<Turn>,
+    /// The jobs that were attempted and still wait.
+    pub(super) retries: Vec<Retry>,
     /// Groups whose status must be looked at although no member changed.
     pub(super) stale_groups: BTreeSet<Key>,
     /// How many pods have been taken in, which orders those of the same age.
@@ -23,8 +23,8 @@ pub(super) struct Transaction<'a> {
 
 impl<'a> Transaction<'a> {
     pub(super) fn new(cluster: &'a mut Cluster, context: &'a Context) -> Self {
-        let (journal, effects, turns, stale_groups) = Default::default();
-        Self { cluster, context, journal, effects, turns, stale_groups, arrivals: 0 }
+        let (journal, effects, retries, stale_groups) = Default::default();
+        Self { cluster, context, journal, effects, retries, stale_groups, arrivals: 0 }
     }
 
     pub(super) fn run(&mut self, command: &Command) -> Result<(), Error> {
@@ -55,7 +55,7 @@ impl<'a> Transaction<'a> {
     fn follow_up(&mut self) {
         let mut jobs: BTreeSet<Job> = std::mem::take(&mut self.stale_groups).into_iter().map(Job::Gang).collect();
         for (key, previous) in &self.journal.pods {
-            jobs.extend(self.cluster.queue.jobs_awaiting(key).cloned());
+            jobs.extend(self.cluster.backlog.jobs_awaiting(key).cloned());
             jobs.extend(previous.as_ref().and_then(|record| record.pod.group()).map(Job::Gang));
         }
         let groups = self.journal.objects.iter().filter(|(reference, _)| reference.kind == Kind::PodGroup);
@@ -74,13 +74,13 @@ impl<'a> Transaction<'a> {
     pub(super) fn commit(mut self) -> Effects {
         let mut originals = std::mem::take(&mut self.journal).into_originals();
         self.effects.changes = originals.reduce_to_changes(self.cluster);
-        self.cluster.update_queue(&originals);
+        self.cluster.update_backlog(&originals);
         if self.effects.decisions.iter().any(|decision| decision.outcome == Outcome::Placed) {
             // From now on those pods can be preempted.
             self.cluster.refusals.clear();
         }
-        for turn in self.turns.drain(..) {
-            self.cluster.queue.park(turn, self.context.now);
+        for retry in self.retries.drain(..) {
+            self.cluster.backlog.park(retry, self.context.now);
         }
         std::mem::take(&mut self.effects)
     }
@@ -91,7 +91,7 @@ impl<'a> Transaction<'a> {
 
     pub(super) fn roll_back(&mut self) {
         std::mem::take(&mut self.journal).roll_back(self.cluster);
-        self.turns.clear();
+        self.retries.clear();
         self.stale_groups.clear();
         self.cluster.model.tidy();
     }
@@ -123,9 +123,9 @@ impl Drop for Transaction<'_> {
 }
 
 impl Decision {
-    /// A decision about a pod, on the node that it holds.
+    /// A decision about a pod, on the node that it is assigned.
     pub(super) fn about(record: &PodRecord, outcome: Outcome, reason: Reason) -> Self {
-        let node = record.state.seat().map(|seat| seat.node.clone());
+        let node = record.state.assignment().map(|assignment| assignment.node.clone());
         Self { node, ..Self::about_pod(&record.pod, outcome, reason) }
     }
 

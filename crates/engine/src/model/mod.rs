@@ -14,7 +14,7 @@ mod resources;
 mod templates;
 
 use std::cell::{Ref, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
@@ -28,7 +28,7 @@ pub(crate) use pods::{PodId, PodSlot, Pods};
 pub(crate) use resources::ResourceColumn;
 pub(crate) use templates::{Template, TemplateId, Templates};
 
-use crate::{Key, Kind, Name, Object, ObjectRef, PodRecord, SortedMap, Volume, VolumeBinding};
+use crate::{Allocation, Key, Kind, Name, Object, ObjectRef, PodRecord, SortedMap, Volume};
 
 /// Exact sums of amounts, which cannot wrap.
 pub(crate) type Totals = SortedMap<i128>;
@@ -45,15 +45,16 @@ pub(crate) struct Model {
     usage: HashMap<Name, Totals>,
     /// How many pods of each priority occupy a node.
     priorities: BTreeMap<i32, usize>,
-    claim_users: HashMap<Key, Vec<PodId>>,
-    /// The claims that placements have bound or will have provisioned.
-    promises: HashMap<PodId, Vec<VolumeBinding>>,
+    /// The pods on nodes that name each claim.
+    claim_users: HashMap<Key, BTreeSet<PodId>>,
+    /// What plugins have allocated to the pods on nodes.
+    allocations: HashMap<PodId, Vec<Allocation>>,
 }
 
 /// Where a pod was, so that it can be put back.
 pub(crate) struct Occupancy {
     pub(crate) node: NodeId,
-    pub(crate) volumes: Vec<VolumeBinding>,
+    pub(crate) allocations: Vec<Allocation>,
 }
 
 impl Model {
@@ -82,8 +83,11 @@ impl Model {
             let template = self.templates.acquire(&key.namespace, &mut record.pod.spec);
             PodSlot { record, template, node: None }
         });
-        let seat = slot.as_ref().and_then(|slot| slot.record.state.seat());
-        let occupancy = seat.map(|seat| Occupancy { node: self.nodes.slot(&seat.node), volumes: seat.volumes.clone() });
+        let assignment = slot.as_ref().and_then(|slot| slot.record.state.assignment());
+        let occupancy = assignment.map(|assignment| Occupancy {
+            node: self.nodes.slot(&assignment.node),
+            allocations: assignment.allocations.clone(),
+        });
         let (id, previous) = self.pods.put(key, id, slot);
         if let Some((id, occupancy)) = id.zip(occupancy) {
             self.occupy(id, occupancy);
@@ -99,12 +103,12 @@ impl Model {
     }
 
     /// Charges a pod to a node without touching its record. Trials use this and [`Self::vacate`] directly.
-    pub(crate) fn occupy(&mut self, pod: PodId, Occupancy { node, volumes }: Occupancy) {
+    pub(crate) fn occupy(&mut self, pod: PodId, Occupancy { node, allocations }: Occupancy) {
         self.pods.set_node(pod, Some(node));
         self.nodes.add_pod(node, pod, &self.templates[self.pods[pod].template].demand);
         self.tally(pod, node, 1);
-        if !volumes.is_empty() {
-            self.promises.insert(pod, volumes);
+        if !allocations.is_empty() {
+            self.allocations.insert(pod, allocations);
         }
     }
 
@@ -113,7 +117,7 @@ impl Model {
         self.pods.set_node(pod, None);
         self.nodes.remove_pod(node, pod, &self.templates[self.pods[pod].template].demand);
         self.tally(pod, node, -1);
-        Some(Occupancy { node, volumes: self.promises.remove(&pod).unwrap_or_default() })
+        Some(Occupancy { node, allocations: self.allocations.remove(&pod).unwrap_or_default() })
     }
 
     /// Adds a pod to every running count, or takes it out when `sign` is -1.
@@ -139,10 +143,9 @@ impl Model {
             let Volume::Claim(claim) = volume else { continue };
             let claim = record.pod.key.sibling(claim);
             let users = self.claim_users.entry(claim.clone()).or_default();
-            users.retain(|user| *user != id);
             if sign > 0 {
-                users.push(id);
-            } else if users.is_empty() {
+                users.insert(id);
+            } else if users.remove(&id) && users.is_empty() {
                 self.claim_users.remove(&claim);
             }
         }
@@ -184,12 +187,13 @@ impl Model {
         self.priorities.keys().next().copied()
     }
 
-    pub(crate) fn claim_users(&self, claim: &Key) -> &[PodId] {
-        self.claim_users.get(claim).map_or(&[], Vec::as_slice)
+    pub(crate) fn claim_users(&self, claim: &Key) -> impl Iterator<Item = PodId> + use<'_> {
+        self.claim_users.get(claim).into_iter().flatten().copied()
     }
 
-    pub(crate) fn promises(&self) -> impl Iterator<Item = (&PodSlot, &VolumeBinding)> {
-        self.promises.iter().flat_map(|(pod, volumes)| volumes.iter().map(|binding| (&self.pods[*pod], binding)))
+    /// In no particular order.
+    pub(crate) fn allocations(&self) -> impl Iterator<Item = (&PodSlot, &Allocation)> {
+        self.allocations.iter().flat_map(|(pod, allocations)| allocations.iter().map(|it| (&self.pods[*pod], it)))
     }
 }
 

@@ -97,11 +97,11 @@ impl Nodes {
         column
     }
 
-    pub(crate) fn holding_image(&self, image: &str) -> usize {
+    pub(crate) fn with_image(&self, image: &str) -> usize {
         self.images.get(image).copied().unwrap_or(0)
     }
 
-    pub(crate) fn any_holds_images(&self) -> bool {
+    pub(crate) fn any_has_images(&self) -> bool {
         !self.images.is_empty()
     }
 
@@ -177,7 +177,7 @@ impl Nodes {
         }
         for (image, _) in self.objects[node].images.iter() {
             match self.images.get_mut(image) {
-                Some(holders) if *holders > 1 => *holders -= 1,
+                Some(count) if *count > 1 => *count -= 1,
                 _ => drop(self.images.remove(image)),
             }
         }

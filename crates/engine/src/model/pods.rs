@@ -13,7 +13,7 @@ pub(crate) type PodId = usize;
 pub(crate) struct PodSlot {
     pub(crate) record: PodRecord,
     pub(crate) template: TemplateId,
-    /// The node that it is charged to. Differs from the record's seat only during a trial.
+    /// The node that it is charged to. Differs from the record's assignment only during a trial.
     pub(crate) node: Option<NodeId>,
 }
 
@@ -40,9 +40,13 @@ impl PodSlot {
         }
     }
 
-    /// When it started, or else when it got its seat.
+    /// When it started, or else when it got its assignment.
     pub(crate) fn start(&self) -> Time {
-        self.record.pod.started.or(self.record.state.seat().map(|seat| seat.since)).unwrap_or_default()
+        self.record
+            .pod
+            .started
+            .or(self.record.state.assignment().map(|assignment| assignment.since))
+            .unwrap_or_default()
     }
 }
 

@@ -61,7 +61,7 @@ pub enum GroupPhase {
 pub struct GroupStatus {
     pub phase: GroupPhase,
     pub members: u32,
-    /// Members that hold a node as reserved or bound.
+    /// Members that are reserved or bound.
     pub placed: u32,
     pub running: u32,
     pub succeeded: u32,

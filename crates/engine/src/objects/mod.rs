@@ -3,6 +3,7 @@
 //!
 //! These types are also the stored format. A new field needs `#[serde(default)]`, and none may be renamed.
 
+mod allocation;
 mod basic;
 mod group;
 mod node;
@@ -12,6 +13,7 @@ mod policy;
 mod selector;
 mod storage;
 
+pub use allocation::*;
 pub use basic::*;
 pub use group::*;
 pub use node::*;

@@ -1,8 +1,8 @@
 //! The filter stage.
 
-use super::{Cache, NoFit, Reads, Signature, Subject};
+use super::{Cache, Events, NoFit, Reads, Signature, Subject};
 use crate::model::{Model, NodeId, NodeSet, PodId, Totals, ones};
-use crate::{Name, NodeVerdict, Point, Verdict, VolumeBinding};
+use crate::{Allocation, Name, NodeVerdict, Point, Verdict};
 
 /// Why a node fails one filter: a bit for each of that filter's reasons. Text is made only when someone reads it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -69,12 +69,22 @@ impl Without {
 }
 
 /// A filter that has been prepared for one pod.
+///
+/// It is prepared anew for each attempt, and the model does not change while it lives. It must give the same answers
+/// for the same model, and may be asked about any present node, in any order, whatever other filters said of it.
 pub(crate) trait Filter {
+    /// What [`Self::check`] depends on. Answers are shared between pods under this signature, so it must cover every
+    /// input but the node and its pods.
     fn reads(&self) -> Reads;
 
+    /// Why the node fails once the pods in `without` have left it. Preemption calls this with many sets of victims.
     fn check(&self, node: NodeId, without: &Without) -> Faults;
 
-    /// In kube-scheduler's words.
+    /// The changes that could make a node pass that fails now. A change of a node always wakes a refused job. One that
+    /// is left out delays the job until the next sweep.
+    fn wake_on(&self) -> Events;
+
+    /// One of the reasons in [`Faults`], in kube-scheduler's words.
     fn reason(&self, reason: usize) -> Name;
 
     /// Why this node fails, with names and numbers.
@@ -96,8 +106,9 @@ pub(crate) trait Filter {
         matches!(self.reads(), Reads::Node(_)).then_some((u64::MAX, 0))
     }
 
-    /// The claims that placing the pod here would bind.
-    fn bindings(&self, _node: NodeId) -> Vec<VolumeBinding> {
+    /// What the pod must be given on a node that passes. The engine records it with the placement, shows it to later
+    /// pods through [`Model::allocations`], and undoes it when the trial fails or the pod leaves.
+    fn allocations(&self, _node: NodeId) -> Vec<Allocation> {
         Vec::new()
     }
 }
@@ -106,8 +117,8 @@ pub(crate) trait Filter {
 pub(crate) enum Filtering<'a> {
     /// Every node passes.
     Skip,
-    /// No node could pass.
-    Reject(String),
+    /// No node could pass until one of these changes comes.
+    Reject(String, Events),
     Run(Box<dyn Filter + 'a>),
     /// The first filter names the only nodes worth a look, and runs before those of all plugins.
     Narrow(Box<dyn Filter + 'a>, Box<dyn Filter + 'a>),
@@ -125,12 +136,12 @@ struct Step<'a> {
     filter: Box<dyn Filter + 'a>,
 }
 
-/// A pod's filters, in the order that they run. A node is blamed on the first that it fails.
+/// A pod's filters, in the order that they run. A node is counted against the first that it fails.
 pub(crate) struct Filters<'a> {
     model: &'a Model,
     steps: Vec<Step<'a>>,
     /// The plugin that rejected the pod outright, and why.
-    rejected: Option<(&'static str, String)>,
+    rejected: Option<(&'static str, String, Events)>,
 }
 
 impl<'a> Filters<'a> {
@@ -143,7 +154,9 @@ impl<'a> Filters<'a> {
         for (plugin, runs) in enabled.chain(only_before) {
             let filter = match plugin.filter.map_or(Filtering::Skip, |prepare| prepare(subject)) {
                 Filtering::Skip => continue,
-                Filtering::Reject(reason) => return Self { rejected: Some((plugin.name(), reason)), ..filters },
+                Filtering::Reject(reason, wake_on) => {
+                    return Self { rejected: Some((plugin.name(), reason, wake_on)), ..filters };
+                }
                 Filtering::Run(filter) => filter,
                 Filtering::Narrow(first, filter) => {
                     filters.push_front(plugin.name(), first);
@@ -217,18 +230,25 @@ impl<'a> Filters<'a> {
     pub(crate) fn no_fit(&self, cache: &mut Cache) -> NoFit {
         let total = self.model.nodes.present.len();
         match &self.rejected {
-            Some((_, reason)) => NoFit::because(total, reason),
-            None => NoFit::new(total, self.rejections(cache)),
+            Some((_, reason, wake_on)) => NoFit { wake_on: *wake_on | Events::NODE, ..NoFit::because(total, reason) },
+            None => {
+                let (rejections, wake_on) = self.rejections(cache);
+                NoFit { wake_on, ..NoFit::new(total, rejections) }
+            }
         }
     }
 
-    pub(crate) fn rejections(&self, cache: &mut Cache) -> Vec<(Name, u32)> {
-        let mut rejections = Vec::new();
+    /// How many nodes each reason rules out, and the changes that could help.
+    pub(crate) fn rejections(&self, cache: &mut Cache) -> (Vec<(Name, u32)>, Events) {
+        let (mut rejections, mut wake_on) = (Vec::new(), Events::NODE);
         let mut remaining = self.model.nodes.present.clone();
         for step in &self.steps {
             let mut failed = remaining.clone();
             self.apply(step, &mut remaining, cache);
             failed.subtract(&remaining);
+            if !failed.is_empty() {
+                wake_on |= step.filter.wake_on();
+            }
             let mut counts = [0; 64];
             for node in failed.iter() {
                 step.filter.check(node, Without::NOBODY).reasons().for_each(|reason| counts[reason] += 1);
@@ -236,7 +256,7 @@ impl<'a> Filters<'a> {
             let counted = counts.into_iter().enumerate().filter(|(_, count)| *count > 0);
             rejections.extend(counted.map(|(reason, count)| (step.filter.reason(reason), count)));
         }
-        rejections
+        (rejections, wake_on)
     }
 
     fn first_failure(&self, node: NodeId, without: &Without) -> Option<(&Step<'a>, Faults)> {
@@ -272,12 +292,12 @@ impl<'a> Filters<'a> {
         limits.min_by_key(|((copies, _), _)| *copies).map(|((_, reason), step)| step.filter.reason(reason))
     }
 
-    pub(crate) fn bindings(&self, node: NodeId) -> Vec<VolumeBinding> {
-        self.steps.iter().flat_map(|step| step.filter.bindings(node)).collect()
+    pub(crate) fn allocations(&self, node: NodeId) -> Vec<Allocation> {
+        self.steps.iter().flat_map(|step| step.filter.allocations(node)).collect()
     }
 
     pub(super) fn verdict(&self, node: NodeId) -> Option<NodeVerdict> {
-        let verdict = if let Some((filter, reason)) = &self.rejected {
+        let verdict = if let Some((filter, reason, _)) = &self.rejected {
             Verdict::Rejected { filter, reason: reason.clone(), detail: reason.clone() }
         } else {
             let (step, faults) = self.first_failure(node, Without::NOBODY)?;

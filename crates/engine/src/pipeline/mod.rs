@@ -1,6 +1,7 @@
 //! Judges one pod against every node: filter, score, normalise, weigh, select.
 
 mod cache;
+mod events;
 mod filter;
 mod rank;
 mod score;
@@ -8,11 +9,12 @@ mod score;
 use std::sync::Arc;
 
 pub(crate) use cache::{Cache, Reads, Signature};
+pub(crate) use events::Events;
 pub(crate) use filter::{Faults, Filter, Filtering, Filters, Without};
 pub(crate) use score::{AbsoluteScorer, Range, RelativeScorer, Score, Scoring, UNSCORED};
 
 use crate::model::{Model, NodeId, PodId, Template, TemplateId};
-use crate::{Candidate, Key, Name, NodeVerdict, PodSpec, Profile, Verdicts, VolumeBinding};
+use crate::{Allocation, Candidate, Key, Name, NodeVerdict, PodSpec, Profile, Verdicts};
 
 /// The pod being judged, and everything that a plugin may read.
 #[derive(Clone, Copy)]
@@ -41,7 +43,7 @@ pub(crate) struct Detail {
 
 pub(crate) struct Fit {
     pub(crate) node: NodeId,
-    pub(crate) volumes: Vec<VolumeBinding>,
+    pub(crate) allocations: Vec<Allocation>,
     pub(crate) feasible: usize,
     pub(crate) candidates: Vec<Candidate>,
     pub(crate) verdicts: Option<Arc<Verdicts>>,
@@ -52,6 +54,8 @@ pub(crate) struct NoFit {
     /// As kube-scheduler words it.
     pub(crate) message: Name,
     pub(crate) rejections: Arc<[(Name, u32)]>,
+    /// What the filters that refused say could help.
+    pub(crate) wake_on: Events,
     pub(crate) verdicts: Option<Arc<Verdicts>>,
 }
 
@@ -69,7 +73,7 @@ impl NoFit {
             0 => "no nodes available to schedule pods".into(),
             _ => format!("0/{nodes} nodes are available: {reasons}.").into(),
         };
-        Self { message, rejections: Arc::default(), verdicts: None }
+        Self { message, rejections: Arc::default(), wake_on: Events::NODE, verdicts: None }
     }
 }
 
@@ -90,7 +94,7 @@ pub(crate) fn judge(subject: &Subject, filters: &Filters, cache: &mut Cache, det
     let best = rank::best(nodes, &feasible, &scores, wanted, cache);
     let fit = Fit {
         node: best[0],
-        volumes: filters.bindings(best[0]),
+        allocations: filters.allocations(best[0]),
         feasible: feasible.len(),
         candidates: best.iter().take(detail.candidates).map(|node| scores.candidate(nodes, *node)).collect(),
         verdicts: detail.verdicts.then(|| verdicts(best.iter().map(|node| scores.verdict(nodes, *node)).collect())),

@@ -15,7 +15,7 @@ impl Total for u16 {}
 impl Total for u64 {}
 
 #[derive(Default)]
-struct Leaders {
+struct BlockBests {
     /// The nodes that they were chosen from.
     feasible: NodeSet,
     /// The total and node of each block's best.
@@ -45,44 +45,44 @@ fn select<T: Total>(
 ) -> Vec<NodeId> {
     let narrowed = |(weight, scores)| Some((T::try_from(weight).ok()?, scores));
     let columns: Vec<_> = scores.weighted_columns().filter_map(narrowed).collect();
-    let (mut loan, changed) = cache.borrow::<Leaders>("rank", scores.reads(), nodes);
-    let leaders = &mut *loan.value;
+    let (mut loan, changed) = cache.borrow::<BlockBests>("rank", scores.reads(), nodes);
+    let bests = &mut *loan.value;
     let blocks = 0..feasible.words.len();
     let stale: Vec<usize> = if let Some(changed) = changed {
         // Flipping a word marks its block as differing, whatever is feasible in it.
-        changed.iter().for_each(|node| leaders.feasible.words[node / BLOCK] = !feasible.words[node / BLOCK]);
-        blocks.filter(|block| leaders.feasible.words[*block] != feasible.words[*block]).collect()
+        changed.iter().for_each(|node| bests.feasible.words[node / BLOCK] = !feasible.words[node / BLOCK]);
+        blocks.filter(|block| bests.feasible.words[*block] != feasible.words[*block]).collect()
     } else {
-        leaders.blocks.resize(blocks.len(), (0, 0));
+        bests.blocks.resize(blocks.len(), (0, 0));
         blocks.collect()
     };
-    leaders.feasible.words.clone_from(&feasible.words);
-    elect(nodes, feasible, &columns, &stale, &mut leaders.blocks);
+    bests.feasible.words.clone_from(&feasible.words);
+    best_per_block(nodes, feasible, &columns, &stale, &mut bests.blocks);
 
-    // The best n nodes lie in the blocks of the best n leaders.
-    let mut podium = Podium::new(nodes, wanted);
-    leaders.blocks.iter().for_each(|(total, node)| podium.offer(*total, *node));
-    let leading = std::mem::replace(&mut podium, Podium::new(nodes, wanted)).finish();
-    for block in leading.into_iter().map(|leader| leader / BLOCK) {
+    // The best n nodes lie in the blocks of the best n bests.
+    let mut top = TopNodes::new(nodes, wanted);
+    bests.blocks.iter().for_each(|(total, node)| top.offer(*total, *node));
+    let best_of_blocks = std::mem::replace(&mut top, TopNodes::new(nodes, wanted)).finish();
+    for block in best_of_blocks.into_iter().map(|best| best / BLOCK) {
         for (lane, total) in totals(&columns, block, feasible.words[block]).into_iter().enumerate() {
-            podium.offer(total.into(), block * BLOCK + lane);
+            top.offer(total.into(), block * BLOCK + lane);
         }
     }
     cache.give_back(loan);
-    podium.finish()
+    top.finish()
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn elect<T: Total>(
+fn best_per_block<T: Total>(
     nodes: &Nodes,
     feasible: &NodeSet,
     columns: &[(T, &[Score])],
     blocks: &[usize],
-    leaders: &mut [(u64, NodeId)],
+    bests: &mut [(u64, NodeId)],
 ) {
     for &block in blocks {
         if feasible.words[block] == 0 {
-            leaders[block] = (0, 0);
+            bests[block] = (0, 0);
             continue;
         }
         let totals = totals(columns, block, feasible.words[block]);
@@ -96,7 +96,7 @@ fn elect<T: Total>(
         let first = block * BLOCK + tied.trailing_zeros() as usize;
         let others = ones(tied & (tied - 1)).map(|lane| block * BLOCK + lane);
         let key = |node: &NodeId| nodes.tie_break[*node];
-        leaders[block] = (top.into(), others.fold(first, |best, node| std::cmp::min_by_key(best, node, key)));
+        bests[block] = (top.into(), others.fold(first, |best, node| std::cmp::min_by_key(best, node, key)));
     }
 }
 
@@ -113,7 +113,7 @@ fn totals<T: Total>(columns: &[(T, &[Score])], block: usize, feasible: u64) -> [
 }
 
 /// Keeps the best few of the nodes offered.
-struct Podium<'a> {
+struct TopNodes<'a> {
     tie_break: &'a [u64],
     places: usize,
     entries: Vec<(u64, NodeId)>,
@@ -121,7 +121,7 @@ struct Podium<'a> {
     bar: (u64, u64),
 }
 
-impl<'a> Podium<'a> {
+impl<'a> TopNodes<'a> {
     fn new(nodes: &'a Nodes, places: usize) -> Self {
         Self { tie_break: &nodes.tie_break, places, entries: Vec::with_capacity(8), bar: (1, u64::MAX) }
     }

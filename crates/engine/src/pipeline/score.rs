@@ -3,7 +3,7 @@
 use super::cache::Loan;
 use super::{Cache, Reads, Signature, Subject};
 use crate::model::{NodeId, NodeSet, Nodes};
-use crate::{Candidate, NodeVerdict, PluginScore, Point, Verdict};
+use crate::{Candidate, Name, NodeVerdict, PluginScore, Point, Verdict};
 
 /// A plugin's final score for a node, before weighting. It cannot leave 0..=100.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,7 +45,11 @@ impl Score {
 }
 
 /// A scorer whose score for a node does not depend on how the other nodes fare.
+///
+/// It is prepared for one pod once some node has passed the filters. It must give the same score for the same model
+/// on every CPU, and for any slot: columns are kept for later pods, so infeasible and absent nodes are scored too.
 pub(crate) trait AbsoluteScorer {
+    /// What [`Self::score`] depends on. The signature must cover every input but the node and its pods.
     fn reads(&self) -> Reads;
 
     fn score(&self, node: NodeId) -> Score;
@@ -67,11 +71,17 @@ pub(crate) struct Range {
 }
 
 /// A scorer whose raw scores are normalised against those of the other feasible nodes.
+///
+/// It is prepared for one pod once some node has passed the filters, and must give the same scores for the same model
+/// on every CPU.
 pub(crate) trait RelativeScorer {
+    /// What [`Self::raw`] depends on. Unless that is the whole cluster, infeasible nodes are scored too.
     fn reads(&self) -> Reads;
 
+    /// [`UNSCORED`] leaves the node out.
     fn raw(&self, node: NodeId) -> i64;
 
+    /// Called only with a `raw` inside `range`, once for each distinct value, so it may depend on nothing else.
     fn normalize(&self, raw: i64, range: Range) -> Score;
 }
 
@@ -165,7 +175,8 @@ impl Scores {
     }
 
     pub(super) fn candidate(&self, nodes: &Nodes, node: NodeId) -> Candidate {
-        let scores: Vec<_> = self.0.iter().map(|scored| (scored.plugin, scored.at(node).weighted)).collect();
+        let scores: Vec<_> =
+            self.0.iter().map(|scored| (Name::new_static(scored.plugin), scored.at(node).weighted)).collect();
         Candidate { node: nodes[node].name.clone(), total: scores.iter().map(|(_, score)| score).sum(), scores }
     }
 

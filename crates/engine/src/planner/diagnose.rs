@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::quota::{self, Limit};
-use super::{Planner, Refused, Ruling};
+use super::{Action, Planner, Refused};
 use crate::model::{Model, NodeSet, PodId, saturate};
 use crate::{Diagnosis, Holder, Job, Name, Reason, Shortage, format_amount};
 
@@ -23,27 +23,27 @@ impl Planner<'_> {
                 ..diagnosis
             };
         }
-        let rulings = match job {
-            Job::Gang(key) => self.plan_gang(key, waiting).into_iter().map(|(_, ruling)| ruling).collect(),
+        let actions = match job {
+            Job::Gang(key) => self.plan_gang(key, waiting).into_iter().map(|(_, action)| action).collect(),
             Job::Pod(_) => waiting.iter().map(|pod| self.plan_pod(*pod)).collect::<Vec<_>>(),
         };
         self.undo_to(0);
-        let refusal = |ruling| if let Ruling::Refuse(refused) = ruling { Some(refused) } else { None };
-        let refusals: Option<Vec<Refused>> = rulings.into_iter().map(refusal).collect();
+        let refusal = |action| if let Action::Refuse(refused) = action { Some(refused) } else { None };
+        let refusals: Option<Vec<Refused>> = actions.into_iter().map(refusal).collect();
         let Some(refused) = refusals.and_then(|mut refusals| refusals.pop()) else {
             diagnosis.advice.push("It can have room now, and will at its next turn.".into());
             return diagnosis;
         };
         diagnosis.members_fit = (minimum - need + refused.members_fit) as u32;
-        let mut needed: Vec<PodId> = self.line_up(waiting).pods().collect();
+        let mut needed: Vec<PodId> = self.classify(waiting).pods().collect();
         needed.truncate(need.max(1));
         if refused.reason == Reason::Quota {
-            self.blame_quota(&needed, &mut diagnosis);
+            self.diagnose_quota(&needed, &mut diagnosis);
         } else if refused.is_for_lack_of_room() {
             if minimum > 1 {
                 diagnosis.advice.push(format!("{} of the {minimum} members that it needs fit.", diagnosis.members_fit));
             }
-            self.blame_nodes(job, &needed, &mut diagnosis);
+            self.diagnose_nodes(job, &needed, &mut diagnosis);
         }
         diagnosis.advice.extend(describe_holders(&diagnosis.holders));
         if diagnosis.advice.is_empty() {
@@ -62,7 +62,7 @@ impl Planner<'_> {
         })
     }
 
-    fn blame_quota(&self, needed: &[PodId], diagnosis: &mut Diagnosis) {
+    fn diagnose_quota(&self, needed: &[PodId], diagnosis: &mut Diagnosis) {
         let model = &*self.model;
         let total =
             |resource: &Name| -> i128 { needed.iter().map(|pod| i128::from(request(model, *pod, resource))).sum() };
@@ -86,9 +86,9 @@ impl Planner<'_> {
         diagnosis.holders = holders(model, users.map(|(pod, _)| pod), resource);
     }
 
-    fn blame_nodes(&mut self, job: &Job, needed: &[PodId], diagnosis: &mut Diagnosis) {
+    fn diagnose_nodes(&mut self, job: &Job, needed: &[PodId], diagnosis: &mut Diagnosis) {
         let mut usable = self.model.nodes.none();
-        for class in self.line_up(needed).classes {
+        for class in self.classify(needed).classes {
             usable.unite(&self.usable_when_empty(class.members[0]));
         }
         if usable.is_empty() {

@@ -19,8 +19,8 @@ impl Planner<'_> {
         if let Some(refused) = pods.iter().find_map(|pod| self.inadmissible(*pod)) {
             return Some(Estimate::stopped(0, refused));
         }
-        let lineup = self.line_up(pods);
-        let [class] = &lineup.classes[..] else { return None };
+        let members = self.classify(pods);
+        let [class] = &members.classes[..] else { return None };
         if group.topology.as_ref().is_some_and(|topology| topology.required) {
             return None;
         }
@@ -30,7 +30,7 @@ impl Planner<'_> {
             if feasible.is_empty() {
                 return Some((0, filters.no_fit(cache)));
             }
-            let (mut copies, mut limits) = (0_u64, BTreeMap::<Name, u32>::from_iter(filters.rejections(cache)));
+            let (mut copies, mut limits) = (0_u64, BTreeMap::<Name, u32>::from_iter(filters.rejections(cache).0));
             for node in feasible.iter() {
                 if !filters.copies_are_exact(node) {
                     return None;
@@ -54,19 +54,19 @@ impl Planner<'_> {
         Some(Estimate::stopped(copies / pods.len() as u64, refused))
     }
 
-    /// Seats one whole copy, and leaves it seated.
-    pub(crate) fn seat_copy(&mut self, pods: &[PodId], group: &PodGroup) -> Result<(), Refused> {
-        let lineup = self.line_up(pods);
-        self.arrange(group, &lineup, pods.len()).map(drop).map_err(|shortfall| shortfall.refused)
+    /// Assumes one whole copy, and leaves it assumed.
+    pub(crate) fn assume_copy(&mut self, pods: &[PodId], group: &PodGroup) -> Result<(), Refused> {
+        let members = self.classify(pods);
+        self.arrange(group, &members, pods.len()).map(drop).map_err(|shortfall| shortfall.refused)
     }
 
-    /// Seats those of the pods that fit, and leaves them seated.
-    pub(crate) fn seat_some(&mut self, pods: &[PodId]) {
-        let lineup = self.line_up(pods);
-        self.seat_greedily(&lineup, None);
+    /// Assumes those of the pods that fit, and leaves them assumed.
+    pub(crate) fn assume_some(&mut self, pods: &[PodId]) {
+        let members = self.classify(pods);
+        self.assume_greedily(&members, None);
     }
 
-    /// Ends the trial with its seats kept, for a caller that will remove those pods.
+    /// Ends the trial with its assumed pods kept, for a caller that will remove those pods.
     pub(crate) fn keep(mut self) {
         self.undo.clear();
     }

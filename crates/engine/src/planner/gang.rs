@@ -1,45 +1,46 @@
-//! A gang's turn: its minimum is placed as a whole or not at all, and spares as they fit.
+//! Gangs: the minimum is placed as a whole or not at all, and spares as they fit.
 
 use std::collections::BTreeSet;
 
-use super::search::{Lineup, Shortfall};
+use super::search::{Members, Shortfall};
 use super::topology::Arrangement;
-use super::{Planner, Refused, Ruling};
+use super::{Action, Planner, Refused};
 use crate::model::PodId;
+use crate::pipeline::Events;
 use crate::plugins::first_untolerated;
 use crate::{Key, PodGroup, Reason, format_amount};
 
 /// A gang that has enough members to try.
-pub(super) struct Muster {
+pub(super) struct Gang {
     pub(super) group: PodGroup,
     /// The members from which the minimum is to come.
-    pub(super) lineup: Lineup,
+    pub(super) members: Members,
     /// How many more members it needs for its minimum.
     pub(super) need: usize,
 }
 
 impl Planner<'_> {
-    /// Rules on every one of `waiting`, the gang's members that have no placement.
-    pub(crate) fn plan_gang(&mut self, key: &Key, waiting: &[PodId]) -> Vec<(PodId, Ruling)> {
+    /// Gives an action for every one of `waiting`, the gang's members that have no placement.
+    pub(crate) fn plan_gang(&mut self, key: &Key, waiting: &[PodId]) -> Vec<(PodId, Action)> {
         self.explain_among(waiting);
-        let was_nominated = self.lift(waiting);
-        let (mut rulings, mut ready) = (Vec::new(), Vec::new());
+        let was_nominated = self.vacate(waiting);
+        let (mut actions, mut ready) = (Vec::new(), Vec::new());
         for &pod in waiting {
             match self.inadmissible(pod) {
-                Some(refused) => rulings.push((pod, Ruling::Refuse(refused))),
+                Some(refused) => actions.push((pod, Action::Refuse(refused))),
                 None => ready.push(pod),
             }
         }
-        let outcome = self.muster(key, &ready).and_then(|muster| match self.seat_minimum(&muster) {
+        let outcome = self.gang(key, &ready).and_then(|gang| match self.assume_minimum(&gang) {
             Ok(arrangement) => Ok(self.place_all(&ready, arrangement)),
             Err(refused) if was_nominated => Err(refused),
-            Err(refused) => self.nominate(&muster, &ready, refused),
+            Err(refused) => self.nominate(&gang, &ready, refused),
         });
-        rulings.extend(outcome.unwrap_or_else(|refused| refuse_all(ready, &refused)));
-        rulings
+        actions.extend(outcome.unwrap_or_else(|refused| refuse_all(ready, &refused)));
+        actions
     }
 
-    pub(super) fn muster(&mut self, key: &Key, ready: &[PodId]) -> Result<Muster, Refused> {
+    pub(super) fn gang(&mut self, key: &Key, ready: &[PodId]) -> Result<Gang, Refused> {
         let missing = || Refused::new(Reason::GroupMissing, format!("PodGroup {key} does not exist."));
         let group = self.model.catalog.group(key).ok_or_else(missing)?.clone();
         if !group.unsupported.is_empty() {
@@ -51,17 +52,17 @@ impl Planner<'_> {
             let message = format!("PodGroup {key} has {has} of the {minimum} members that it needs.");
             return Err(Refused::new(Reason::GroupIncomplete, message));
         }
-        let (lineup, need) = match self.cast_tasks(&group, ready, need)? {
-            Some(cast) => (self.line_up(&cast), cast.len()),
-            None => (self.line_up(ready), need),
+        let (members, need) = match self.required_by_tasks(&group, ready, need)? {
+            Some(required) => (self.classify(&required), required.len()),
+            None => (self.classify(ready), need),
         };
-        Ok(Muster { group, lineup, need })
+        Ok(Gang { group, members, need })
     }
 
     /// The members that must all be placed: the first of each task that is short, then any others that `need` calls
     /// for. `None` if no task is short.
-    fn cast_tasks(&self, group: &PodGroup, ready: &[PodId], need: usize) -> Result<Option<Vec<PodId>>, Refused> {
-        let (model, mut cast) = (&*self.model, BTreeSet::new());
+    fn required_by_tasks(&self, group: &PodGroup, ready: &[PodId], need: usize) -> Result<Option<Vec<PodId>>, Refused> {
+        let (model, mut required) = (&*self.model, BTreeSet::new());
         for (task, minimum) in group.min_per_task.iter() {
             let has_task = |pod: &PodId| model.template(*pod).spec.task.as_ref() == Some(task);
             let counted = model.pods.members(&group.key).filter(|pod| model.pods[*pod].counts_toward_minimum());
@@ -73,51 +74,45 @@ impl Planner<'_> {
                 let message = format!("PodGroup {key} has {has} of the {minimum} members that its task {task} needs.");
                 return Err(Refused::new(Reason::GroupIncomplete, message));
             }
-            cast.extend(added);
+            required.extend(added);
         }
-        let (mut chosen, others): (Vec<PodId>, Vec<PodId>) = ready.iter().partition(|pod| cast.contains(pod));
-        chosen.extend(others.into_iter().take(need.saturating_sub(cast.len())));
-        Ok((!cast.is_empty()).then_some(chosen))
+        let (mut chosen, others): (Vec<PodId>, Vec<PodId>) = ready.iter().partition(|pod| required.contains(pod));
+        chosen.extend(others.into_iter().take(need.saturating_sub(required.len())));
+        Ok((!required.is_empty()).then_some(chosen))
     }
 
-    pub(super) fn seat_minimum(&mut self, muster: &Muster) -> Result<Arrangement, Refused> {
-        self.check_min_resources(muster)?;
-        self.arrange(&muster.group, &muster.lineup, muster.need).map_err(|shortfall| self.describe(muster, shortfall))
+    pub(super) fn assume_minimum(&mut self, gang: &Gang) -> Result<Arrangement, Refused> {
+        self.check_min_resources(gang)?;
+        self.arrange(&gang.group, &gang.members, gang.need).map_err(|shortfall| self.describe(gang, shortfall))
     }
 
     fn place_all(
         &mut self,
         ready: &[PodId],
-        Arrangement { mut seated, spare_room }: Arrangement,
-    ) -> Vec<(PodId, Ruling)> {
+        Arrangement { mut assumed, spare_room }: Arrangement,
+    ) -> Vec<(PodId, Action)> {
         let spares: Vec<PodId> = ready.iter().copied().filter(|pod| self.model.pods[*pod].node.is_none()).collect();
-        let (lineup, mut left_out) = (self.line_up(&spares), Vec::new());
+        let (members, mut left_out) = (self.classify(&spares), Vec::new());
         for domain in &spare_room {
-            let (spares, refusals) = self.seat_greedily(&lineup, domain.as_ref());
-            seated.extend(spares);
+            let (spares, refusals) = self.assume_greedily(&members, domain.as_ref());
+            assumed.extend(spares);
             left_out = refusals;
         }
-        let placed = seated.into_iter().map(|(pod, fit)| (pod, self.place(pod, fit)));
-        placed.chain(left_out.into_iter().map(|(pod, refused)| (pod, Ruling::Refuse(refused)))).collect()
+        let placed = assumed.into_iter().map(|(pod, fit)| (pod, self.place(pod, fit)));
+        placed.chain(left_out.into_iter().map(|(pod, refused)| (pod, Action::Refuse(refused)))).collect()
     }
 
-    fn nominate(
-        &mut self,
-        muster: &Muster,
-        ready: &[PodId],
-        refused: Refused,
-    ) -> Result<Vec<(PodId, Ruling)>, Refused> {
-        let Some(evictions) = self.preempt_for_gang(muster) else { return Err(refused) };
-        let mut rulings: Vec<_> = evictions.into_iter().map(|eviction| eviction.into_ruling(refused.clone())).collect();
-        let message =
-            format!("PodGroup {} preempts only for its minimum, and this member is a spare.", muster.group.key);
+    fn nominate(&mut self, gang: &Gang, ready: &[PodId], refused: Refused) -> Result<Vec<(PodId, Action)>, Refused> {
+        let Some(evictions) = self.preempt_for_gang(gang) else { return Err(refused) };
+        let mut actions: Vec<_> = evictions.into_iter().map(|eviction| eviction.into_action(refused.clone())).collect();
+        let message = format!("PodGroup {} preempts only for its minimum, and this member is a spare.", gang.group.key);
         let spares = ready.iter().copied().filter(|pod| self.model.pods[*pod].node.is_none());
-        rulings.extend(refuse_all(spares, &Refused { reason: Reason::NoFit, message: message.into(), ..refused }));
-        Ok(rulings)
+        actions.extend(refuse_all(spares, &Refused { reason: Reason::NoFit, message: message.into(), ..refused }));
+        Ok(actions)
     }
 
     /// The free room on nodes that some member could use, with what members hold already, must cover minResources.
-    pub(super) fn check_min_resources(&self, Muster { group, lineup, need }: &Muster) -> Result<(), Refused> {
+    pub(super) fn check_min_resources(&self, Gang { group, members, need }: &Gang) -> Result<(), Refused> {
         if *need == 0 || group.min_resources.is_empty() {
             return Ok(());
         }
@@ -125,7 +120,7 @@ impl Planner<'_> {
         let mut usable = nodes.present.clone();
         usable.subtract(&nodes.cordoned);
         usable.retain(|node| {
-            let mut kinds = lineup.classes.iter().map(|class| &model.template(class.members[0]).spec);
+            let mut kinds = members.classes.iter().map(|class| &model.template(class.members[0]).spec);
             kinds.any(|spec| first_untolerated(&nodes[node], &spec.tolerations).is_none())
         });
         for (resource, wanted) in group.min_resources.iter() {
@@ -145,7 +140,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn describe(&self, Muster { group, need, .. }: &Muster, shortfall: Shortfall) -> Refused {
+    fn describe(&self, Gang { group, need, members }: &Gang, shortfall: Shortfall) -> Refused {
         let Shortfall { fit, blocker, refused, gave_up } = shortfall;
         let (reason, verdict) = match refused.reason {
             Reason::Quota => (Reason::Quota, "is over quota"),
@@ -161,10 +156,13 @@ impl Planner<'_> {
             minimum.saturating_sub(*need) + fit,
             refused.message
         );
-        Refused { reason, message: message.into(), members_fit: fit, ..refused }
+        // Any member could be the one that a change lets go elsewhere.
+        let wake_on =
+            if members.len() > 1 { refused.wake_on | Events::POD_LEFT | Events::STORAGE } else { refused.wake_on };
+        Refused { reason, message: message.into(), members_fit: fit, wake_on, ..refused }
     }
 }
 
-fn refuse_all(pods: impl IntoIterator<Item = PodId>, refused: &Refused) -> Vec<(PodId, Ruling)> {
-    pods.into_iter().map(|pod| (pod, Ruling::Refuse(refused.clone()))).collect()
+fn refuse_all(pods: impl IntoIterator<Item = PodId>, refused: &Refused) -> Vec<(PodId, Action)> {
+    pods.into_iter().map(|pod| (pod, Action::Refuse(refused.clone()))).collect()
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Planner;
-use super::gang::Muster;
+use super::gang::Gang;
 use crate::model::{NodeId, NodeSet, PodId, PodSlot};
-use crate::pipeline::{Faults, Filter, Reads, Subject, Without};
+use crate::pipeline::{Events, Faults, Filter, Reads, Subject, Without};
 use crate::{Hold, Key, Name, Resources, Time, format_amount};
 
 impl Hold {
@@ -34,22 +34,22 @@ impl Planner<'_> {
     /// Finds where the gang would fit once the fewest pods have left. `None` if it would not fit the empty cluster.
     pub(crate) fn plan_hold(&mut self, key: &Key, waiting: &[PodId], current: Option<&Hold>) -> Option<Hold> {
         let ready: Vec<PodId> = waiting.iter().copied().filter(|pod| self.inadmissible(*pod).is_none()).collect();
-        let muster = self.muster(key, &ready).ok().filter(|muster| muster.need > 0)?;
-        let leavers = self.leaving_order(&muster, current)?;
+        let gang = self.gang(key, &ready).ok().filter(|gang| gang.need > 0)?;
+        let leavers = self.leaving_order(&gang, current)?;
         let room_after = |planner: &mut Self, left: usize| {
-            // Each lift is one move, so the undo log's length is the number that have left.
+            // Each pod vacated is one move, so the undo log's length is the number that have left.
             planner.undo_to(left.min(planner.mark()));
-            planner.lift(&leavers[planner.mark()..left]);
-            planner.seat_minimum(&muster).ok().map(|arrangement| {
+            planner.vacate(&leavers[planner.mark()..left]);
+            planner.assume_minimum(&gang).ok().map(|arrangement| {
                 planner.undo_to(left);
-                arrangement.seated
+                arrangement.assumed
             })
         };
-        // Doubling first keeps the usual case, in which few must leave, from lifting the whole cluster.
+        // Doubling first keeps the usual case, in which few must leave, from vacating the whole cluster.
         let (mut too_few, mut enough) = (0, leavers.len().min(1));
-        let mut seated = loop {
+        let mut assumed = loop {
             match room_after(self, enough) {
-                Some(seated) => break seated,
+                Some(assumed) => break assumed,
                 None if enough == leavers.len() => return None,
                 None => (too_few, enough) = (enough, leavers.len().min(2 * enough)),
             }
@@ -57,12 +57,12 @@ impl Planner<'_> {
         while too_few + 1 < enough {
             let middle = too_few.midpoint(enough);
             match room_after(self, middle) {
-                Some(sooner) => (seated, enough) = (sooner, middle),
+                Some(sooner) => (assumed, enough) = (sooner, middle),
                 None => too_few = middle,
             }
         }
         let mut room = BTreeMap::<Name, Resources>::new();
-        for (pod, fit) in seated.iter().take(muster.need) {
+        for (pod, fit) in assumed.iter().take(gang.need) {
             room.entry(self.model.nodes[fit.node].name.clone())
                 .or_default()
                 .add(&self.model.template(*pod).demand.requests);
@@ -73,18 +73,16 @@ impl Planner<'_> {
 
     /// The pods that may be in the gang's way, in the order that they are expected to leave: by declared end, and then
     /// node by node from the emptiest. `None` if the nodes are plainly too small even when empty.
-    fn leaving_order(&mut self, muster: &Muster, current: Option<&Hold>) -> Option<Vec<PodId>> {
+    fn leaving_order(&mut self, gang: &Gang, current: Option<&Hold>) -> Option<Vec<PodId>> {
         let mut usable = self.model.nodes.none();
-        for class in &muster.lineup.classes {
+        for class in &gang.members.classes {
             usable.unite(&self.usable_when_empty(class.members[0]));
         }
         let (nodes, pods) = (&self.model.nodes, &self.model.pods);
         let mut order = Vec::new();
         for (rank, &node) in nodes.by_name().iter().enumerate().filter(|(_, node)| usable.contains(**node)) {
-            let others = nodes
-                .pods(node)
-                .iter()
-                .filter(|pod| pods[**pod].record.pod.group().as_ref() != Some(&muster.group.key));
+            let others =
+                nodes.pods(node).iter().filter(|pod| pods[**pod].record.pod.group().as_ref() != Some(&gang.group.key));
             let open_ended = others.clone().filter(|pod| end(&pods[**pod]).is_none()).count();
             let is_held = current.is_some_and(|hold| hold.room_on(&nodes[node].name).is_some());
             order.extend(others.map(|id| {
@@ -145,6 +143,10 @@ impl Filter for HeldRoom<'_> {
                 nodes.set(node, false);
             }
         }
+    }
+
+    fn wake_on(&self) -> Events {
+        Events::POD_LEFT
     }
 
     fn reason(&self, _: usize) -> Name {

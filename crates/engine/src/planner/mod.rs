@@ -15,10 +15,10 @@ pub(crate) use quota::{dominant_share, reclaimable};
 pub(crate) use refusal::{Refused, missing_profile};
 
 use crate::model::{Model, NodeId, NodeSet, Occupancy, PodId};
-use crate::pipeline::{self, Cache, Detail, Faults, Filter, Filters, Fit, Reads, Subject, Without};
+use crate::pipeline::{self, Cache, Detail, Events, Faults, Filter, Filters, Fit, Reads, Subject, Without};
 use crate::{Context, Hold, Name, Reason};
 
-pub(crate) enum Ruling {
+pub(crate) enum Action {
     Place(Fit, Reason),
     Nominate(Nomination),
     Refuse(Refused),
@@ -34,8 +34,8 @@ pub(crate) struct Nomination {
 }
 
 enum Move {
-    Seated(PodId),
-    Lifted(PodId, Occupancy),
+    Assumed(PodId),
+    Vacated(PodId, Occupancy),
 }
 
 /// One trial. Dropping it puts the model back as it was.
@@ -71,24 +71,24 @@ impl<'a> Planner<'a> {
         Self { model, cache, context, hold, explaining: false, undo: Vec::new(), steps: 0 }
     }
 
-    pub(crate) fn plan_pod(&mut self, pod: PodId) -> Ruling {
+    pub(crate) fn plan_pod(&mut self, pod: PodId) -> Action {
         self.explain_among(&[pod]);
         if let Some(refused) = self.inadmissible(pod) {
-            return Ruling::Refuse(refused);
+            return Action::Refuse(refused);
         }
-        let was_nominated = self.lift(&[pod]);
-        match self.attempt(pod, &[]) {
+        let was_nominated = self.vacate(&[pod]);
+        match self.try_pod(pod, &[]) {
             Ok(fit) => self.place(pod, fit),
-            Err(refused) if was_nominated => Ruling::Refuse(refused),
+            Err(refused) if was_nominated => Action::Refuse(refused),
             Err(refused) => match self.preempt(&[pod], 1, None).and_then(|mut evictions| evictions.pop()) {
-                Some(eviction) => eviction.into_ruling(refused).1,
-                None => Ruling::Refuse(refused),
+                Some(eviction) => eviction.into_action(refused).1,
+                None => Action::Refuse(refused),
             },
         }
     }
 
     /// Checks that nominated pods, whose victims are gone, do fit where they were promised room.
-    pub(crate) fn confirm(&mut self, nominees: &[PodId]) -> Result<Vec<(PodId, Ruling)>, Refused> {
+    pub(crate) fn confirm(&mut self, nominees: &[PodId]) -> Result<Vec<(PodId, Action)>, Refused> {
         self.explain_among(nominees);
         let promised: Vec<(PodId, NodeId)> =
             nominees.iter().filter_map(|pod| Some((*pod, self.model.pods[*pod].node?))).collect();
@@ -99,14 +99,14 @@ impl<'a> Planner<'a> {
             charged.extend(self.model.pods.nominated());
         }
         charged.retain(|pod| self.model.pods[*pod].is_nominated());
-        self.lift(&charged);
+        self.vacate(&charged);
 
         let mut promised = promised;
         promised.sort_by_key(|(pod, _)| !self.model.template(*pod).spec.affinity.required.is_empty());
         let confirm = |(pod, node)| {
-            let fit = self.attempt_on(pod, node)?;
-            self.seat(pod, &fit);
-            Ok((pod, Ruling::Place(fit, Reason::VictimsGone)))
+            let fit = self.try_pod_on(pod, node)?;
+            self.assume(pod, &fit);
+            Ok((pod, Action::Place(fit, Reason::VictimsGone)))
         };
         promised.into_iter().map(confirm).collect()
     }
@@ -116,25 +116,25 @@ impl<'a> Planner<'a> {
             self.context.explain.is_some_and(|key| pods.iter().any(|pod| self.model.pods[*pod].key() == key));
     }
 
-    fn place(&self, pod: PodId, fit: Fit) -> Ruling {
+    fn place(&self, pod: PodId, fit: Fit) -> Action {
         let on_held_room = self.hold.is_some_and(|hold| {
             self.ends_in_time(pod, hold) && hold.room_on(&self.model.nodes[fit.node].name).is_some()
         });
-        Ruling::Place(fit, if on_held_room { Reason::Backfill } else { Reason::None })
+        Action::Place(fit, if on_held_room { Reason::Backfill } else { Reason::None })
     }
 
     /// Checks the quota, then the nodes.
-    fn attempt(&mut self, pod: PodId, confines: &[Confine]) -> Result<Fit, Refused> {
+    fn try_pod(&mut self, pod: PodId, confines: &[Confine]) -> Result<Fit, Refused> {
         match quota::breach(self.model, pod) {
             Some(breach) => Err(breach.into()),
             None => self.judge(pod, confines),
         }
     }
 
-    fn attempt_on(&mut self, pod: PodId, node: NodeId) -> Result<Fit, Refused> {
+    fn try_pod_on(&mut self, pod: PodId, node: NodeId) -> Result<Fit, Refused> {
         let mut nodes = self.model.nodes.none();
         nodes.set(node, true);
-        self.attempt(
+        self.try_pod(
             pod,
             &[Confine { nodes: &nodes, plugin: "DefaultPreemption", reason: "node(s) were not the one nominated" }],
         )
@@ -177,15 +177,15 @@ impl<'a> Planner<'a> {
         Ok(read(&subject, filters, self.cache))
     }
 
-    fn seat(&mut self, pod: PodId, fit: &Fit) {
-        self.model.occupy(pod, Occupancy { node: fit.node, volumes: fit.volumes.clone() });
-        self.undo.push(Move::Seated(pod));
+    fn assume(&mut self, pod: PodId, fit: &Fit) {
+        self.model.occupy(pod, Occupancy { node: fit.node, allocations: fit.allocations.clone() });
+        self.undo.push(Move::Assumed(pod));
     }
 
     /// Returns whether any of them was on a node.
-    fn lift(&mut self, pods: &[PodId]) -> bool {
+    fn vacate(&mut self, pods: &[PodId]) -> bool {
         let mark = self.mark();
-        self.undo.extend(pods.iter().filter_map(|pod| Some(Move::Lifted(*pod, self.model.vacate(*pod)?))));
+        self.undo.extend(pods.iter().filter_map(|pod| Some(Move::Vacated(*pod, self.model.vacate(*pod)?))));
         self.mark() > mark
     }
 
@@ -196,8 +196,8 @@ impl<'a> Planner<'a> {
     fn undo_to(&mut self, mark: usize) {
         for step in self.undo.drain(mark..).rev() {
             match step {
-                Move::Seated(pod) => drop(self.model.vacate(pod)),
-                Move::Lifted(pod, occupancy) => self.model.occupy(pod, occupancy),
+                Move::Assumed(pod) => drop(self.model.vacate(pod)),
+                Move::Vacated(pod, occupancy) => self.model.occupy(pod, occupancy),
             }
         }
     }
@@ -220,6 +220,11 @@ impl Filter for Confine<'_> {
 
     fn sweep(&self, nodes: &mut NodeSet) {
         nodes.intersect(self.nodes);
+    }
+
+    fn wake_on(&self) -> Events {
+        // Which nodes a gang may use follows from where its members are.
+        Events::POD_LEFT
     }
 
     fn reason(&self, _: usize) -> Name {

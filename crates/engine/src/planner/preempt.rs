@@ -1,9 +1,9 @@
-//! Preemption. Victims are lifted in the trial, and nobody is evicted unless all that is needed then fits.
+//! Preemption. Victims are vacated in the trial, and nobody is evicted unless all that is needed then fits.
 
-use super::gang::Muster;
+use super::gang::Gang;
 use super::search::in_domain;
 use super::victims::{Cost, Right, Selection};
-use super::{Nomination, Planner, Refused, Ruling, quota};
+use super::{Action, Nomination, Planner, Refused, quota};
 use crate::model::{NodeSet, PodId};
 use crate::pipeline::Fit;
 use crate::{Point, PreemptionPolicy, Reason};
@@ -20,9 +20,9 @@ pub(super) struct Eviction {
 }
 
 impl Eviction {
-    pub(super) fn into_ruling(self, refused: Refused) -> (PodId, Ruling) {
+    pub(super) fn into_action(self, refused: Refused) -> (PodId, Action) {
         let Self { pod, fit, victims, reason } = self;
-        (pod, Ruling::Nominate(Nomination { fit, victims, reason, refused }))
+        (pod, Action::Nominate(Nomination { fit, victims, reason, refused }))
     }
 }
 
@@ -31,24 +31,24 @@ fn victims_of(evictions: &[Eviction]) -> Vec<PodId> {
 }
 
 impl Planner<'_> {
-    /// On success the nominees are seated in the trial, and the victims lifted.
-    pub(super) fn preempt_for_gang(&mut self, muster: &Muster) -> Option<Vec<Eviction>> {
-        let Muster { group, lineup, need } = muster;
-        let members: Vec<PodId> = lineup.pods().collect();
-        if *need == 0 || self.rights(&members, *need).is_empty() {
+    /// On success the nominees are assumed in the trial, and the victims vacated.
+    pub(super) fn preempt_for_gang(&mut self, gang: &Gang) -> Option<Vec<Eviction>> {
+        let Gang { group, members, need } = gang;
+        let pods: Vec<PodId> = members.pods().collect();
+        if *need == 0 || self.rights(&pods, *need).is_empty() {
             return None;
         }
         let mark = self.mark();
         let preempt_in = |planner: &mut Self, domain: Option<&NodeSet>| {
             planner.undo_to(mark);
-            planner.preempt(&members, *need, domain).filter(|_| planner.check_min_resources(muster).is_ok())
+            planner.preempt(&pods, *need, domain).filter(|_| planner.check_min_resources(gang).is_ok())
         };
         let Some(topology) = &group.topology else { return preempt_in(self, None) };
-        let limit = self.step_limit(lineup);
+        let limit = self.step_limit(members);
         for level in 0..topology.levels.len() {
             let mut options = Vec::new();
             self.undo_to(mark);
-            for domain in self.domains(group, topology, level, lineup).iter().rev() {
+            for domain in self.domains(group, topology, level, members).iter().rev() {
                 if options.len() == DOMAINS_COMPARED || self.steps > limit {
                     break;
                 }
@@ -68,21 +68,21 @@ impl Planner<'_> {
     pub(super) fn preempt(&mut self, pods: &[PodId], need: usize, domain: Option<&NodeSet>) -> Option<Vec<Eviction>> {
         let mark = self.mark();
         self.rights(pods, need).into_iter().find_map(|right| {
-            let (mut evictions, mut lifted) = (Vec::new(), Vec::new());
+            let (mut evictions, mut vacated) = (Vec::new(), Vec::new());
             for (index, &pod) in pods.iter().enumerate() {
                 if evictions.len() == need || evictions.len() + pods.len() - index < need {
                     break;
                 }
                 let before = self.mark();
-                match self.make_room(pod, &right, &lifted, domain) {
+                match self.make_room(pod, &right, &vacated, domain) {
                     Some(eviction) => {
-                        lifted.extend(&eviction.victims);
+                        vacated.extend(&eviction.victims);
                         evictions.push(eviction);
                     }
                     None => self.undo_to(before),
                 }
             }
-            if evictions.len() == need && !lifted.is_empty() {
+            if evictions.len() == need && !vacated.is_empty() {
                 return Some(evictions);
             }
             self.undo_to(mark);
@@ -109,7 +109,7 @@ impl Planner<'_> {
         reclaim.into_iter().chain(outrank).filter(|_| pods.iter().all(may_preempt)).collect()
     }
 
-    /// Lifts whoever is in the pod's way, on a node and then under the quota, and seats it.
+    /// Vacates whoever is in the pod's way, on a node and then under the quota, and assumes it.
     fn make_room(
         &mut self,
         pod: PodId,
@@ -129,18 +129,18 @@ impl Planner<'_> {
             });
             choose.ok()??
         };
-        self.lift(&victims);
+        self.vacate(&victims);
         while quota::breach(self.model, pod).is_some() {
-            let lifted = [earlier, &victims].concat();
+            let vacated = [earlier, &victims].concat();
             let choose = self.with_filters(pod, &[], |subject, _, _| {
-                Selection::new(subject, right, &lifted, revision).toward_quota(&quota::breach(subject.model, pod)?)
+                Selection::new(subject, right, &vacated, revision).toward_quota(&quota::breach(subject.model, pod)?)
             });
             let more = choose.ok()??;
-            self.lift(&more);
+            self.vacate(&more);
             victims.extend(more);
         }
-        let fit = self.attempt_on(pod, node).ok()?;
-        self.seat(pod, &fit);
+        let fit = self.try_pod_on(pod, node).ok()?;
+        self.assume(pod, &fit);
         let reason = if matches!(right, Right::Reclaim(_)) { Reason::Reclaim } else { Reason::Preemption };
         Some(Eviction { pod, fit, victims, reason })
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Planner;
 use crate::model::PodId;
-use crate::pipeline::NoFit;
+use crate::pipeline::{Events, NoFit};
 use crate::{Config, Name, Point, Reason, Refusal, Verdicts};
 
 #[derive(Clone)]
@@ -15,11 +15,21 @@ pub(crate) struct Refused {
     pub(crate) verdicts: Option<Arc<Verdicts>>,
     /// For a gang, how many of its waiting members did fit.
     pub(crate) members_fit: usize,
+    /// The changes that could help.
+    pub(crate) wake_on: Events,
 }
 
 impl Refused {
     pub(crate) fn new(reason: Reason, message: impl Into<Name>) -> Self {
-        Self { reason, message: message.into(), rejections: Arc::default(), verdicts: None, members_fit: 0 }
+        let wake_on = match reason {
+            Reason::Gated
+            | Reason::Unsupported
+            | Reason::MissingReference
+            | Reason::GroupMissing
+            | Reason::GroupIncomplete => Events::NONE,
+            _ => Events::NODE | Events::POD_LEFT,
+        };
+        Self { reason, message: message.into(), rejections: Arc::default(), verdicts: None, members_fit: 0, wake_on }
     }
 
     /// Whether freed room could change it.
@@ -39,8 +49,8 @@ impl Refused {
 }
 
 impl From<NoFit> for Refused {
-    fn from(NoFit { message, rejections, verdicts }: NoFit) -> Self {
-        Self { reason: Reason::NoFit, message, rejections, verdicts, members_fit: 0 }
+    fn from(NoFit { message, rejections, wake_on, verdicts }: NoFit) -> Self {
+        Self { reason: Reason::NoFit, message, rejections, verdicts, members_fit: 0, wake_on }
     }
 }
 

@@ -20,11 +20,11 @@ pub(super) struct Class {
 }
 
 /// A gang's waiting members, hardest first.
-pub(super) struct Lineup {
+pub(super) struct Members {
     pub(super) classes: Vec<Class>,
 }
 
-impl Lineup {
+impl Members {
     pub(super) fn len(&self) -> usize {
         self.classes.iter().map(|class| class.members.len()).sum()
     }
@@ -34,8 +34,8 @@ impl Lineup {
     }
 }
 
-/// Members that have been seated in the trial.
-pub(super) type Seated = Vec<(PodId, Fit)>;
+/// Members that have been assumed in the trial.
+pub(super) type Assumed = Vec<(PodId, Fit)>;
 
 pub(super) struct Shortfall {
     pub(super) fit: usize,
@@ -45,7 +45,7 @@ pub(super) struct Shortfall {
     pub(super) gave_up: bool,
 }
 
-/// One member's turn in the search.
+/// One member's step in the search.
 struct Choice {
     position: usize,
     mark: usize,
@@ -67,7 +67,7 @@ fn is_greedy_exact(spec: &PodSpec) -> bool {
 }
 
 impl Planner<'_> {
-    pub(super) fn line_up(&mut self, members: &[PodId]) -> Lineup {
+    pub(super) fn classify(&mut self, members: &[PodId]) -> Members {
         let model = &*self.model;
         let labels_matter = members.iter().map(|pod| &model.template(*pod).spec).any(|spec| {
             !(spec.affinity.required.is_empty() && spec.anti_affinity.required.is_empty() && spec.spread.is_empty())
@@ -100,7 +100,7 @@ impl Planner<'_> {
                 (follows, self.capacity(class.members[0]).iter().fold(0, |sum, (_, copies)| copies.saturating_add(sum)))
             });
         }
-        Lineup { classes }
+        Members { classes }
     }
 
     /// For each node that could take the pod, at most how many like it.
@@ -112,62 +112,62 @@ impl Planner<'_> {
         capacity.unwrap_or_default()
     }
 
-    /// Seats at least `need` members, or leaves the trial as it was.
+    /// Assumes at least `need` members, or leaves the trial as it was.
     pub(super) fn search(
         &mut self,
-        lineup: &Lineup,
+        members: &Members,
         need: usize,
         domain: Option<&NodeSet>,
-    ) -> Result<Seated, Shortfall> {
+    ) -> Result<Assumed, Shortfall> {
         let mark = self.mark();
-        let (seated, refusals) = self.seat_greedily(lineup, domain);
-        let Some((blocker, refused)) = refusals.into_iter().next().filter(|_| seated.len() < need) else {
-            return Ok(seated);
+        let (assumed, refusals) = self.assume_greedily(members, domain);
+        let Some((blocker, refused)) = refusals.into_iter().next().filter(|_| assumed.len() < need) else {
+            return Ok(assumed);
         };
         self.undo_to(mark);
-        let mut shortfall = Shortfall { fit: seated.len(), blocker, refused, gave_up: false };
-        let settled = matches!(&lineup.classes[..], [only] if only.greedy_is_exact)
-            || (shortfall.refused.reason == Reason::Quota && need == lineup.len())
-            || self.is_hopeless(lineup, need, domain);
+        let mut shortfall = Shortfall { fit: assumed.len(), blocker, refused, gave_up: false };
+        let settled = matches!(&members.classes[..], [only] if only.greedy_is_exact)
+            || (shortfall.refused.reason == Reason::Quota && need == members.len())
+            || self.is_hopeless(members, need, domain);
         if settled {
             return Err(shortfall);
         }
-        self.backtrack(lineup, need, domain).map_err(|gave_up| {
+        self.backtrack(members, need, domain).map_err(|gave_up| {
             self.undo_to(mark);
             shortfall.gave_up = gave_up;
             shortfall
         })
     }
 
-    /// Seats each member that has no node yet on the best one for it, if any.
-    pub(super) fn seat_greedily(
+    /// Assumes each member that has no node yet on the best one for it, if any.
+    pub(super) fn assume_greedily(
         &mut self,
-        lineup: &Lineup,
+        members: &Members,
         domain: Option<&NodeSet>,
-    ) -> (Seated, Vec<(PodId, Refused)>) {
-        let (mut seated, mut refusals) = (Vec::new(), Vec::new());
-        for class in &lineup.classes {
+    ) -> (Assumed, Vec<(PodId, Refused)>) {
+        let (mut assumed, mut refusals) = (Vec::new(), Vec::new());
+        for class in &members.classes {
             let mut failure: Option<Refused> = None;
             for &pod in &class.members {
                 if self.model.pods[pod].node.is_some() {
                     continue;
                 }
-                match failure.clone().map_or_else(|| self.attempt(pod, in_domain(domain).as_slice()), Err) {
+                match failure.clone().map_or_else(|| self.try_pod(pod, in_domain(domain).as_slice()), Err) {
                     Ok(fit) => {
-                        self.seat(pod, &fit);
-                        seated.push((pod, fit));
+                        self.assume(pod, &fit);
+                        assumed.push((pod, fit));
                     }
                     Err(refused) => refusals.push((pod, failure.insert(refused).clone())),
                 }
             }
         }
-        (seated, refusals)
+        (assumed, refusals)
     }
 
     /// Whether counting alone shows that no arrangement fits.
-    fn is_hopeless(&mut self, lineup: &Lineup, need: usize, domain: Option<&NodeSet>) -> bool {
+    fn is_hopeless(&mut self, members: &Members, need: usize, domain: Option<&NodeSet>) -> bool {
         let (mut usable, mut could_fit) = (self.model.nodes.none(), 0);
-        for class in &lineup.classes {
+        for class in &members.classes {
             let mut copies = 0_u64;
             for (node, more) in self.capacity(class.members[0]) {
                 if domain.is_none_or(|domain| domain.contains(node)) {
@@ -186,7 +186,7 @@ impl Planner<'_> {
         let model = &*self.model;
         let is_short = |resource: &Name| {
             let mut requests: Vec<i64> =
-                lineup.pods().map(|pod| model.template(pod).demand.requests.amount(resource)).collect();
+                members.pods().map(|pod| model.template(pod).demand.requests.amount(resource)).collect();
             requests.sort_unstable();
             let free: i128 = usable.iter().map(|node| i128::from(model.nodes.free(node, resource).max(0))).sum();
             requests.into_iter().take(need).map(i128::from).sum::<i128>() > free
@@ -195,25 +195,25 @@ impl Planner<'_> {
     }
 
     /// Depth first. The error says whether it gave up, as against having tried everything.
-    fn backtrack(&mut self, lineup: &Lineup, need: usize, domain: Option<&NodeSet>) -> Result<Seated, bool> {
+    fn backtrack(&mut self, members: &Members, need: usize, domain: Option<&NodeSet>) -> Result<Assumed, bool> {
         // Each member, with the position at which its class ends.
         let mut order = Vec::new();
-        for class in &lineup.classes {
+        for class in &members.classes {
             let end = order.len() + class.members.len();
             order.extend(class.members.iter().map(|pod| (*pod, end)));
         }
         // Rearranging the last class cannot help when greedy is exact for it.
-        let last = lineup.classes.last().filter(|class| class.greedy_is_exact);
+        let last = members.classes.last().filter(|class| class.greedy_is_exact);
         let worth_revisiting = order.len() - last.map_or(0, |class| class.members.len());
         let limit = self.steps + order.len() + BACKTRACKING_STEPS;
 
         let mut choices = Vec::<Choice>::new();
-        let (mut position, mut seated, mut refuted) = (0, 0, Vec::new());
-        while seated < need {
-            if seated + order.len() - position < need {
+        let (mut position, mut assumed, mut refuted) = (0, 0, Vec::new());
+        while assumed < need {
+            if assumed + order.len() - position < need {
                 let choice = choices.pop().ok_or(false)?;
                 self.undo_to(choice.mark);
-                let revisit = choice.fit.inspect(|_| seated -= 1).filter(|_| choice.position < worth_revisiting);
+                let revisit = choice.fit.inspect(|_| assumed -= 1).filter(|_| choice.position < worth_revisiting);
                 position = revisit.as_ref().map_or(order.len(), |_| choice.position);
                 refuted = choice.refuted;
                 refuted.extend(revisit.map(|fit| fit.node));
@@ -228,9 +228,9 @@ impl Planner<'_> {
             let untried =
                 Confine { nodes: &open, plugin: "GangSearch", reason: "node(s) were needed for other members" };
             let confines: Vec<_> = [untried].into_iter().chain(in_domain(domain)).collect();
-            let fit = self.attempt(pod, &confines).ok().inspect(|fit| self.seat(pod, fit));
+            let fit = self.try_pod(pod, &confines).ok().inspect(|fit| self.assume(pod, fit));
             let next = if fit.is_some() { position + 1 } else { class_end };
-            seated += usize::from(fit.is_some());
+            assumed += usize::from(fit.is_some());
             choices.push(Choice { position, mark, fit, refuted: refuted.clone() });
             position = next;
             if position == class_end {

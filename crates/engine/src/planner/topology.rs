@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::search::{Lineup, Seated, Shortfall};
+use super::search::{Assumed, Members, Shortfall};
 use super::{Planner, Refused};
 use crate::model::{LabelColumn, NodeId, NodeSet};
 use crate::{PodGroup, Reason, Topology};
@@ -17,50 +17,55 @@ pub(super) struct Domain {
 }
 
 pub(super) struct Arrangement {
-    pub(super) seated: Seated,
+    pub(super) assumed: Assumed,
     /// Where spare members may go, best first. `None` is anywhere.
     pub(super) spare_room: Vec<Option<NodeSet>>,
 }
 
 impl Planner<'_> {
-    /// Seats at least `need` members as the group's topology asks, or leaves the trial as it was.
-    pub(super) fn arrange(&mut self, group: &PodGroup, lineup: &Lineup, need: usize) -> Result<Arrangement, Shortfall> {
-        let anywhere = |seated| Arrangement { seated, spare_room: vec![None] };
+    /// Assumes at least `need` members as the group's topology asks, or leaves the trial as it was.
+    pub(super) fn arrange(
+        &mut self,
+        group: &PodGroup,
+        members: &Members,
+        need: usize,
+    ) -> Result<Arrangement, Shortfall> {
+        let anywhere = |assumed| Arrangement { assumed, spare_room: vec![None] };
         let Some(topology) = group.topology.as_ref().filter(|topology| !topology.levels.is_empty()) else {
-            return self.search(lineup, need, None).map(anywhere);
+            return self.search(members, need, None).map(anywhere);
         };
         let levels: Vec<_> =
-            (0..topology.levels.len()).map(|level| self.domains(group, topology, level, lineup)).collect();
-        let limit = self.step_limit(lineup);
+            (0..topology.levels.len()).map(|level| self.domains(group, topology, level, members)).collect();
+        let limit = self.step_limit(members);
         let mut gave_up = false;
         // A domain for every member beats a narrower one for the minimum alone.
-        for want in [lineup.len()].into_iter().chain((need < lineup.len()).then_some(need.max(1))) {
-            let of_hardest = (want + lineup.classes[0].members.len()).saturating_sub(lineup.len()) as u64;
+        for want in [members.len()].into_iter().chain((need < members.len()).then_some(need.max(1))) {
+            let of_hardest = (want + members.classes[0].members.len()).saturating_sub(members.len()) as u64;
             for domain in levels.iter().flatten().filter(|domain| domain.capacity >= of_hardest) {
                 if self.steps > limit {
                     gave_up = true;
                     break;
                 }
                 let nodes = self.nodes_of(domain);
-                match self.search(lineup, want, Some(&nodes)) {
-                    Ok(seated) => {
+                match self.search(members, want, Some(&nodes)) {
+                    Ok(assumed) => {
                         let widest = levels.iter().flatten().rfind(|wider| wider.nodes.contains(&domain.nodes[0]));
                         let mut spare_room = vec![Some(nodes), widest.map(|wider| self.nodes_of(wider))];
                         spare_room.extend((!topology.required).then_some(None));
-                        return Ok(Arrangement { seated, spare_room });
+                        return Ok(Arrangement { assumed, spare_room });
                     }
                     Err(shortfall) => gave_up |= shortfall.gave_up && want == need,
                 }
             }
         }
         if !topology.required {
-            return self.search(lineup, need, None).map(anywhere);
+            return self.search(members, need, None).map(anywhere);
         }
         // The roomiest domain shows how near the gang came.
         let roomiest = levels.last().and_then(|widest| widest.last());
         let nodes = roomiest.map_or_else(|| self.model.nodes.none(), |domain| self.nodes_of(domain));
-        match self.search(lineup, need, Some(&nodes)) {
-            Ok(seated) => Ok(Arrangement { seated, spare_room: vec![Some(nodes)] }),
+        match self.search(members, need, Some(&nodes)) {
+            Ok(assumed) => Ok(Arrangement { assumed, spare_room: vec![Some(nodes)] }),
             Err(mut shortfall) => {
                 if roomiest.is_none() {
                     let label = &topology.levels[topology.levels.len() - 1];
@@ -72,8 +77,8 @@ impl Planner<'_> {
         }
     }
 
-    pub(super) fn step_limit(&self, lineup: &Lineup) -> usize {
-        self.steps + 10 * lineup.len() + DOMAIN_STEPS
+    pub(super) fn step_limit(&self, members: &Members) -> usize {
+        self.steps + 10 * members.len() + DOMAIN_STEPS
     }
 
     /// The domains of one level that hold all the gang's placed members, tightest first.
@@ -82,10 +87,10 @@ impl Planner<'_> {
         group: &PodGroup,
         topology: &Topology,
         level: usize,
-        lineup: &Lineup,
+        members: &Members,
     ) -> Vec<Domain> {
         let mut capacity = vec![0; self.model.nodes.slots()];
-        self.capacity(lineup.classes[0].members[0]).into_iter().for_each(|(node, copies)| capacity[node] = copies);
+        self.capacity(members.classes[0].members[0]).into_iter().for_each(|(node, copies)| capacity[node] = copies);
         let (nodes, pods) = (&self.model.nodes, &self.model.pods);
         // Racks in two blocks may share a name, so a domain is known by its wider levels too.
         let labels: Vec<_> = topology.levels[level..].iter().map(|key| nodes.label(key)).collect();

@@ -307,8 +307,8 @@ impl<'a> Selection<'a> {
             // With minimums by task, a count cannot tell which members are spares.
             let minimum = if group.min_per_task.is_empty() { group.minimum() as usize } else { usize::MAX };
             let counted = || model.pods.members(&key).filter(|pod| model.pods[*pod].counts_toward_minimum());
-            let seated: Vec<_> = counted().filter(|pod| model.pods[*pod].node.is_some()).collect();
-            let whole = seated.iter().all(|pod| self.may_evict(*pod)).then_some(seated);
+            let assumed: Vec<_> = counted().filter(|pod| model.pods[*pod].node.is_some()).collect();
+            let whole = assumed.iter().all(|pod| self.may_evict(*pod)).then_some(assumed);
             self.gangs.insert(key.clone(), Standing { spares: counted().count().saturating_sub(minimum), whole });
         }
         let standing = self.gangs.get(&key)?;

@@ -5,9 +5,21 @@ use multiversion::multiversion;
 use super::scored_resources::ScoredResource;
 use crate::model::{NodeId, NodeSet, saturate};
 use crate::pipeline::{AbsoluteScorer, Reads, Score, Scoring, Subject};
+use crate::{CPU, MEMORY, Name};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BalancedArgs {
+    pub resources: Vec<Name>,
+}
+
+impl Default for BalancedArgs {
+    fn default() -> Self {
+        Self { resources: vec![CPU.into(), MEMORY.into()] }
+    }
+}
 
 pub(super) fn score<'a>(pod: &Subject<'a>, _: &NodeSet) -> Scoring<'a> {
-    let (names, requests) = (&pod.profile.args().balanced_resources, &pod.template.demand.requests);
+    let (names, requests) = (&pod.profile.args().balanced.resources, &pod.template.demand.requests);
     // Pods that ask for nothing would all go to the most even node, and never change it.
     if names.iter().all(|name| requests.amount(name) == 0) {
         return Scoring::Skip;
@@ -42,7 +54,7 @@ impl AbsoluteScorer for Balance<'_> {
     fn score_all(&self, scores: &mut [Score]) {
         if let [a, b] = &self.0[..] {
             kernel(a, b, scores);
-            self.0.iter().for_each(|resource| resource.mend_huge(self, scores));
+            self.0.iter().for_each(|resource| resource.rescore_huge(self, scores));
         } else {
             scores.iter_mut().enumerate().for_each(|(node, score)| *score = self.score(node));
         }

@@ -11,12 +11,12 @@ const FULL: i64 = 1000 * MIB;
 
 pub(super) fn score<'a>(pod: &Subject<'a>, _: &NodeSet) -> Scoring<'a> {
     let nodes = &pod.model.nodes;
-    if !nodes.any_holds_images() {
+    if !nodes.any_has_images() {
         return Scoring::Uniform(Score::MIN);
     }
     let images = pod.spec.containers.iter().map(|container| with_tag(&container.image));
-    let images: Vec<_> = images.map(|image| (nodes.holding_image(&image), image)).collect();
-    if images.iter().all(|(holders, _)| *holders == 0) {
+    let images: Vec<_> = images.map(|image| (nodes.with_image(&image), image)).collect();
+    if images.iter().all(|(count, _)| *count == 0) {
         return Scoring::Uniform(Score::MIN);
     }
     Scoring::Absolute(Box::new(Locality { nodes, node_count: nodes.present.len(), images }))
@@ -40,8 +40,8 @@ impl AbsoluteScorer for Locality<'_> {
 
     fn score(&self, node: NodeId) -> Score {
         // A rare image counts for less, or its few nodes would draw every such pod.
-        let worth = |(holders, image): &(usize, Name)| {
-            (self.nodes[node].images.amount(image) as f64 * (*holders as f64 / self.node_count as f64)) as i64
+        let worth = |(count, image): &(usize, Name)| {
+            (self.nodes[node].images.amount(image) as f64 * (*count as f64 / self.node_count as f64)) as i64
         };
         let sum = self.images.iter().map(worth).fold(0, i64::saturating_add);
         Score::percent(sum.max(NEGLIGIBLE) - NEGLIGIBLE, FULL * self.images.len() as i64 - NEGLIGIBLE)

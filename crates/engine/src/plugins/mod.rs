@@ -17,5 +17,11 @@ mod volume_binding;
 mod volume_restrictions;
 mod volume_zone;
 
-pub use registry::{Plugin, Point};
+pub use balanced_allocation::BalancedArgs;
+pub use inter_pod_affinity::PodAffinityArgs;
+pub use node_affinity::NodeAffinityArgs;
+pub use node_resources_allocatable::{AllocatableArgs, AllocatableMode};
+pub use node_resources_fit::{FitArgs, FitStrategy};
+pub use pod_topology_spread::SpreadArgs;
+pub use registry::{Plugin, PluginArgs, Point};
 pub(crate) use taint_toleration::first_untolerated;

@@ -3,8 +3,16 @@
 use std::collections::BTreeSet;
 
 use crate::model::{NodeId, NodeSet, Nodes};
-use crate::pipeline::{Faults, Filter, Filtering, Range, Reads, RelativeScorer, Score, Scoring, Subject, Without};
+use crate::pipeline::{
+    Events, Faults, Filter, Filtering, Range, Reads, RelativeScorer, Score, Scoring, Subject, Without,
+};
 use crate::{Name, Node, NodeAffinity, NodeTerm, Operator, PodSpec, Selector};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeAffinityArgs {
+    /// Applies to every pod of the profile, beside its own.
+    pub added: NodeAffinity,
+}
 
 const ENFORCED: usize = 1;
 
@@ -15,7 +23,7 @@ pub(super) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
     }
     match pod.spec.node_affinity.required.as_deref().and_then(named_nodes) {
         None => Filtering::run(affinity),
-        Some(names) if names.is_empty() => Filtering::Reject("pod affinity terms conflict".into()),
+        Some(names) if names.is_empty() => Filtering::Reject("pod affinity terms conflict".into(), Events::NONE),
         Some(names) => Filtering::Narrow(Box::new(Named { nodes: affinity.nodes, names }), Box::new(affinity)),
     }
 }
@@ -86,6 +94,10 @@ impl Filter for Named<'_> {
         Faults::unless(self.names.contains(&self.nodes[node].name))
     }
 
+    fn wake_on(&self) -> Events {
+        Events::NODE
+    }
+
     fn reason(&self, _: usize) -> Name {
         Name::new_static("node(s) didn't satisfy plugin(s) [NodeAffinity]")
     }
@@ -104,7 +116,7 @@ struct Affinity<'a> {
 
 impl<'a> Affinity<'a> {
     fn of(pod: &Subject<'a>) -> Self {
-        Self { nodes: &pod.model.nodes, spec: pod.spec, added: &pod.profile.args().added_affinity }
+        Self { nodes: &pod.model.nodes, spec: pod.spec, added: &pod.profile.args().node_affinity.added }
     }
 }
 
@@ -125,6 +137,10 @@ impl Filter for Affinity<'_> {
     fn sweep(&self, nodes: &mut NodeSet) {
         retain_any(self.nodes, self.added, nodes);
         retain_allowed(self.nodes, self.spec, nodes);
+    }
+
+    fn wake_on(&self) -> Events {
+        Events::NODE
     }
 
     fn reason(&self, reason: usize) -> Name {

@@ -1,7 +1,7 @@
 //! NodePorts: no two pods on a node may use the same host port.
 
 use crate::model::{NodeId, PodId};
-use crate::pipeline::{Faults, Filter, Filtering, Reads, Subject, Without};
+use crate::pipeline::{Events, Faults, Filter, Filtering, Reads, Subject, Without};
 use crate::{HostPort, Name};
 
 pub(super) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
@@ -32,6 +32,10 @@ impl Filter for Ports<'_> {
 
     fn check(&self, node: NodeId, without: &Without) -> Faults {
         Faults::unless(self.clash(node, without).is_none())
+    }
+
+    fn wake_on(&self) -> Events {
+        Events::POD_LEFT
     }
 
     fn reason(&self, _: usize) -> Name {

@@ -2,7 +2,26 @@
 
 use crate::model::{NodeId, NodeSet, Nodes, saturate};
 use crate::pipeline::{Range, Reads, RelativeScorer, Score, Scoring, Subject};
-use crate::{AllocatableArgs, AllocatableMode};
+use crate::{CPU, MEMORY, Name};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct AllocatableArgs {
+    pub mode: AllocatableMode,
+    /// With positive weights.
+    pub resources: Vec<(Name, i64)>,
+}
+
+impl Default for AllocatableArgs {
+    fn default() -> Self {
+        Self { mode: AllocatableMode::Least, resources: vec![(CPU.into(), 1 << 20), (MEMORY.into(), 1)] }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AllocatableMode {
+    Least,
+    Most,
+}
 
 pub(super) fn score<'a>(pod: &Subject<'a>, _: &NodeSet) -> Scoring<'a> {
     Scoring::Relative(Box::new(Size { nodes: &pod.model.nodes, args: &pod.profile.args().allocatable }))

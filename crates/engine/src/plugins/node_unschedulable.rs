@@ -1,7 +1,7 @@
 //! NodeUnschedulable: keeps pods off cordoned nodes.
 
 use crate::model::{NodeId, NodeSet};
-use crate::pipeline::{Faults, Filter, Filtering, Reads, Subject, Without};
+use crate::pipeline::{Events, Faults, Filter, Filtering, Reads, Subject, Without};
 use crate::{Name, Taint, TaintEffect};
 
 static CORDON: Taint = Taint {
@@ -27,6 +27,10 @@ impl Filter for Cordoned<'_> {
 
     fn check(&self, node: NodeId, _: &Without) -> Faults {
         Faults::unless(!self.0.contains(node))
+    }
+
+    fn wake_on(&self) -> Events {
+        Events::NODE
     }
 
     fn reason(&self, _: usize) -> Name {

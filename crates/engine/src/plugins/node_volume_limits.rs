@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use crate::model::{Catalog, Model, NodeId};
-use crate::pipeline::{Faults, Filter, Filtering, Reads, Subject, Without};
+use crate::pipeline::{Events, Faults, Filter, Filtering, Reads, Subject, Without};
 use crate::{Key, Kind, Name, PodSpec, Volume};
 
 /// A driver, and what tells one of its volumes from another.
@@ -93,6 +93,10 @@ impl Filter for Limits<'_> {
 
     fn check(&self, node: NodeId, without: &Without) -> Faults {
         Faults::unless(self.excess(node, without).is_none())
+    }
+
+    fn wake_on(&self) -> Events {
+        Events::POD_LEFT | Events::STORAGE
     }
 
     fn reason(&self, _: usize) -> Name {

@@ -151,3 +151,14 @@ static OPTIONAL: &[Plugin] = &[
     Plugin::new("Coscheduling", &[QueueSort, PreFilter, PostFilter, Reserve, Permit, PostBind]),
     Plugin::new("CapacityScheduling", &[PreFilter, PostFilter, Reserve]),
 ];
+
+/// The arguments of every plugin that takes any. The default is kube-scheduler's.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PluginArgs {
+    pub fit: FitArgs,
+    pub balanced: BalancedArgs,
+    pub node_affinity: NodeAffinityArgs,
+    pub spread: SpreadArgs,
+    pub pod_affinity: PodAffinityArgs,
+    pub allocatable: AllocatableArgs,
+}

@@ -24,7 +24,7 @@ impl<'a> ScoredResource<'a> {
     }
 
     /// Redoes in integers the nodes that are too large for a float kernel to be exact.
-    pub(super) fn mend_huge(&self, scorer: &impl AbsoluteScorer, scores: &mut [Score]) {
+    pub(super) fn rescore_huge(&self, scorer: &impl AbsoluteScorer, scores: &mut [Score]) {
         self.column.huge.iter().for_each(|node| scores[node] = scorer.score(node));
     }
 }

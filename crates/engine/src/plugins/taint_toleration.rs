@@ -1,7 +1,9 @@
 //! TaintToleration: hard taints rule a node out, and soft ones count against it.
 
 use crate::model::{NodeId, NodeSet};
-use crate::pipeline::{Faults, Filter, Filtering, Range, Reads, RelativeScorer, Score, Scoring, Subject, Without};
+use crate::pipeline::{
+    Events, Faults, Filter, Filtering, Range, Reads, RelativeScorer, Score, Scoring, Subject, Without,
+};
 use crate::{Name, Node, Taint, TaintEffect, Toleration};
 
 pub(super) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
@@ -34,6 +36,10 @@ impl Filter for Taints<'_> {
 
     fn check(&self, node: NodeId, _: &Without) -> Faults {
         Faults::unless(first_untolerated(&self.0.model.nodes[node], &self.0.spec.tolerations).is_none())
+    }
+
+    fn wake_on(&self) -> Events {
+        Events::NODE
     }
 
     fn reason(&self, _: usize) -> Name {

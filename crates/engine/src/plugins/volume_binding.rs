@@ -5,8 +5,10 @@ use foldhash::{HashMap, HashSet};
 
 use super::node_affinity::{any_matches, describe_mismatch};
 use crate::model::{Catalog, Model, NodeId};
-use crate::pipeline::{Faults, Filter, Filtering, Reads, Subject, Without};
-use crate::{Key, Name, Node, PersistentVolume, PersistentVolumeClaim, StorageClass, Volume, VolumeBinding};
+use crate::pipeline::{Events, Faults, Filter, Filtering, Reads, Subject, Without};
+use crate::{
+    Allocation, Key, Name, Node, PersistentVolume, PersistentVolumeClaim, StorageClass, Volume, VolumeBinding,
+};
 
 const OUT_OF_REACH: usize = 0;
 const NO_VOLUME: usize = 1;
@@ -18,7 +20,7 @@ pub(super) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
     let claims = pod.spec.volumes.iter().filter_map(|volume| Some(usable_claim(pod, volume, &volume.claim(pod.key)?)));
     let mut claims: Vec<_> = match claims.collect() {
         Ok(claims) => claims,
-        Err(problem) => return Filtering::Reject(problem),
+        Err(problem) => return Filtering::Reject(problem, Events::STORAGE),
     };
     if claims.is_empty() {
         return Filtering::Skip;
@@ -30,13 +32,13 @@ pub(super) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
         match (&claim.volume, model.catalog.class_of(claim)) {
             (Some(volume), _) if claim.bind_completed => bound.push((volume, model.catalog.volume(volume))),
             (None, Some(class)) if class.wait_for_first_consumer => unbound.push((claim, class)),
-            _ => return Filtering::Reject("pod has unbound immediate PersistentVolumeClaims".into()),
+            _ => return Filtering::Reject("pod has unbound immediate PersistentVolumeClaims".into(), Events::STORAGE),
         }
     }
     // The smallest claim chooses first.
     unbound.sort_by_key(|(claim, _)| claim.request);
-    let promises = if unbound.is_empty() { Promises::default() } else { Promises::of(model) };
-    let waiting = unbound.into_iter().map(|(claim, class)| Waiting::new(&model.catalog, &promises, claim, class));
+    let allocated = if unbound.is_empty() { Allocated::default() } else { Allocated::of(model) };
+    let waiting = unbound.into_iter().map(|(claim, class)| Waiting::new(&model.catalog, &allocated, claim, class));
     Filtering::run(Binding { model, bound, waiting: waiting.collect() })
 }
 
@@ -61,26 +63,26 @@ fn usable_claim<'a>(pod: &Subject<'a>, volume: &Volume, key: &Key) -> Result<&'a
 
 /// What earlier placements decided for claims that are not bound yet.
 #[derive(Default)]
-struct Promises<'a> {
+struct Allocated<'a> {
     claim_of_volume: HashMap<&'a Name, Key>,
     node_of_claim: HashMap<Key, &'a Name>,
 }
 
-impl<'a> Promises<'a> {
+impl<'a> Allocated<'a> {
     fn of(model: &'a Model) -> Self {
-        let mut promises = Self::default();
-        for (pod, binding) in model.promises() {
+        let mut allocated = Self::default();
+        for (pod, binding) in model.allocations().filter_map(|(pod, it)| Some((pod, it.volume()?))) {
             let claim = pod.key().sibling(&binding.claim);
             if model.catalog.claim(&claim).is_none_or(|claim| claim.volume.is_some()) {
                 continue;
             }
             if let Some(volume) = &binding.volume {
-                promises.claim_of_volume.insert(volume, claim);
+                allocated.claim_of_volume.insert(volume, claim);
             } else if let Some(node) = pod.node {
-                promises.node_of_claim.insert(claim, &model.nodes[node].name);
+                allocated.node_of_claim.insert(claim, &model.nodes[node].name);
             }
         }
-        promises
+        allocated
     }
 }
 
@@ -93,17 +95,18 @@ struct Waiting<'a> {
     /// The volumes that it could have, smallest first.
     volumes: Vec<&'a PersistentVolume>,
     /// Those volumes are one that is already set aside for it.
-    earmarked: bool,
+    pre_bound: bool,
 }
 
 impl<'a> Waiting<'a> {
     fn new(
         catalog: &'a Catalog,
-        promises: &Promises<'a>,
+        allocated: &Allocated<'a>,
         claim: &'a PersistentVolumeClaim,
         class: &'a StorageClass,
     ) -> Self {
-        let owner = |volume: &'a PersistentVolume| volume.claim.as_ref().or(promises.claim_of_volume.get(&volume.name));
+        let owner =
+            |volume: &'a PersistentVolume| volume.claim.as_ref().or(allocated.claim_of_volume.get(&volume.name));
         let suitable = || {
             catalog.volumes().filter(|volume| {
                 volume.class == class.name
@@ -112,7 +115,7 @@ impl<'a> Waiting<'a> {
                     && !volume.terminating
             })
         };
-        let earmarked = suitable().find(|volume| {
+        let pre_bound = suitable().find(|volume| {
             owner(volume) == Some(&claim.key) && (volume.claim_uid.is_empty() || volume.claim_uid == claim.uid)
         });
         let available = suitable().filter(|volume| {
@@ -121,16 +124,16 @@ impl<'a> Waiting<'a> {
                 && claim.selector.as_ref().is_none_or(|selector| selector.matches(&volume.labels))
                 && claim.access_modes.iter().all(|mode| volume.access_modes.contains(mode))
         });
-        let mut volumes: Vec<_> = earmarked.map_or_else(|| available.collect(), |volume| vec![volume]);
+        let mut volumes: Vec<_> = pre_bound.map_or_else(|| available.collect(), |volume| vec![volume]);
         volumes.sort_by_key(|volume| volume.capacity);
-        let selected_node = claim.selected_node.as_ref().or(promises.node_of_claim.get(&claim.key).copied());
-        Self { claim, class, selected_node, volumes, earmarked: earmarked.is_some() }
+        let selected_node = claim.selected_node.as_ref().or(allocated.node_of_claim.get(&claim.key).copied());
+        Self { claim, class, selected_node, volumes, pre_bound: pre_bound.is_some() }
     }
 
     fn obstacle_to_provisioning(&self, catalog: &Catalog, node: &Node) -> Option<usize> {
         let StorageClass { name, provisioner, allowed_topologies, .. } = self.class;
         let allowed = allowed_topologies.is_empty() || allowed_topologies.iter().any(|it| it.matches(&node.labels));
-        if self.earmarked || provisioner.is_empty() || provisioner == "kubernetes.io/no-provisioner" || !allowed {
+        if self.pre_bound || provisioner.is_empty() || provisioner == "kubernetes.io/no-provisioner" || !allowed {
             return Some(NO_VOLUME);
         }
         let tracks_capacity = catalog.csi_driver(provisioner).is_some_and(|driver| driver.storage_capacity);
@@ -196,6 +199,11 @@ impl Filter for Binding<'_> {
         bound.into_iter().chain(self.bind(node).err().map(|(reason, _)| reason)).collect()
     }
 
+    fn wake_on(&self) -> Events {
+        // A pod that leaves gives back the volume that it was allocated.
+        Events::STORAGE | Events::POD_LEFT
+    }
+
     fn reason(&self, reason: usize) -> Name {
         Name::new_static(match reason {
             OUT_OF_REACH => "node(s) didn't match PersistentVolume's node affinity",
@@ -221,7 +229,7 @@ impl Filter for Binding<'_> {
         bound.into_iter().chain(waiting).collect::<Vec<_>>().join("; ")
     }
 
-    fn bindings(&self, node: NodeId) -> Vec<VolumeBinding> {
-        self.bind(&self.model.nodes[node]).unwrap_or_default()
+    fn allocations(&self, node: NodeId) -> Vec<Allocation> {
+        self.bind(&self.model.nodes[node]).unwrap_or_default().into_iter().map(Allocation::Volume).collect()
     }
 }

@@ -1,7 +1,7 @@
 //! VolumeRestrictions: disks that pods on a node cannot share, and claims that only one pod may use.
 
 use crate::model::{NodeId, PodId};
-use crate::pipeline::{Faults, Filter, Filtering, Reads, Subject, Without};
+use crate::pipeline::{Events, Faults, Filter, Filtering, Reads, Subject, Without};
 use crate::{AccessMode, Name, Volume};
 
 const DISK_IN_USE: usize = 0;
@@ -9,22 +9,22 @@ const CLAIM_IN_USE: usize = 1;
 
 pub(super) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
     let model = pod.model;
-    let mut rivals = Vec::new();
+    let mut other_users = Vec::new();
     for volume in &pod.spec.volumes {
         let Volume::Claim(name) = volume else { continue };
         let Some(claim) = model.catalog.claim(&pod.key.sibling(name)) else {
-            return Filtering::Reject(format!("persistentvolumeclaim {name:?} not found"));
+            return Filtering::Reject(format!("persistentvolumeclaim {name:?} not found"), Events::STORAGE);
         };
         if claim.access_modes.contains(&AccessMode::ReadWriteOncePod) {
             let on_known_node =
-                |user: &&PodId| model.pods[**user].node.is_some_and(|it| model.nodes.present.contains(it));
-            rivals.extend(model.claim_users(&claim.key).iter().filter(on_known_node).map(|user| (name, *user)));
+                |user: &PodId| model.pods[*user].node.is_some_and(|it| model.nodes.present.contains(it));
+            other_users.extend(model.claim_users(&claim.key).filter(on_known_node).map(|user| (name, user)));
         }
     }
-    if rivals.is_empty() && disks(&pod.spec.volumes).next().is_none() {
+    if other_users.is_empty() && disks(&pod.spec.volumes).next().is_none() {
         return Filtering::Skip;
     }
-    Filtering::run(Restrictions { pod: *pod, rivals })
+    Filtering::run(Restrictions { pod: *pod, other_users })
 }
 
 fn disks(volumes: &[Volume]) -> impl Iterator<Item = (&Name, bool)> {
@@ -37,7 +37,7 @@ fn disks(volumes: &[Volume]) -> impl Iterator<Item = (&Name, bool)> {
 struct Restrictions<'a> {
     pod: Subject<'a>,
     /// The pods that use one of this pod's ReadWriteOncePod claims.
-    rivals: Vec<(&'a Name, PodId)>,
+    other_users: Vec<(&'a Name, PodId)>,
 }
 
 impl Restrictions<'_> {
@@ -49,18 +49,22 @@ impl Restrictions<'_> {
             };
             Some((DISK_IN_USE, disk, without.remaining(model, node).find(clashes)?))
         });
-        let rival = self.rivals.iter().find(|(_, rival)| !without.pods().contains(rival));
-        disk.or(rival.map(|(claim, rival)| (CLAIM_IN_USE, *claim, *rival)))
+        let user = self.other_users.iter().find(|(_, user)| !without.pods().contains(user));
+        disk.or(user.map(|(claim, user)| (CLAIM_IN_USE, *claim, *user)))
     }
 }
 
 impl Filter for Restrictions<'_> {
     fn reads(&self) -> Reads {
-        if self.rivals.is_empty() { Reads::load(&self.pod.spec.volumes) } else { Reads::Cluster }
+        if self.other_users.is_empty() { Reads::load(&self.pod.spec.volumes) } else { Reads::Cluster }
     }
 
     fn check(&self, node: NodeId, without: &Without) -> Faults {
         self.clash(node, without).map_or(Faults::NONE, |(reason, ..)| Faults::of(reason))
+    }
+
+    fn wake_on(&self) -> Events {
+        Events::POD_LEFT | Events::STORAGE
     }
 
     fn reason(&self, reason: usize) -> Name {

@@ -1,7 +1,7 @@
 //! VolumeZone: a volume's zone and region labels must agree with the node's.
 
 use crate::model::{Catalog, NodeId, Nodes};
-use crate::pipeline::{Faults, Filter, Filtering, Reads, Subject, Without};
+use crate::pipeline::{Events, Faults, Filter, Filtering, Reads, Subject, Without};
 use crate::{Key, Name, PersistentVolume, Volume};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -21,7 +21,7 @@ pub(super) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
         match volume_of(&pod.model.catalog, &pod.key.sibling(claim)) {
             Ok(Some(volume)) => rules.extend(LABELS.into_iter().filter_map(|labels| Rule::new(volume, labels))),
             Ok(None) => {}
-            Err(problem) => return Filtering::Reject(problem),
+            Err(problem) => return Filtering::Reject(problem, Events::STORAGE),
         }
     }
     if rules.is_empty() { Filtering::Skip } else { Filtering::run(Zones { nodes: &pod.model.nodes, rules }) }
@@ -76,6 +76,10 @@ impl Filter for Zones<'_> {
 
     fn check(&self, node: NodeId, _: &Without) -> Faults {
         Faults::unless(self.broken(node).is_none())
+    }
+
+    fn wake_on(&self) -> Events {
+        Events::STORAGE
     }
 
     fn reason(&self, _: usize) -> Name {

@@ -107,8 +107,8 @@ fn a_volume_is_promised_to_one_claim_only() {
     world.add(["x", "y"].map(claim).map(Object::PersistentVolumeClaim));
     let using = |name, claim: &str| pod(name, 0).spec(|spec| spec.volumes = vec![Volume::Claim(claim.into())]);
     assert_eq!(
-        world.schedule(using("p", "x"))[0].volumes,
-        [VolumeBinding { claim: "x".into(), volume: Some("disk".into()) }]
+        world.schedule(using("p", "x"))[0].allocations,
+        [Allocation::Volume(VolumeBinding { claim: "x".into(), volume: Some("disk".into()) })]
     );
     assert_eq!(outcomes(&world.schedule(using("q", "y"))), [Unschedulable]);
     assert_eq!(outcomes(&world.schedule(using("r", "x"))), [Placed]);

@@ -80,6 +80,6 @@ fn one_call_serves_owners_before_borrowers_and_never_evicts_what_it_placed() {
             ..Schedule::default()
         };
         assert_eq!(outcomes(&world.schedule_with(request)), expected);
-        assert!(world.cluster.pod(&key("owner/wants-4")).unwrap().state.seat().is_some());
+        assert!(world.cluster.pod(&key("owner/wants-4")).unwrap().state.assignment().is_some());
     }
 }

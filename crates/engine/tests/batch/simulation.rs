@@ -209,9 +209,9 @@ impl Simulation {
     fn check_invariants(&self) {
         let cluster = &self.world.cluster;
         let (mut nodes, mut teams, mut gangs) = <(BTreeMap<_, i64>, BTreeMap<_, i64>, BTreeMap<_, u32>)>::default();
-        for (record, seat) in cluster.pods().filter_map(|record| Some((record, record.state.placement()?))) {
+        for (record, assignment) in cluster.pods().filter_map(|record| Some((record, record.state.placement()?))) {
             let gpus = record.pod.spec.containers[0].requests.amount(GPU);
-            *nodes.entry(&seat.node).or_default() += gpus;
+            *nodes.entry(&assignment.node).or_default() += gpus;
             *teams.entry(&record.pod.key.namespace).or_default() += gpus;
             *gangs.entry(record.pod.group().unwrap()).or_default() += u32::from(!record.evicted);
         }

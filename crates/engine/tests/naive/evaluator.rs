@@ -22,7 +22,7 @@ pub(crate) fn rank(world: &World, args: &PluginArgs, pod: &Pod) -> Vec<Candidate
     ];
     let mut ranking = Vec::new();
     for (index, node) in nodes.iter().enumerate() {
-        let scores = plugins.iter().map(|(name, weight, scores)| (*name, weight * scores[index]));
+        let scores = plugins.iter().map(|(name, weight, scores)| (Name::from(*name), weight * scores[index]));
         let scores: Vec<_> = scores.filter(|(_, score)| *score != 0).collect();
         let total = scores.iter().map(|(_, score)| score).sum();
         ranking.push((world.pods_on(node).count(), Candidate { node: node.name.clone(), total, scores }));

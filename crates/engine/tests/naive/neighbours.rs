@@ -23,7 +23,7 @@ fn constraints(world: &World, args: &PluginArgs, pod: &Pod, when: WhenUnsatisfia
     }
     if all.is_empty() && !selector.is_empty() {
         let system = [(HOST, 3), (ZONE, 5)].map(|(key, skew)| crate::random::soft_spread(key, skew));
-        all = args.default_spread.clone().unwrap_or(system.into());
+        all = args.spread.default_constraints.clone().unwrap_or(system.into());
         all.iter_mut().for_each(|constraint| constraint.selector = Some(selector.clone()));
     }
     all.retain(|constraint| constraint.when_unsatisfiable == when);
@@ -72,7 +72,7 @@ pub(crate) fn spread_allows(world: &World, args: &PluginArgs, pod: &Pod, node: &
 
 pub(crate) fn spread_scores(world: &World, args: &PluginArgs, pod: &Pod, nodes: &[&Node]) -> Vec<i64> {
     let all = constraints(world, args, pod, WhenUnsatisfiable::ScheduleAnyway);
-    let needed = if pod.spec.spread.is_empty() && args.default_spread.is_none() { &[] } else { &all[..] };
+    let needed = if pod.spec.spread.is_empty() && args.spread.default_constraints.is_none() { &[] } else { &all[..] };
     let scored: Vec<&Node> = nodes.iter().copied().filter(|node| !all.is_empty() && has_keys(node, needed)).collect();
     let mut crowding = vec![0.0; scored.len()];
     for constraint in &all {
@@ -139,9 +139,9 @@ pub(crate) fn affinity_scores(world: &World, args: &PluginArgs, pod: &Pod, nodes
         attract.chain(pod.spec.anti_affinity.preferred.iter().map(|it| (&it.term, -it.weight)))
     }
     let mut raw = vec![0; nodes.len()];
-    if !args.ignore_preferred_terms_of_existing_pods || preferences(pod).next().is_some() {
+    if !args.pod_affinity.ignore_preferred_terms_of_existing_pods || preferences(pod).next().is_some() {
         for (other, there) in placed(world) {
-            let hard = other.spec.affinity.required.iter().map(|term| (term, args.hard_pod_affinity_weight));
+            let hard = other.spec.affinity.required.iter().map(|term| (term, args.pod_affinity.hard_weight));
             let theirs = preferences(other).chain(hard).filter(|(term, _)| is_about(world, term, other, pod));
             for (term, weight) in preferences(pod).filter(|(term, _)| is_about(world, term, pod, other)).chain(theirs) {
                 let near = raw.iter_mut().zip(nodes).filter(|(_, node)| share_domain(term, node, there));

@@ -71,10 +71,10 @@ impl Random {
         let ratio = FitStrategy::RequestedToCapacityRatio(vec![(10, 0), (60, 10), (90, 3)]);
         args.fit.strategy = self.pick(&[FitStrategy::LeastAllocated, FitStrategy::MostAllocated, ratio]);
         args.fit.resources.extend(self.one_in(2, |_| (GPU.into(), 5)));
-        args.default_spread = self.one_in(3, |it| vec![it.spread(RACK)]);
-        args.default_spread.iter_mut().flatten().for_each(|constraint| constraint.selector = None);
-        args.hard_pod_affinity_weight = self.pick(&[0, 1, 50]);
-        args.ignore_preferred_terms_of_existing_pods = self.below(4) == 0;
+        args.spread.default_constraints = self.one_in(3, |it| vec![it.spread(RACK)]);
+        args.spread.default_constraints.iter_mut().flatten().for_each(|constraint| constraint.selector = None);
+        args.pod_affinity.hard_weight = self.pick(&[0, 1, 50]);
+        args.pod_affinity.ignore_preferred_terms_of_existing_pods = self.below(4) == 0;
         args
     }
 

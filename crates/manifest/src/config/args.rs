@@ -28,7 +28,8 @@ pub(super) fn read(list: Field) -> Result<(PluginArgs, Option<QueuePolicy>)> {
             "NodeResourcesBalancedAllocation" => balanced(field, &mut args)?,
             "NodeResourcesAllocatable" => allocatable(field, &mut args)?,
             "NodeAffinity" => {
-                args.added_affinity = only(field, &["addedAffinity"])?.get("addedAffinity").strictly(node_affinity)?
+                args.node_affinity.added =
+                    only(field, &["addedAffinity"])?.get("addedAffinity").strictly(node_affinity)?
             }
             "PodTopologySpread" => spread(field, &mut args)?,
             "InterPodAffinity" => affinity(field, &mut args)?,
@@ -106,12 +107,12 @@ fn shape(list: Field) -> Result<Vec<(u8, u8)>> {
 fn balanced(field: Field, args: &mut PluginArgs) -> Result<()> {
     let list = only(field, &["resources"])?.get("resources");
     if let Some(resources) = weighted_resources(list, 1)? {
-        args.balanced_resources.clear();
+        args.balanced.resources.clear();
         for (name, _) in resources {
-            if args.balanced_resources.contains(&name) {
+            if args.balanced.resources.contains(&name) {
                 return Err(list.invalid(format!("names {name} twice")));
             }
-            args.balanced_resources.push(name);
+            args.balanced.resources.push(name);
         }
     }
     Ok(())
@@ -139,14 +140,15 @@ fn spread(field: Field, args: &mut PluginArgs) -> Result<()> {
     if !is_list && !constraints.is_empty() {
         return Err(field.get("defaultingType").invalid("must be List when there are defaultConstraints"));
     }
-    args.default_spread = is_list.then_some(constraints);
+    args.spread.default_constraints = is_list.then_some(constraints);
     Ok(())
 }
 
 fn affinity(field: Field, args: &mut PluginArgs) -> Result<()> {
     only(field, &["hardPodAffinityWeight", "ignorePreferredTermsOfExistingPods"])?;
-    args.hard_pod_affinity_weight = field.get("hardPodAffinityWeight").integer(0..=100)?.unwrap_or(1);
-    args.ignore_preferred_terms_of_existing_pods = field.get("ignorePreferredTermsOfExistingPods").flag()?;
+    args.pod_affinity.hard_weight = field.get("hardPodAffinityWeight").integer(0..=100)?.unwrap_or(1);
+    args.pod_affinity.ignore_preferred_terms_of_existing_pods =
+        field.get("ignorePreferredTermsOfExistingPods").flag()?;
     Ok(())
 }
 

@@ -78,7 +78,7 @@ fn overriding_a_multi_point_plugin_under_score_runs_it_once() {
     let on_b = &decision.candidates.iter().find(|candidate| candidate.node == "b").unwrap().scores;
     assert_eq!(
         on_b.iter().filter(|(name, _)| *name == "PodTopologySpread").collect::<Vec<_>>(),
-        [&("PodTopologySpread", 300)]
+        [&("PodTopologySpread".into(), 300)]
     );
 }
 

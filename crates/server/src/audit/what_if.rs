@@ -162,11 +162,12 @@ impl WhatIf {
             return false;
         }
         let placed_by_berth = recorded.pod(&pod.key).filter(|record| record.decision.is_some());
-        if placed_by_berth.and_then(|record| record.state.placement()).is_none_or(|seat| seat.node != *node) {
+        if placed_by_berth.and_then(|record| record.state.placement()).is_none_or(|assignment| assignment.node != *node)
+        {
             return true;
         }
         let Some(here) = self.cluster.pod(&pod.key) else { return false };
-        pod.node = here.state.placement().map(|seat| seat.node.clone());
+        pod.node = here.state.placement().map(|assignment| assignment.node.clone());
         if pod.node.is_none() && !pod.phase.is_finished() {
             (pod.phase, pod.started) = (PodPhase::Pending, None);
         }

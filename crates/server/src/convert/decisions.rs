@@ -1,4 +1,4 @@
-use berth_engine::{Candidate, Decision, NodeVerdict, PluginScore, Time, Verdict, VolumeBinding};
+use berth_engine::{Allocation, Candidate, Decision, NodeVerdict, PluginScore, Time, Verdict};
 use berth_proto::v1;
 use berth_store::{Loss, PassedOver};
 
@@ -23,7 +23,7 @@ pub fn decision(cluster: &str, decision: &Decision, time: Option<Time>) -> v1::D
         group: decision.group.as_ref().map(key).unwrap_or_default(),
         preemptor: decision.preemptor.as_ref().map(key).unwrap_or_default(),
         expire_time: decision.expires.map(timestamp),
-        volumes: decision.volumes.iter().map(volume).collect(),
+        volumes: decision.allocations.iter().filter_map(volume).collect(),
         phase: decision.phase.map(|new| phase(new).into()),
         time: time.map(timestamp),
         provenance: None,
@@ -35,15 +35,15 @@ fn candidate(candidate: &Candidate) -> v1::Candidate {
     v1::Candidate {
         node: candidate.node.as_str().into(),
         total: candidate.total,
-        scores: candidate.scores.iter().map(|&(plugin, score)| (plugin.into(), score)).collect(),
+        scores: candidate.scores.iter().map(|(plugin, score)| (plugin.to_string(), *score)).collect(),
     }
 }
 
-pub(super) fn volume(binding: &VolumeBinding) -> v1::VolumeBinding {
-    v1::VolumeBinding {
+pub(super) fn volume(allocation: &Allocation) -> Option<v1::VolumeBinding> {
+    allocation.volume().map(|binding| v1::VolumeBinding {
         claim: binding.claim.as_str().into(),
         volume: binding.volume.as_deref().unwrap_or_default().into(),
-    }
+    })
 }
 
 pub(crate) fn cluster_verdict(passed_over: &PassedOver) -> v1::ClusterVerdict {

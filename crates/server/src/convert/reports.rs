@@ -30,27 +30,30 @@ fn taint(Taint { key, value, effect }: &Taint) -> String {
 
 /// `queue_position` is 0 for a pod that does not wait.
 pub fn pod(cluster: &str, record: &PodRecord, requests: Option<&Resources>, queue_position: u32) -> v1::Pod {
-    let (seat, waiting) = (record.state.seat(), record.state.waiting());
+    let (assignment, waiting) = (record.state.assignment(), record.state.waiting());
     let refusal = waiting.and_then(|waiting| waiting.refusal.as_ref());
-    let nominated = seat.filter(|_| matches!(record.state, PodState::Nominated(..)));
+    let nominated = assignment.filter(|_| matches!(record.state, PodState::Nominated(..)));
     v1::Pod {
         pod: key(&record.pod.key),
-        node: record.state.placement().map(|seat| seat.node.as_str().into()).unwrap_or_default(),
+        node: record.state.placement().map(|assignment| assignment.node.as_str().into()).unwrap_or_default(),
         state: pod_state(&record.state).into(),
         uid: record.pod.uid.as_str().into(),
         group: record.pod.group().as_ref().map(key).unwrap_or_default(),
         priority: record.priority,
         requests: requests.map(quantities).unwrap_or_default(),
-        nominated_node: nominated.map(|seat| seat.node.as_str().into()).unwrap_or_default(),
+        nominated_node: nominated.map(|assignment| assignment.node.as_str().into()).unwrap_or_default(),
         evicted: record.evicted,
         decision_id: record.decision.map(|id| decision_id(cluster, id)).unwrap_or_default(),
-        expire_time: seat.and_then(|seat| seat.expires).map(timestamp),
-        volumes: seat.iter().flat_map(|seat| &seat.volumes).map(volume).collect(),
+        expire_time: assignment.and_then(|assignment| assignment.expires).map(timestamp),
+        volumes: assignment.iter().flat_map(|assignment| &assignment.allocations).filter_map(volume).collect(),
         queue_position,
         reason: reason(refusal.map(|refusal| refusal.reason).unwrap_or_default()).into(),
         message: refusal.map(|refusal| refusal.message.as_str().into()).unwrap_or_default(),
         victims: waiting.iter().flat_map(|waiting| &waiting.victims).map(key).collect(),
-        state_time: waiting.map(|waiting| waiting.since).or(seat.map(|seat| seat.since)).map(timestamp),
+        state_time: waiting
+            .map(|waiting| waiting.since)
+            .or(assignment.map(|assignment| assignment.since))
+            .map(timestamp),
     }
 }
 

@@ -80,7 +80,8 @@ fn list_pods(request: &v1::ListPodsRequest, turn: &Turn) -> Result<(Vec<v1::Pod>
     let listed = |record: &&PodRecord| {
         record.pod.key > after
             && (request.namespace.is_empty() || record.pod.key.namespace == request.namespace)
-            && (request.node.is_empty() || record.state.seat().is_some_and(|seat| seat.node == request.node))
+            && (request.node.is_empty()
+                || record.state.assignment().is_some_and(|assignment| assignment.node == request.node))
             && (states.is_empty()
                 || states.contains(&convert::pod_state(&record.state))
                 || (request.include_evicted && record.evicted))

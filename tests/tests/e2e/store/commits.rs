@@ -22,14 +22,14 @@ async fn every_field_of_a_decision_comes_back_as_it_went_in() {
             Candidate {
                 node: "a".into(),
                 total: 390,
-                scores: vec![("TaintToleration", 300), ("NodeResourcesFit", 90)],
+                scores: vec![("TaintToleration".into(), 300), ("NodeResourcesFit".into(), 90)],
             },
-            Candidate { node: "b".into(), total: 80, scores: vec![("NodeResourcesFit", 80)] },
+            Candidate { node: "b".into(), total: 80, scores: vec![("NodeResourcesFit".into(), 80)] },
         ],
         feasible_nodes: 2,
         rejections: [("Insufficient cpu".into(), 3)].into(),
         expires: Some(Time(99)),
-        volumes: vec![VolumeBinding { claim: "data".into(), volume: None }],
+        allocations: vec![berth_engine::Allocation::Volume(VolumeBinding { claim: "data".into(), volume: None })],
         phase: Some(GroupPhase::Running),
         verdicts: None,
     };

@@ -117,7 +117,7 @@ fn any_text_is_a_cursor_that_round_trips_or_is_refused() {
 #[tokio::test]
 async fn the_views_show_decisions_and_the_placements_that_stand() {
     let mut writer = Writer::start().await;
-    let candidates = vec![Candidate { node: "a".into(), total: 90, scores: vec![("NodeResourcesFit", 90)] }];
+    let candidates = vec![Candidate { node: "a".into(), total: 90, scores: vec![("NodeResourcesFit".into(), 90)] }];
     let evicted = Decision { outcome: Outcome::Evicted, message: "for the boss".into(), ..placed("leaving", "a") };
     writer
         .commit([vec![Decision { candidates, ..placed("stays", "a") }, placed("moves", "a"), placed("ends", "a")]])

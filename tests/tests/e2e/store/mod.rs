@@ -87,7 +87,7 @@ fn entry(revision: u64, mut decisions: Vec<Decision>) -> Entry {
         match (decision.outcome, decision.pod.clone(), decision.node.clone()) {
             (Outcome::Placed, Some(key), Some(node)) => changes.pods.push(PodRecord {
                 pod: Pod { key, ..Pod::default() },
-                state: PodState::Reserved(Seat { node, since: time, ..Seat::default() }),
+                state: PodState::Reserved(Assignment { node, since: time, ..Assignment::default() }),
                 priority: 0,
                 decision: decision.id,
                 evicted: false,

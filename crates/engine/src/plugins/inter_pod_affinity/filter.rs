@@ -1,7 +1,7 @@
 use super::DomainSums;
 use crate::Name;
 use crate::model::{CarriedTerm, NodeId, NodeSet, PodClause, Template, TermRole};
-use crate::pipeline::{Faults, Filter, Filtering, Reads, Subject, Without};
+use crate::pipeline::{Events, Faults, Filter, Filtering, Reads, Subject, Without};
 
 const AFFINITY: usize = 0;
 const ANTI_AFFINITY: usize = 1;
@@ -9,13 +9,13 @@ const EXISTING_ANTI_AFFINITY: usize = 2;
 
 pub(crate) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
     let Subject { model, spec, key, .. } = *pod;
-    let mut objections = Vec::new();
+    let mut avoiders = Vec::new();
     model.terms_selecting(pod.template_id, |term, carriers| {
         if term.role == TermRole::RequiredAntiAffinity {
-            DomainSums::within(&mut objections, model, &term.topology_key).add(carriers, 1);
+            DomainSums::within(&mut avoiders, model, &term.topology_key).add(carriers, 1);
         }
     });
-    if objections.is_empty() && spec.affinity.required.is_empty() && spec.anti_affinity.required.is_empty() {
+    if avoiders.is_empty() && spec.affinity.required.is_empty() && spec.anti_affinity.required.is_empty() {
         return Filtering::Skip;
     }
     let sums = |key: &Name, clauses: &[PodClause]| {
@@ -25,18 +25,18 @@ pub(crate) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
     };
     // As upstream, only a pod that matches every affinity term counts toward any of them.
     let wanted: Vec<_> = spec.affinity.required.iter().map(|term| PodClause::of_term(term, &key.namespace)).collect();
-    let friends = spec.affinity.required.iter().map(|term| sums(&term.topology_key, &wanted)).collect::<Vec<_>>();
-    let foes = spec.anti_affinity.required.iter().map(|term| {
+    let near = spec.affinity.required.iter().map(|term| sums(&term.topology_key, &wanted)).collect::<Vec<_>>();
+    let avoided = spec.anti_affinity.required.iter().map(|term| {
         let clause = [PodClause::of_term(term, &key.namespace)];
         (sums(&term.topology_key, &clause), clause)
     });
     Filtering::run(Rules {
         pod: *pod,
-        friends_anywhere: friends.iter().flat_map(|friends| &friends.sums).sum(),
-        foes: foes.collect(),
+        wanted_anywhere: near.iter().flat_map(|near| &near.sums).sum(),
+        avoided: avoided.collect(),
         wanted,
-        friends,
-        objections,
+        near,
+        avoiders,
     })
 }
 
@@ -44,12 +44,12 @@ struct Rules<'a> {
     pod: Subject<'a>,
     wanted: Vec<PodClause>,
     /// For each affinity term, the pods that it wants.
-    friends: Vec<DomainSums>,
-    friends_anywhere: i64,
+    near: Vec<DomainSums>,
+    wanted_anywhere: i64,
     /// For each anti-affinity term, the pods that it avoids.
-    foes: Vec<(DomainSums, [PodClause; 1])>,
+    avoided: Vec<(DomainSums, [PodClause; 1])>,
     /// For each topology key, the terms of other pods that avoid this one.
-    objections: Vec<DomainSums>,
+    avoiders: Vec<DomainSums>,
 }
 
 impl Rules<'_> {
@@ -63,22 +63,22 @@ impl Rules<'_> {
 
     /// The first pod of a set that wants its own kind could otherwise never be placed.
     fn is_first_of_its_kind(&self, gone: i64) -> bool {
-        self.friends_anywhere == gone * self.friends.len() as i64 && self.selects(&self.wanted, self.pod.template)
+        self.wanted_anywhere == gone * self.near.len() as i64 && self.selects(&self.wanted, self.pod.template)
     }
 
     fn broken(&self, node: NodeId, without: &Without) -> Option<(usize, &DomainSums)> {
-        let lonely = self.friends.iter().find(|friends| {
+        let unmet = self.near.iter().find(|near| {
             let gone = self.gone(&self.wanted, without);
-            !friends.label.labelled.contains(node) || (friends.at(node) <= gone && !self.is_first_of_its_kind(gone))
+            !near.label.labelled.contains(node) || (near.at(node) <= gone && !self.is_first_of_its_kind(gone))
         });
-        let crowded = || self.foes.iter().find(|(foes, clause)| foes.at(node) > self.gone(clause, without));
-        let unwelcome = || self.objections.iter().find(|sums| sums.at(node) > self.objections_gone(&sums.key, without));
-        (lonely.map(|sums| (AFFINITY, sums)))
-            .or_else(|| crowded().map(|(sums, _)| (ANTI_AFFINITY, sums)))
-            .or_else(|| unwelcome().map(|sums| (EXISTING_ANTI_AFFINITY, sums)))
+        let avoids = || self.avoided.iter().find(|(avoided, clause)| avoided.at(node) > self.gone(clause, without));
+        let is_avoided = || self.avoiders.iter().find(|sums| sums.at(node) > self.avoiders_gone(&sums.key, without));
+        (unmet.map(|sums| (AFFINITY, sums)))
+            .or_else(|| avoids().map(|(sums, _)| (ANTI_AFFINITY, sums)))
+            .or_else(|| is_avoided().map(|sums| (EXISTING_ANTI_AFFINITY, sums)))
     }
 
-    fn objections_gone(&self, key: &Name, without: &Without) -> i64 {
+    fn avoiders_gone(&self, key: &Name, without: &Without) -> i64 {
         let model = self.pod.model;
         let terms = without.pods().iter().flat_map(|pod| CarriedTerm::all_of(model.template(*pod)));
         let objects = |term: &CarriedTerm| {
@@ -104,13 +104,21 @@ impl Filter for Rules<'_> {
             let allowed: Vec<bool> = sums.sums.iter().map(|sum| (*sum > 0) == occupied).collect();
             sums.label.retain_domains(&allowed, nodes);
         };
-        for friends in &self.friends {
-            nodes.intersect(&friends.label.labelled);
+        for near in &self.near {
+            nodes.intersect(&near.label.labelled);
             if !self.is_first_of_its_kind(0) {
-                retain(friends, true, nodes);
+                retain(near, true, nodes);
             }
         }
-        self.foes.iter().map(|(foes, _)| foes).chain(&self.objections).for_each(|sums| retain(sums, false, nodes));
+        self.avoided
+            .iter()
+            .map(|(avoided, _)| avoided)
+            .chain(&self.avoiders)
+            .for_each(|sums| retain(sums, false, nodes));
+    }
+
+    fn wake_on(&self) -> Events {
+        if self.wanted.is_empty() { Events::POD_LEFT } else { Events::POD_LEFT | Events::POD_ADDED }
     }
 
     fn reason(&self, reason: usize) -> Name {

@@ -11,6 +11,18 @@ pub(super) use score::score;
 use crate::Name;
 use crate::model::{LabelColumn, Model, NodeCounts, NodeId};
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PodAffinityArgs {
+    pub hard_weight: i32,
+    pub ignore_preferred_terms_of_existing_pods: bool,
+}
+
+impl Default for PodAffinityArgs {
+    fn default() -> Self {
+        Self { hard_weight: 1, ignore_preferred_terms_of_existing_pods: false }
+    }
+}
+
 /// Sums over the domains of one label. Nodes without the label always read 0.
 struct DomainSums {
     key: Name,

@@ -5,7 +5,7 @@ use crate::pipeline::{Range, Reads, RelativeScorer, Score, Scoring, Subject};
 pub(crate) fn score<'a>(pod: &Subject<'a>, _: &NodeSet) -> Scoring<'a> {
     let (model, args) = (pod.model, pod.profile.args());
     let has_preferences = !(pod.spec.affinity.preferred.is_empty() && pod.spec.anti_affinity.preferred.is_empty());
-    if args.ignore_preferred_terms_of_existing_pods && !has_preferences {
+    if args.pod_affinity.ignore_preferred_terms_of_existing_pods && !has_preferences {
         return Scoring::Skip;
     }
     let mut pulls = Vec::new();
@@ -18,7 +18,7 @@ pub(crate) fn score<'a>(pod: &Subject<'a>, _: &NodeSet) -> Scoring<'a> {
     model.terms_selecting(pod.template_id, |term, carriers| {
         let weight = match term.role {
             TermRole::Preferred(weight) => weight,
-            TermRole::RequiredAffinity => args.hard_pod_affinity_weight,
+            TermRole::RequiredAffinity => args.pod_affinity.hard_weight,
             TermRole::RequiredAntiAffinity => return,
         };
         DomainSums::within(&mut pulls, model, &term.topology_key).add(carriers, weight.into());

@@ -1,7 +1,7 @@
 use multiversion::multiversion;
 
 use crate::model::{BLOCK, NodeId, NodeSet, ResourceColumn};
-use crate::pipeline::{Faults, Filter, Filtering, Reads, Subject, Without};
+use crate::pipeline::{Events, Faults, Filter, Filtering, Reads, Subject, Without};
 use crate::{FitArgs, Name, PODS, format_amount};
 
 pub(crate) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
@@ -55,6 +55,10 @@ impl Filter for Room<'_> {
                 None => nodes.words.fill(0),
             }
         }
+    }
+
+    fn wake_on(&self) -> Events {
+        Events::POD_LEFT
     }
 
     fn reason(&self, need: usize) -> Name {

@@ -54,7 +54,7 @@ impl AbsoluteScorer for Fullness<'_> {
                 kernel(self, &std::array::from_fn(|utilization| along(shape, utilization as u8) as f64), scores);
             }
         }
-        self.resources.iter().for_each(|(resource, _)| resource.mend_huge(self, scores));
+        self.resources.iter().for_each(|(resource, _)| resource.rescore_huge(self, scores));
     }
 }
 

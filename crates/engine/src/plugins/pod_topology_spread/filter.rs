@@ -1,6 +1,6 @@
 use super::{Rule, fully_labelled, rules};
 use crate::model::{Model, NodeId, NodeSet};
-use crate::pipeline::{Faults, Filter, Filtering, Reads, Subject, Without};
+use crate::pipeline::{Events, Faults, Filter, Filtering, Reads, Subject, Without};
 use crate::{Name, WhenUnsatisfiable};
 
 const SKEWED: usize = 0;
@@ -76,6 +76,10 @@ impl Filter for Spread<'_> {
             let allowed: Vec<bool> = limit.by_domain.iter().map(|count| limit.allows(*count)).collect();
             limit.rule.label.retain_domains(&allowed, nodes);
         }
+    }
+
+    fn wake_on(&self) -> Events {
+        Events::POD_LEFT | Events::POD_ADDED
     }
 
     fn reason(&self, reason: usize) -> Name {

@@ -13,6 +13,12 @@ use crate::model::{LabelColumn, NodeId, NodeSet, PodClause};
 use crate::pipeline::Subject;
 use crate::{Inclusion, Key, Kind, Name, Object, Selector, SpreadConstraint, WhenUnsatisfiable};
 
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SpreadArgs {
+    /// For pods that have none, without selectors. `None` is `defaultingType: System`.
+    pub default_constraints: Option<Vec<SpreadConstraint>>,
+}
+
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
 static SYSTEM_DEFAULTS: [SpreadConstraint; 2] =
@@ -51,7 +57,8 @@ fn rules<'a>(pod: &Subject<'a>, kind: WhenUnsatisfiable) -> Vec<Rule<'a>> {
     if !pod.spec.spread.is_empty() {
         return pod.spec.spread.iter().filter(of_kind).map(|it| rule(it, it.selector.clone())).collect();
     }
-    let defaults = pod.profile.args().default_spread.as_deref().unwrap_or(&SYSTEM_DEFAULTS).iter().filter(of_kind);
+    let defaults =
+        pod.profile.args().spread.default_constraints.as_deref().unwrap_or(&SYSTEM_DEFAULTS).iter().filter(of_kind);
     let siblings = defaults.clone().next().map(|_| sibling_selector(pod)).filter(|selector| !selector.is_empty());
     siblings.map_or_else(Vec::new, |siblings| defaults.map(|it| rule(it, Some(siblings.clone()))).collect())
 }

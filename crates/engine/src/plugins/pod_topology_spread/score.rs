@@ -9,7 +9,7 @@ pub(crate) fn score<'a>(pod: &Subject<'a>, feasible: &NodeSet) -> Scoring<'a> {
         return Scoring::Skip;
     }
     // The system defaults must work on clusters that have no zones, so they alone score nodes that lack a label.
-    let by_system = pod.spec.spread.is_empty() && pod.profile.args().default_spread.is_none();
+    let by_system = pod.spec.spread.is_empty() && pod.profile.args().spread.default_constraints.is_none();
     let eligible = if by_system { pod.model.nodes.present.clone() } else { fully_labelled(pod, &rules) };
     let mut scored = feasible.clone();
     scored.intersect(&eligible);

@@ -12,6 +12,7 @@ use foldhash::{HashMap, HashSet};
 use super::Cluster;
 use super::journal::Journal;
 use crate::model::Model;
+use crate::pipeline::Events;
 use crate::planner::dominant_share;
 use crate::*;
 
@@ -21,9 +22,6 @@ const SWEEP: Duration = Duration::from_secs(60);
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 const REST_AFTER_REQUEUE: Duration = Duration::from_secs(2);
-
-const PLAIN: usize = 0;
-const RELATIONAL: usize = 1;
 
 /// A job's place in line. Lower goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,7 +56,7 @@ pub(super) fn first_in_order<'a>(
 }
 
 /// A turn after which the job still waits.
-pub(super) struct Turn {
+pub(super) struct Retry {
     job: Job,
     /// How many pods were tried. `None` if the job lost a reservation instead.
     tried: Option<usize>,
@@ -66,15 +64,16 @@ pub(super) struct Turn {
     pub(super) surveyed: usize,
     /// A time at which it wants another turn, whatever happens.
     pub(super) alarm: Option<Time>,
+    pub(super) wake_on: Events,
 }
 
-impl Turn {
+impl Retry {
     pub(super) fn refused(job: Job, pods: usize) -> Self {
-        Self { job, tried: Some(pods), surveyed: 0, alarm: None }
+        Self { job, tried: Some(pods), surveyed: 0, alarm: None, wake_on: Events::POLICY }
     }
 
     pub(super) fn requeued(job: Job) -> Self {
-        Self { job, tried: None, surveyed: 0, alarm: None }
+        Self { job, tried: None, surveyed: 0, alarm: None, wake_on: Events::POLICY }
     }
 }
 
@@ -82,8 +81,7 @@ struct Entry {
     rank: Rank,
     pods: usize,
     victims: Vec<Key>,
-    /// Whether the arrival of another pod could help it.
-    is_relational: bool,
+
     failures: u32,
     not_before: Time,
     /// It lost a reservation, or it planned a hold, which is costly and keeps its room for it meanwhile.
@@ -120,14 +118,14 @@ impl Timers {
 }
 
 #[derive(Default)]
-pub(super) struct Queue {
+pub(super) struct Backlog {
     entries: HashMap<Job, Entry>,
     order: BTreeSet<Place>,
     pod_count: usize,
     /// Jobs whose turn has come, by namespace.
     ready: BTreeMap<Name, BTreeSet<Place>>,
-    /// Jobs for which nothing has changed since their last turn, at [`PLAIN`] and [`RELATIONAL`].
-    parked: [HashSet<Job>; 2],
+    /// Jobs for which nothing has changed since their last turn, by the changes that could help.
+    parked: BTreeMap<Events, HashSet<Job>>,
     /// Jobs that will be ready when their backoff ends.
     backoffs: Timers,
     alarms: Timers,
@@ -137,7 +135,7 @@ pub(super) struct Queue {
     next_sweep: Option<Time>,
 }
 
-impl Queue {
+impl Backlog {
     pub(super) fn pod_count(&self) -> usize {
         self.pod_count
     }
@@ -176,7 +174,7 @@ impl Queue {
         let (rank, job) = first_in_order(model, order, heads)?.clone();
         self.unlist(&job, rank);
         // Until its turn says otherwise, so that a command that is never run cannot strand it.
-        self.parked[PLAIN].insert(job.clone());
+        self.parked.entry(Events::ALL).or_default().insert(job.clone());
         self.next_sweep.get_or_insert(now + SWEEP);
         Some(Command::Retry(job))
     }
@@ -188,12 +186,12 @@ impl Queue {
     }
 
     pub(super) fn wake_all(&mut self) {
-        self.wake(PLAIN);
-        self.wake(RELATIONAL);
+        self.wake(Events::ALL);
     }
 
-    fn wake(&mut self, class: usize) {
-        for job in std::mem::take(&mut self.parked[class]) {
+    fn wake(&mut self, events: Events) {
+        let woken: Vec<_> = self.parked.extract_if(.., |wake_on, _| wake_on.intersects(events)).collect();
+        for job in woken.into_iter().flat_map(|(_, jobs)| jobs) {
             match self.entries.get(&job).map(|entry| entry.not_before) {
                 Some(time) if time > Time::default() => self.backoffs.set(&job, Some(time)),
                 _ => self.make_ready(&job),
@@ -214,13 +212,13 @@ impl Queue {
         if self.ready.get_mut(namespace).is_some_and(|line| line.remove(&(rank, job.clone())) && line.is_empty()) {
             self.ready.remove(namespace);
         }
-        for parked in &mut self.parked {
+        for parked in self.parked.values_mut() {
             parked.remove(job);
         }
         self.backoffs.set(job, None);
     }
 
-    pub(super) fn park(&mut self, Turn { job, tried, surveyed, alarm }: Turn, now: Time) {
+    pub(super) fn park(&mut self, Retry { job, tried, surveyed, alarm, wake_on }: Retry, now: Time) {
         let length = self.entries.len();
         let Some(entry) = self.entries.get_mut(&job) else { return };
         // In proportion to what a retry costs: more for a large gang, and more when many jobs want one.
@@ -235,12 +233,12 @@ impl Queue {
         entry.waits_even_at_head = tried.is_none() || planning >= SHORTEST_BACKOFF;
 
         let (rank, not_before) = (entry.rank, entry.not_before);
-        let class = if entry.is_relational { RELATIONAL } else { PLAIN };
+
         self.unlist(&job, rank);
         self.alarms.set(&job, alarm);
         self.next_sweep.get_or_insert(now + SWEEP);
         if tried.is_some() {
-            self.parked[class].insert(job);
+            self.parked.entry(wake_on).or_default().insert(job);
         } else {
             self.backoffs.set(&job, Some(not_before));
         }
@@ -249,7 +247,7 @@ impl Queue {
     /// Brings a job's entry in line with its records. A job that still waits is then ready.
     fn update(&mut self, model: &Model, job: &Job, timeout: Option<Time>) {
         let records = || model.pods.of_job(job).map(|pod| &model.pods[pod].record);
-        let expiries = records().filter_map(|record| record.state.seat()?.expires);
+        let expiries = records().filter_map(|record| record.state.assignment()?.expires);
         self.deadlines.set(job, expiries.chain(timeout).min());
 
         let previous = self.entries.remove(job);
@@ -270,7 +268,6 @@ impl Queue {
             rank,
             pods: waiting().count(),
             victims: waiting().flat_map(|(_, waiting)| &waiting.victims).cloned().collect(),
-            is_relational: waiting().any(|(spec, _)| !spec.affinity.required.is_empty() || !spec.spread.is_empty()),
             failures: previous.map_or(0, |previous| previous.failures),
             not_before: Time::default(),
             waits_even_at_head: false,
@@ -287,44 +284,45 @@ impl Queue {
 
 impl Cluster {
     /// Updates the jobs whose records changed, and wakes those that the changes could help.
-    pub(super) fn update_queue(&mut self, originals: &Journal) {
+    pub(super) fn update_backlog(&mut self, originals: &Journal) {
         let mut jobs: HashSet<Job> = originals.statuses.iter().map(|(group, _)| Job::Gang(group.clone())).collect();
         let groups = originals.objects.iter().filter(|(reference, _)| reference.kind == Kind::PodGroup);
         jobs.extend(groups.map(|(reference, _)| Job::Gang(reference.key.clone())));
-        let mut could_help_any = originals.hold.is_some()
-            || originals
-                .objects
-                .iter()
-                .any(|(reference, original)| reference.kind != Kind::PodGroup || original.is_some());
-        let mut pod_arrived = false;
+        let mut events = if originals.hold.is_some() { Events::POD_LEFT } else { Events::NONE };
+        for (reference, original) in &originals.objects {
+            if reference.kind != Kind::PodGroup || original.is_some() {
+                events |= Events::of_object(reference.kind);
+            }
+        }
         for (key, before) in &originals.pods {
             let (before, after) = (before.as_ref(), self.model.pods.get(key));
             let is_tracked = |record: &&PodRecord| {
                 record.state.waiting().is_some()
                     || record.pod.spec.group.is_some()
-                    || record.state.seat().is_some_and(|it| it.expires.is_some())
+                    || record.state.assignment().is_some_and(|it| it.expires.is_some())
             };
             jobs.extend(before.into_iter().chain(after).filter(is_tracked).map(|record| Job::of(&record.pod)));
             if presence(before) != presence(after) {
-                could_help_any |= presence(before).is_some();
-                pod_arrived = true;
+                events |= presence(before).map_or(Events::NONE, |_| Events::POD_LEFT);
+                events |= presence(after).map_or(Events::NONE, |_| Events::POD_ADDED);
             }
         }
         for job in &jobs {
             let timeout =
                 if let Job::Gang(key) = job { self.statuses.get(key).and_then(GroupStatus::deadline) } else { None };
-            self.queue.update(&self.model, job, timeout);
+            self.backlog.update(&self.model, job, timeout);
         }
-        if could_help_any {
-            self.queue.wake_all();
-        } else if pod_arrived {
-            self.queue.wake(RELATIONAL);
-        }
+        self.backlog.wake(events);
     }
 }
 
 /// All that a pod on a node means to others.
 fn presence(record: Option<&PodRecord>) -> Option<(&Name, &PodSpec, bool, bool)> {
     let record = record?;
-    Some((&record.state.seat()?.node, &record.pod.spec, record.pod.terminating, record.state.placement().is_some()))
+    Some((
+        &record.state.assignment()?.node,
+        &record.pod.spec,
+        record.pod.terminating,
+        record.state.placement().is_some(),
+    ))
 }

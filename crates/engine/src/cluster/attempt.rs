@@ -1,4 +1,4 @@
-//! A job's turn: ask the planner, and write down what it rules.
+//! One attempt to place a job: ask the planner, and record what it proposes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,11 +6,11 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::Cluster;
-use super::queue::{Rank, Turn};
+use super::backlog::{Rank, Retry};
 use super::transaction::Transaction;
 use crate::model::PodId;
-use crate::pipeline::Fit;
-use crate::planner::{Nomination, Planner, Refused, Ruling};
+use crate::pipeline::{Events, Fit};
+use crate::planner::{Action, Nomination, Planner, Refused};
 use crate::*;
 
 /// Refusals of lone pods since the cluster last changed, by template, priority and leave to preempt. A long queue of
@@ -24,7 +24,7 @@ pub(super) enum Asker {
     /// Every refusal is recorded.
     Caller,
     /// A refusal like the last is not.
-    Queue,
+    Backlog,
 }
 
 impl Cluster {
@@ -46,7 +46,7 @@ impl Cluster {
     /// Whether the hold keeps this job out. It does not bind its own gang, or a job ahead of that in the queue.
     fn is_behind_hold(&self, job: &Job) -> bool {
         let holder = self.hold.as_ref().map(|hold| Job::Gang(hold.group.clone())).filter(|holder| holder != job);
-        let holder = holder.and_then(|holder| self.queue.rank(&holder));
+        let holder = holder.and_then(|holder| self.backlog.rank(&holder));
         holder.is_some_and(|holder| Rank::of(&self.model, job).is_none_or(|own| holder < own))
     }
 
@@ -55,7 +55,7 @@ impl Cluster {
         Planner::new(&mut self.model, &mut self.cache, context, self.hold.as_ref().filter(|_| is_bound))
     }
 
-    fn plan_pod(&mut self, job: &Job, pod: PodId, context: &Context) -> Ruling {
+    fn plan_pod(&mut self, job: &Job, pod: PodId, context: &Context) -> Action {
         let (record, template) = (&self.model.pods[pod].record, self.model.template(pod));
         let is_plain = self.hold.is_none()
             && context.explain.is_none()
@@ -68,26 +68,26 @@ impl Cluster {
         };
         let question = (template.serial, record.priority, waiting.forbid_preemption);
         if let Some((_, refused)) = self.refusals.get(&question).filter(|(asked, _)| Arc::ptr_eq(asked, profile)) {
-            return Ruling::Refuse(refused.clone());
+            return Action::Refuse(refused.clone());
         }
-        let ruling = self.planner(job, context).plan_pod(pod);
-        if let Ruling::Refuse(refused) = &ruling
+        let action = self.planner(job, context).plan_pod(pod);
+        if let Action::Refuse(refused) = &action
             && self.refusals.len() < MOST_RECENT_REFUSALS
         {
             self.refusals.insert(question, (profile.clone(), refused.clone()));
         }
-        ruling
+        action
     }
 }
 
 impl Transaction<'_> {
     pub(super) fn retry(&mut self, job: &Job) {
         self.review_nomination(job);
-        self.take_turn(job, Asker::Queue);
+        self.attempt(job, Asker::Backlog);
     }
 
     /// Returns whether the job now has room, or the promise of it, for its minimum.
-    pub(super) fn take_turn(&mut self, job: &Job, asker: Asker) -> bool {
+    pub(super) fn attempt(&mut self, job: &Job, asker: Asker) -> bool {
         let waiting = self.cluster.waiting_pods(job);
         let Some(&first) = waiting.first() else { return true };
         let is_nominated = waiting.iter().any(|pod| self.cluster.model.pods[*pod].is_nominated());
@@ -96,75 +96,79 @@ impl Transaction<'_> {
             return true;
         }
         let follows_others = !self.effects.decisions.is_empty();
-        let rulings = match job {
+        let actions = match job {
             Job::Pod(_) => vec![(first, self.cluster.plan_pod(job, first, self.context))],
             Job::Gang(key) => self.cluster.planner(job, self.context).plan_gang(key, &waiting),
         };
         let refusals =
-            || rulings.iter().filter_map(|(_, ruling)| if let Ruling::Refuse(it) = ruling { Some(it) } else { None });
+            || actions.iter().filter_map(|(_, action)| if let Action::Refuse(it) = action { Some(it) } else { None });
         let (refused, lacks_room) = (refusals().count(), refusals().any(Refused::is_for_lack_of_room));
-        let progressed = refused < rulings.len();
+        // A nominee looks out for better room.
+        let wake_on = refusals()
+            .fold(if is_nominated || refused == 0 { Events::ALL } else { Events::POLICY }, |all, it| all | it.wake_on);
+        let progressed = refused < actions.len();
         if progressed || !is_nominated {
-            rulings.into_iter().for_each(|(pod, ruling)| self.enact(pod, ruling, asker));
+            actions.into_iter().for_each(|(pod, action)| self.record_action(pod, action, asker));
         }
         let group = if let Job::Gang(key) = job { self.cluster.model.catalog.group(key) } else { None };
         let has_room =
             progressed || is_nominated || group.is_some_and(|group| self.cluster.model.shortfall(group) == 0);
 
-        let mut turn = Turn::refused(job.clone(), waiting.len());
+        let mut retry = Retry::refused(job.clone(), waiting.len());
+        retry.wake_on = wake_on;
         if let (Job::Gang(key), false) = (job, has_room) {
             // Only the queue's own turns hold room, since a caller's gang may not stay to wait.
-            if asker == Asker::Queue && self.hold_room(key, &waiting, lacks_room) {
-                turn.surveyed = self.cluster.model.pods.iter().len().saturating_sub(self.cluster.queue.pod_count());
+            if asker == Asker::Backlog && self.hold_room(key, &waiting, lacks_room) {
+                retry.surveyed = self.cluster.model.pods.iter().len().saturating_sub(self.cluster.backlog.pod_count());
             }
-            turn.alarm = self.hold_due(job).filter(|due| *due > self.context.now || asker == Asker::Caller);
+            retry.alarm = self.hold_due(job).filter(|due| *due > self.context.now || asker == Asker::Caller);
         }
         if follows_others && asker == Asker::Caller {
             // It could not preempt what this command placed, but the next command can.
-            turn.alarm = Some(self.context.now);
+            retry.alarm = Some(self.context.now);
         }
         if refused > 0 || self.cluster.model.pods[first].is_nominated() {
-            self.turns.push(turn);
+            self.retries.push(retry);
         }
         has_room
     }
 
-    fn enact(&mut self, pod: PodId, ruling: Ruling, asker: Asker) {
+    fn record_action(&mut self, pod: PodId, action: Action, asker: Asker) {
         let mut record = self.cluster.model.pods[pod].record.clone();
         let mut waiting = match std::mem::replace(&mut record.state, PodState::Observed) {
             PodState::Queued(waiting) | PodState::Nominated(_, waiting) => waiting,
             _ => return,
         };
-        let decision = match ruling {
-            Ruling::Place(fit, reason) => {
-                let seat = Seat { expires: self.expiry(&record, &waiting), ..self.seat(&fit) };
-                record.state = PodState::Reserved(seat.clone());
+        let decision = match action {
+            Action::Place(fit, reason) => {
+                let assignment = Assignment { expires: self.expiry(&record, &waiting), ..self.assignment(&fit) };
+                record.state = PodState::Reserved(assignment.clone());
                 Decision {
                     candidates: fit.candidates,
                     feasible_nodes: fit.feasible as u32,
                     verdicts: fit.verdicts,
-                    expires: seat.expires,
-                    volumes: seat.volumes,
+                    expires: assignment.expires,
+                    allocations: assignment.allocations,
                     ..Decision::about(&record, Outcome::Placed, reason)
                 }
             }
-            Ruling::Nominate(Nomination { fit, victims, reason, refused }) => {
-                let seat = self.seat(&fit);
+            Action::Nominate(Nomination { fit, victims, reason, refused }) => {
+                let assignment = self.assignment(&fit);
                 waiting.victims =
                     victims.into_iter().map(|victim| self.evict(victim, &record.pod.key, reason)).collect();
                 waiting.refusal = None;
                 let victims = waiting.victims.clone();
                 let message = match (&record.pod.spec.group, victims.len()) {
-                    (Some(_), _) => format!("{} is held for it until its gang's victims are gone.", seat.node),
-                    (None, count) => format!("{} is held for it until {count} victim(s) are gone.", seat.node),
+                    (Some(_), _) => format!("{} is held for it until its gang's victims are gone.", assignment.node),
+                    (None, count) => format!("{} is held for it until {count} victim(s) are gone.", assignment.node),
                 };
-                record.state = PodState::Nominated(seat, waiting);
+                record.state = PodState::Nominated(assignment, waiting);
                 let nominated = Decision::about(&record, Outcome::Nominated, reason).saying(message);
                 Decision { victims, rejections: refused.rejections, verdicts: refused.verdicts, ..nominated }
             }
-            Ruling::Refuse(refused) => {
+            Action::Refuse(refused) => {
                 let refusal = refused.to_record();
-                if asker == Asker::Queue
+                if asker == Asker::Backlog
                     && waiting.refusal.as_ref().is_some_and(|last| last.fingerprint == refusal.fingerprint)
                 {
                     return;
@@ -180,9 +184,9 @@ impl Transaction<'_> {
         self.put_pod(record);
     }
 
-    fn seat(&self, fit: &Fit) -> Seat {
+    fn assignment(&self, fit: &Fit) -> Assignment {
         let node = self.cluster.model.nodes[fit.node].name.clone();
-        Seat { node, since: self.context.now, expires: None, volumes: fit.volumes.clone() }
+        Assignment { node, since: self.context.now, expires: None, allocations: fit.allocations.clone() }
     }
 
     fn expiry(&self, record: &PodRecord, waiting: &Waiting) -> Option<Time> {
@@ -233,7 +237,9 @@ impl Transaction<'_> {
             Planner::new(model, cache, self.context, None).confirm(&nominees).map_err(|refused| refused.message)
         };
         match outcome {
-            Ok(rulings) => rulings.into_iter().for_each(|(pod, ruling)| self.enact(pod, ruling, Asker::Queue)),
+            Ok(actions) => {
+                actions.into_iter().for_each(|(pod, action)| self.record_action(pod, action, Asker::Backlog))
+            }
             Err(cause) => nominees.into_iter().for_each(|pod| self.cancel_nomination(pod, &cause)),
         }
     }
