@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::chain::Link;
 use crate::decision_row::{COPY_HEADER, COPY_TRAILER, DecisionRow};
-use crate::frames::{self, FORMAT, LineWriter};
+use crate::format::{FORMAT, Json};
+use crate::frames::{self, LineWriter};
 use crate::types::cluster_id;
 use crate::{FleetClaim, Head, Request};
 
@@ -18,6 +19,7 @@ const INLINE_ROWS: usize = 128;
 #[serde(default)]
 pub struct Origin {
     /// What the engine was told. It must never fall within a cluster: searches by time rely on that.
+    #[serde(with = "crate::format")]
     pub time: Time,
     pub profile_version: u64,
     #[serde(skip_serializing_if = "Name::is_empty")]
@@ -96,8 +98,8 @@ impl Batch {
 
         let mut log = LineWriter::default();
         for entry in &entries {
-            log.push(&(&entry.origin, &entry.command));
-            log.push(&entry.effects.changes);
+            log.push(&(&entry.origin, Json(&entry.command)));
+            log.push(&Json(&entry.effects.changes));
         }
         let log = log.finish();
         let (rows, rows_hash) = encode_rows(cluster, &entries);

@@ -3,7 +3,8 @@
 use berth_engine::Changes;
 
 use crate::connection::Lane;
-use crate::frames::{FORMAT, LineWriter};
+use crate::format::{FORMAT, Json};
+use crate::frames::LineWriter;
 use crate::types::{Timestamp, bigint, cluster_id};
 use crate::{Error, Head, Result, Store};
 
@@ -29,9 +30,9 @@ impl Checkpoint {
             .chain(cut(pods).map(|pods| Changes { pods, ..Changes::default() }))
             .chain(cut(statuses).map(|statuses| Changes { statuses, ..Changes::default() }))
             .chain([Changes { removed, hold, ..Changes::default() }]);
-        let encode = |part| {
+        let encode = |part: Changes| {
             let mut writer = LineWriter::default();
-            writer.push(&part);
+            writer.push(&Json(&part));
             writer.finish()
         };
         Self { chunks: parts.map(encode).collect() }

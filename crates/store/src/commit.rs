@@ -8,7 +8,7 @@ use sqlx::postgres::PgRow;
 use crate::batch::Rows;
 use crate::connection::{Lane, PATIENCE, Query, within};
 use crate::decision_row::DecisionRow;
-use crate::frames::FORMAT;
+use crate::format::FORMAT;
 use crate::types::{Timestamp, bigint, cluster_id};
 use crate::{Batch, Error, Head, Lease, Result, Store, fleet};
 

@@ -1,14 +1,11 @@
 //! A decision as a row of `berth.decision_rows`, and back.
 
-use std::borrow::Cow;
-
-use berth_engine::{
-    Allocation, Candidate, Decision, DecisionId, ENGINE_VERSION, GroupPhase, Key, Name, Outcome, Plugin, Reason, Time,
-};
-use serde::{Deserialize, Serialize};
+use berth_engine::{Decision, DecisionId, ENGINE_VERSION, Name};
+use serde::Serialize;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
+use crate::format::{Detail, Json, key_text, outcome_name, outcome_named, parse_key};
 use crate::types::{Columns, Timestamp, bigint, integer};
 use crate::{Entry, Error, Origin, PassedOver, Result};
 
@@ -22,24 +19,6 @@ pub(crate) const RECORD_COLUMNS: &str = "
     CASE WHEN d.passed_over = '' THEN (
         SELECT passed_over FROM berth.decision_rows WHERE (cluster, revision, position) = (d.cluster, d.revision, 0)
     ) ELSE d.passed_over END AS passed_over";
-
-const OUTCOMES: [Outcome; 8] = {
-    use Outcome::*;
-    [Placed, Nominated, Unschedulable, Evicted, Released, Expired, PhaseChanged, RoomHeld]
-};
-
-pub(crate) fn outcome_name(outcome: Outcome) -> &'static str {
-    match outcome {
-        Outcome::Placed => "placed",
-        Outcome::Nominated => "nominated",
-        Outcome::Unschedulable => "unschedulable",
-        Outcome::Evicted => "evicted",
-        Outcome::Released => "released",
-        Outcome::Expired => "expired",
-        Outcome::PhaseChanged => "phase_changed",
-        Outcome::RoomHeld => "room_held",
-    }
-}
 
 /// A decision as history tells it.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,26 +38,14 @@ impl Record {
         let unreadable = |problem: &dyn std::fmt::Display| {
             Error::corrupt(format_args!("decision {} of revision {}: {problem}", id.position, id.revision))
         };
-        let detail: Detail = serde_json::from_str(&row.detail).map_err(|error| unreadable(&error))?;
-        let outcome = OUTCOMES.into_iter().find(|outcome| outcome_name(*outcome) == row.outcome);
+        let Json::<Detail>(detail) = serde_json::from_str(&row.detail).map_err(|error| unreadable(&error))?;
         let decision = Decision {
             id: Some(id),
-            outcome: outcome.ok_or_else(|| unreadable(&"unknown outcome"))?,
-            reason: detail.reason.unwrap_or_default(),
+            outcome: outcome_named(&row.outcome).ok_or_else(|| unreadable(&"unknown outcome"))?,
             pod: row.pod.as_deref().map(parse_key),
             group: row.group.as_deref().map(parse_key),
             node: row.node,
-            candidates: detail.candidates().ok_or_else(|| unreadable(&"unknown plugin"))?,
-            uid: detail.uid,
-            message: detail.message,
-            victims: detail.victims.iter().map(|victim| parse_key(victim)).collect(),
-            preemptor: detail.preemptor.as_deref().map(parse_key),
-            feasible_nodes: detail.feasible,
-            rejections: detail.rejections.into(),
-            expires: detail.expires,
-            allocations: detail.volumes.into_owned(),
-            phase: detail.phase,
-            verdicts: None,
+            ..detail.into_decision()
         };
         let passed_over = row.passed_over.as_deref().map(serde_json::from_str).transpose();
         Ok(Self {
@@ -123,7 +90,7 @@ impl DecisionRow {
             pod: decision.pod.as_ref().map(key_text),
             group: decision.group.as_ref().map(key_text),
             node: decision.node.clone(),
-            detail: json(&Detail::of(decision)),
+            detail: json(&Json(&Detail::of(decision))),
             passed_over: (!entry.passed_over.is_empty())
                 .then(|| if position == 0 { json(&entry.passed_over) } else { String::new() }),
         })
@@ -180,90 +147,6 @@ impl DecisionRow {
     }
 }
 
-/// What no query filters by.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Detail<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<Reason>,
-    #[serde(skip_serializing_if = "Name::is_empty")]
-    uid: Name,
-    #[serde(skip_serializing_if = "Name::is_empty")]
-    message: Name,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    victims: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    preemptor: Option<String>,
-    /// Named once, not once for each candidate.
-    #[serde(borrow, skip_serializing_if = "Vec::is_empty")]
-    plugins: Vec<&'a str>,
-    /// Node, total, and a score for each of `plugins`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    candidates: Vec<(Name, i64, Vec<Option<i64>>)>,
-    feasible: u32,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    rejections: Cow<'a, [(Name, u32)]>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    expires: Option<Time>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    volumes: Cow<'a, [Allocation]>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    phase: Option<GroupPhase>,
-}
-
-impl<'a> Detail<'a> {
-    fn of(decision: &'a Decision) -> Self {
-        let mut plugins = Vec::with_capacity(8);
-        for (plugin, _) in decision.candidates.iter().flat_map(|candidate| &candidate.scores) {
-            if !plugins.contains(&plugin.as_str()) {
-                plugins.push(plugin.as_str());
-            }
-        }
-        let compact = |candidate: &Candidate| {
-            let score =
-                |plugin: &&str| candidate.scores.iter().find(|(name, _)| name == plugin).map(|(_, score)| *score);
-            (candidate.node.clone(), candidate.total, plugins.iter().map(score).collect())
-        };
-        Self {
-            reason: Some(decision.reason).filter(|reason| *reason != Reason::None),
-            uid: decision.uid.clone(),
-            message: decision.message.clone(),
-            victims: decision.victims.iter().map(key_text).collect(),
-            preemptor: decision.preemptor.as_ref().map(key_text),
-            candidates: decision.candidates.iter().map(compact).collect(),
-            plugins,
-            feasible: decision.feasible_nodes,
-            rejections: Cow::Borrowed(&decision.rejections),
-            expires: decision.expires,
-            volumes: Cow::Borrowed(&decision.allocations),
-            phase: decision.phase,
-        }
-    }
-
-    fn candidates(&self) -> Option<Vec<Candidate>> {
-        let plugins: Vec<_> =
-            self.plugins.iter().map(|name| Plugin::named(name).map(Plugin::name)).collect::<Option<_>>()?;
-        let expand = |(node, total, scores): &(Name, i64, Vec<Option<i64>>)| Candidate {
-            node: node.clone(),
-            total: *total,
-            scores: plugins
-                .iter()
-                .zip(scores)
-                .filter_map(|(plugin, score)| Some((Name::new_static(plugin), (*score)?)))
-                .collect(),
-        };
-        Some(self.candidates.iter().map(expand).collect())
-    }
-}
-
 fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("a decision is plain data")
-}
-
-pub(crate) fn key_text(key: &Key) -> String {
-    [&key.namespace, "/", &key.name].concat()
-}
-
-fn parse_key(text: &str) -> Key {
-    text.split_once('/').map_or_else(|| Key::global(text), |(namespace, name)| Key::new(namespace, name))
 }

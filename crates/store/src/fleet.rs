@@ -6,7 +6,8 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use crate::connection::{Lane, Session};
-use crate::frames::{FORMAT, LineReader, LineWriter};
+use crate::format::{FORMAT, Json};
+use crate::frames::{LineReader, LineWriter};
 use crate::types::{Columns, Timestamp, prefix};
 use crate::{Error, Result, Store, Uuid};
 
@@ -59,6 +60,7 @@ pub struct Terms {
     pub selector: String,
     pub policy: Policy,
     pub pods: u32,
+    #[serde(with = "crate::format")]
     pub reason: Reason,
     pub message: String,
 }
@@ -120,7 +122,7 @@ impl Store {
     pub async fn queued_schedule(&self, token: Token) -> Result<Option<(Queued, Schedule)>> {
         let query = sqlx::query("SELECT * FROM berth.fleet_queue WHERE token = $1").bind(token);
         let Some(row) = self.fetch_optional(Lane::Read, query).await? else { return Ok(None) };
-        let schedule = LineReader::new().open(row.try_get("format")?, row.try_get("schedule")?)?.read()?;
+        let Json(schedule) = LineReader::new().open(row.try_get("format")?, row.try_get("schedule")?)?.read()?;
         Ok(Some((read_queued(&row)?, schedule)))
     }
 
@@ -171,7 +173,7 @@ pub(crate) async fn claim(session: &mut Session, cluster: &str, claims: &[FleetC
     for (claim, token) in fresh {
         let Some(request) = &claim.enqueue else { continue };
         let mut schedule = LineWriter::default();
-        schedule.push(&request.schedule);
+        schedule.push(&Json(&request.schedule));
         let insert = sqlx::query("INSERT INTO berth.fleet_queue VALUES ($1, $2, $3, $4, $5, $6, $7)")
             .bind(token)
             .bind(claim.jobs.iter().map(|(job, _)| job.as_str()).collect::<Vec<_>>())

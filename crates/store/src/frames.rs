@@ -1,4 +1,4 @@
-//! The stored format of logs and checkpoints: JSON Lines in one or more zstd frames.
+//! How logs and checkpoints are packed: JSON Lines in one or more zstd frames.
 
 use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, Write};
@@ -7,10 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zstd::bulk::Compressor;
 
+use crate::format::FORMAT;
 use crate::{Error, Result};
-
-/// Stored beside the bytes. A new format gets a new number, and the old ones stay readable.
-pub(crate) const FORMAT: i32 = 1;
 
 /// How much text is held before it is compressed.
 const FRAME_BYTES: usize = 1 << 20;
@@ -40,7 +38,7 @@ pub(crate) struct LineWriter {
 
 impl LineWriter {
     pub(crate) fn push(&mut self, value: &impl Serialize) {
-        serde_json::to_writer(&mut *self, value).expect("the engine's types are plain data");
+        serde_json::to_writer(&mut *self, value).expect("stored types are plain data");
         self.text.push(b'\n');
     }
 

@@ -6,7 +6,8 @@ use berth_engine::{DecisionId, Key, Name, Outcome, Time};
 use sqlx::{AssertSqlSafe, Postgres, QueryBuilder};
 
 use crate::connection::{Lane, PATIENCE, within};
-use crate::decision_row::{RECORD_COLUMNS, key_text, outcome_name};
+use crate::decision_row::RECORD_COLUMNS;
+use crate::format::{key_text, outcome_name};
 use crate::types::{Timestamp, bigint, cluster_id, integer};
 use crate::{Error, Record, Result, Store};
 

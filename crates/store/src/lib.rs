@@ -19,6 +19,7 @@ mod embedded;
 mod error;
 mod feed;
 mod fleet;
+pub mod format;
 mod frames;
 mod history;
 mod leases;

@@ -9,6 +9,7 @@ use sqlx::postgres::PgRow;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::connection::{Lane, PATIENCE, Session, within};
+use crate::format::Json;
 use crate::frames::LineReader;
 use crate::types::{Columns, Timestamp, bigint, cluster_id};
 use crate::{Error, Head, Origin, Result, Store};
@@ -154,8 +155,9 @@ fn decode_commands(rows: &[PgRow], from: u64, through: u64) -> Result<Vec<Logged
                 lines.skip()?;
                 lines.skip()?;
             } else if revision == expected {
-                let (origin, command) = lines.read()?;
-                commands.push(LoggedCommand { revision, origin, command, changes: lines.read()? });
+                let (origin, Json(command)) = lines.read()?;
+                let Json(changes) = lines.read()?;
+                commands.push(LoggedCommand { revision, origin, command, changes });
             } else {
                 return Err(missing(expected));
             }
@@ -271,11 +273,11 @@ fn decode_changes(pieces: &[Piece]) -> Result<(Vec<Changes>, usize)> {
     for piece in pieces {
         let mut lines = reader.open(piece.format, &piece.frames)?;
         match piece.holds {
-            Holds::Chunk => decoded.push(lines.read()?),
+            Holds::Chunk => decoded.push(lines.read::<Json<Changes>>()?.0),
             Holds::Entries(count) => {
                 for _ in 0..count {
                     lines.skip()?;
-                    let changes: Changes = lines.read()?;
+                    let Json::<Changes>(changes) = lines.read()?;
                     logged_records += changes.len().max(1);
                     decoded.push(changes);
                 }

@@ -20,8 +20,10 @@ use crate::worker::Turn;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CountCopies {
+    #[serde(with = "berth_store::format")]
     pub(crate) job: Input,
     /// Pods that are on their way to the cluster, and get their room first.
+    #[serde(with = "berth_store::format")]
     pub(crate) assumed: Input,
 }
 

@@ -18,10 +18,12 @@ use crate::worker::Turn;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Offer {
     /// A Schedule that is withdrawn unless it fits. Every cluster tries this one value.
+    #[serde(with = "berth_store::format")]
     trial: Command,
     /// Whether pods that get no room wait.
     pub(super) queues: bool,
     /// Its gangs and lone pods, in the request's order. Never empty.
+    #[serde(with = "berth_store::format")]
     pub(super) jobs: Vec<Job>,
     /// What its pods ask for, by which a cluster's load is measured.
     resources: BTreeSet<Name>,
@@ -38,6 +40,7 @@ pub(crate) enum Fit {
     },
     NoRoom {
         load: Load,
+        #[serde(with = "berth_store::format")]
         reason: Reason,
         message: Name,
     },

@@ -27,6 +27,7 @@ pub(super) struct Order {
     pub(super) tokens: Tokens,
     pub(super) terms: Terms,
     /// When it first joined the fleet queue, if it waits there.
+    #[serde(with = "berth_store::format")]
     pub(super) since: Option<Time>,
     pub(super) source: Source,
     pub(super) warnings: Vec<String>,

@@ -90,12 +90,12 @@ pub(crate) struct Snapshot(Input);
 
 impl Wire for Snapshot {
     fn to_wire(&self) -> Result<Bytes, Status> {
-        let json = tokio::task::block_in_place(|| serde_json::to_vec(&self.0));
+        let json = tokio::task::block_in_place(|| serde_json::to_vec(&berth_store::format::Json(&self.0)));
         json.map(Bytes::from).map_err(|error| Status::internal(format!("cannot forward the snapshot: {error}")))
     }
 
     fn from_wire(bytes: Bytes) -> Result<Self, Status> {
-        let input = serde_json::from_slice(&bytes);
+        let input = serde_json::from_slice(&bytes).map(|berth_store::format::Json(input)| input);
         input.map(Self).map_err(|error| Status::internal(format!("cannot read the forwarded snapshot: {error}")))
     }
 }

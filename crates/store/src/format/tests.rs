@@ -1,0 +1,119 @@
+//! Each golden line is read into the engine's types and written again, and must come out the same.
+
+use std::sync::Arc;
+
+use berth_engine::*;
+use serde::de::DeserializeOwned;
+
+use super::*;
+use crate::{Origin, PassedOver, Terms};
+
+const COMMANDS: &str = include_str!("golden/commands.jsonl");
+const CHANGES: &str = include_str!("golden/changes.jsonl");
+const DETAILS: &str = include_str!("golden/details.jsonl");
+
+fn read<T: Stored>(line: &str) -> serde_json::Result<T> {
+    serde_json::from_str(line).map(|Json(value)| value)
+}
+
+#[track_caller]
+fn assert_unchanged(lines: &str, read_and_write: impl Fn(&str) -> serde_json::Result<String>) {
+    for line in lines.lines() {
+        assert_eq!(read_and_write(line).expect(line), line);
+    }
+}
+
+fn stored<T: Stored>(line: &str) -> serde_json::Result<String> {
+    serde_json::to_string(&Json(&read::<T>(line)?))
+}
+
+fn derived<T: Serialize + DeserializeOwned>(line: &str) -> serde_json::Result<String> {
+    serde_json::to_string(&serde_json::from_str::<T>(line)?)
+}
+
+#[test]
+fn commands_keep_their_bytes() {
+    assert_unchanged(COMMANDS, stored::<Command>);
+}
+
+#[test]
+fn changes_keep_their_bytes() {
+    assert_unchanged(CHANGES, stored::<Changes>);
+}
+
+#[test]
+fn the_details_of_decisions_keep_their_bytes() {
+    assert_unchanged(DETAILS, |line| serde_json::to_string(&Json(&Detail::of(&read::<Detail>(line)?.into_decision()))));
+}
+
+#[test]
+fn origins_and_the_fleets_records_keep_their_bytes() {
+    assert_unchanged(include_str!("golden/origins.jsonl"), derived::<Origin>);
+    assert_unchanged(include_str!("golden/terms.jsonl"), derived::<Terms>);
+    assert_unchanged(include_str!("golden/passed_over.jsonl"), derived::<Vec<PassedOver>>);
+}
+
+#[test]
+fn every_field_and_variant_has_a_golden_line() {
+    let golden = [COMMANDS, CHANGES, DETAILS, include_str!("golden/terms.jsonl")].concat();
+    let names = [
+        [commands::FIELDS, commands::VARIANTS],
+        [decisions::FIELDS, decisions::VARIANTS],
+        [objects::FIELDS, objects::VARIANTS],
+        [records::FIELDS, records::VARIANTS],
+        [specs::FIELDS, specs::VARIANTS],
+        [storage::FIELDS, storage::VARIANTS],
+        [pods::FIELDS, pods::VARIANTS],
+    ];
+    // Defaults, which are left out.
+    let never_written = ["Main", "Refuse"];
+    let is_missing = |name: &&str| !golden.contains(&format!("\"{name}\"")) && !never_written.contains(name);
+    assert_eq!(names.concat().concat().into_iter().filter(is_missing).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn outcomes_keep_their_names() {
+    use Outcome::*;
+    let names = "placed nominated unschedulable evicted released expired phase_changed room_held".split(' ');
+    let outcomes = [Placed, Nominated, Unschedulable, Evicted, Released, Expired, PhaseChanged, RoomHeld];
+    for (name, outcome) in names.zip(outcomes) {
+        assert_eq!((outcome_name(outcome), outcome_named(name)), (name, Some(outcome)));
+    }
+}
+
+#[test]
+fn what_is_left_out_has_its_first_meaning() {
+    let line = r#"{"input":{"pods":{"specs":[{"containers":[{}]}],"items":[[0,{"key":["team","a"],"created":5}]]}}}"#;
+    let Schedule { input, if_unplaced, .. } = read(line).unwrap();
+    let pod = &input.pods[0];
+    assert_eq!((if_unplaced, pod.phase), (IfUnplaced::Refuse, PodPhase::Pending));
+    assert_eq!(pod.spec.containers[0].role, ContainerRole::Main);
+    assert_eq!((pod.key.to_string().as_str(), pod.created, pod.started), ("team/a", Some(Time(5)), None));
+}
+
+#[test]
+fn pods_that_shared_a_spec_share_it_again() {
+    let line = r#"{"pods":{"specs":[{},{}],"items":[[0,{"key":["","a"]}],[1,{"key":["","b"]}],[0,{"key":["","c"]}]]}}"#;
+    let Input { pods, .. } = read(line).unwrap();
+    assert!(Arc::ptr_eq(&pods[0].spec, &pods[2].spec) && !Arc::ptr_eq(&pods[0].spec, &pods[1].spec));
+}
+
+#[test]
+fn a_score_by_a_plugin_that_no_longer_exists_still_reads() {
+    let detail = r#"{"plugins":["Retired","Silent"],"candidates":[["a",7,[7,null]]],"feasible":1}"#;
+    let decision = read::<Detail>(detail).unwrap().into_decision();
+    assert_eq!(decision.candidates, [Candidate { node: "a".into(), total: 7, scores: vec![("Retired".into(), 7)] }]);
+}
+
+#[test]
+fn damaged_or_unknown_data_is_refused() {
+    let cases = [
+        (r#"{"pods":{"specs":[],"items":[[0,{"key":["","a"]}]]}}"#, "a pod refers to a missing spec"),
+        (r#"{"pods":{"specs":[{"gravity":1}],"items":[]}}"#, "unknown field `gravity`"),
+        (r#"{"objects":[{"Moon":{}}]}"#, "unknown variant `Moon`"),
+    ];
+    for (line, expected) in cases {
+        let error = read::<Input>(line).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
