@@ -2,12 +2,9 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
-use crate::objects::is_default;
 use crate::{Config, Input, Key, Name, ObjectRef, Pod, Time};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
     /// Stores objects. Pods that need a node join the queue.
     Apply(Input),
@@ -17,7 +14,6 @@ pub enum Command {
     Reconcile {
         /// Its status is brought up to date even when nothing else changes.
         group: Option<Key>,
-        #[serde(with = "crate::shared_specs")]
         observed: Vec<Pod>,
         removed: Vec<Removal>,
     },
@@ -36,20 +32,16 @@ pub enum Command {
     Expire(Job),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Schedule {
     pub input: Input,
-    #[serde(skip_serializing_if = "is_default")]
     pub if_unplaced: IfUnplaced,
-    #[serde(skip_serializing_if = "is_default")]
     pub forbid_preemption: bool,
     /// How long each placement waits to be confirmed. A gang's own limit comes first.
-    #[serde(skip_serializing_if = "is_default")]
     pub reservation_seconds: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum IfUnplaced {
     /// Record the refusal, and forget the pod.
     #[default]
@@ -65,15 +57,14 @@ pub enum IfUnplaced {
 
 /// Names something to remove. A UID that differs from the stored one makes this a no-op, so that a late report
 /// cannot remove a pod's successor.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Removal {
     pub object: ObjectRef,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub uid: Name,
 }
 
 /// What waits in the queue and is placed as a whole.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Job {
     Pod(Key),
     Gang(Key),

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{Allocation, Changes, GroupPhase, Key, Name, Time};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,8 +36,7 @@ pub enum Answer {
 }
 
 /// Where a decision stands in its cluster's history.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(from = "(u64, u32)", into = "(u64, u32)")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DecisionId {
     pub revision: u64,
     pub position: u32,
@@ -48,12 +45,6 @@ pub struct DecisionId {
 impl From<(u64, u32)> for DecisionId {
     fn from((revision, position): (u64, u32)) -> Self {
         Self { revision, position }
-    }
-}
-
-impl From<DecisionId> for (u64, u32) {
-    fn from(id: DecisionId) -> Self {
-        (id.revision, id.position)
     }
 }
 
@@ -89,7 +80,7 @@ pub struct Decision {
     pub verdicts: Option<Arc<Verdicts>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Outcome {
     Placed,
     /// A node is set aside for the pod while its victims leave.
@@ -114,7 +105,7 @@ impl Outcome {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Reason {
     /// The outcome says it all.
     #[default]

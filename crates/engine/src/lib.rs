@@ -14,7 +14,6 @@ mod planner;
 mod plugins;
 mod record;
 mod report;
-mod shared_specs;
 
 pub use cluster::Cluster;
 pub use command::*;

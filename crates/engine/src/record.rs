@@ -1,27 +1,18 @@
 //! The durable state. Everything else in the engine is derived from these records.
 
-use serde::{Deserialize, Serialize};
-
-use crate::objects::is_default;
 use crate::{Allocation, DecisionId, GroupStatus, Key, Name, Object, ObjectRef, Pod, Reason, Resources, Time};
 
 /// The records that a command wrote or removed, each at most once. A snapshot is the changes from an empty cluster.
 ///
 /// Loading applies changes and never runs commands, so state survives a change in how the engine decides. The lists
 /// may be cut into several `Changes` and restored in any order.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Changes {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<Object>,
-    #[serde(with = "crate::shared_specs", skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<PodRecord>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub statuses: Vec<(Key, GroupStatus)>,
     /// A group's status goes with it.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub removed: Vec<ObjectRef>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<HoldChange>,
 }
 
@@ -37,25 +28,21 @@ impl Changes {
 }
 
 /// A pod, and where it stands with Berth.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PodRecord {
     pub pod: Pod,
     pub state: PodState,
     /// Resolved when the pod arrived, as the API server does: a later change of its class does not reach it.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub priority: i32,
     /// The latest decision about it. `None` for a pod that someone else placed.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub decision: Option<DecisionId>,
     /// It was chosen as a victim, and has not been reported gone.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub evicted: bool,
     /// Only Schedule has told of it, so it may not exist in the cluster yet.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub unseen: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PodState {
     /// Seen pending, but nobody asked Berth to place it.
     Observed,
@@ -91,36 +78,28 @@ impl PodState {
 }
 
 /// A pod's node, and what else it was given there.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Assignment {
     pub node: Name,
     pub since: Time,
-    #[serde(skip_serializing_if = "is_default")]
     pub expires: Option<Time>,
-    #[serde(rename = "volumes", skip_serializing_if = "is_default")]
     pub allocations: Vec<Allocation>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Waiting {
     pub since: Time,
     /// The revision and input position that brought it, which order pods of the same age.
     pub arrival: (u64, u32),
-    #[serde(skip_serializing_if = "is_default")]
     pub forbid_preemption: bool,
-    #[serde(skip_serializing_if = "is_default")]
     pub reservation_seconds: Option<u32>,
     /// The last refusal on record.
-    #[serde(skip_serializing_if = "is_default")]
     pub refusal: Option<Refusal>,
     /// For a nominated pod, the victims that it was promised.
-    #[serde(skip_serializing_if = "is_default")]
     pub victims: Vec<Key>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
     pub reason: Reason,
     pub message: Name,
@@ -129,7 +108,7 @@ pub struct Refusal {
 }
 
 /// Room kept for the blocked gang at the head of the queue.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hold {
     pub group: Key,
     /// What the gang will need on each node, sorted by node.
@@ -138,7 +117,7 @@ pub struct Hold {
     pub start: Option<Time>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HoldChange {
     Set(Hold),
     Cleared,

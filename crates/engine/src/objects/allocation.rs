@@ -1,12 +1,9 @@
 //! What a placement takes besides room on a node.
 
-use serde::{Deserialize, Serialize};
-
 use super::VolumeBinding;
 
 /// A plugin proposes it with a placement. The engine records it with the pod, and undoes it when the pod leaves.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Allocation {
     Volume(VolumeBinding),
 }

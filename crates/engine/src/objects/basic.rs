@@ -3,8 +3,6 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 /// Text that is cheap to clone, and inline when short.
 pub type Name = smol_str::SmolStr;
 
@@ -19,8 +17,7 @@ pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 pub const PODS: &str = "pods";
 
 /// Names an object within its kind. The namespace is empty for cluster-scoped kinds.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(from = "(Name, Name)", into = "(Name, Name)")]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub namespace: Name,
     pub name: Name,
@@ -51,20 +48,8 @@ impl fmt::Display for Key {
     }
 }
 
-impl From<(Name, Name)> for Key {
-    fn from((namespace, name): (Name, Name)) -> Self {
-        Self { namespace, name }
-    }
-}
-
-impl From<Key> for (Name, Name) {
-    fn from(key: Key) -> Self {
-        (key.namespace, key.name)
-    }
-}
-
 /// Microseconds since the Unix epoch, which is what Postgres keeps. The engine is always told the time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub i64);
 
 impl std::ops::Add<Duration> for Time {
@@ -83,8 +68,7 @@ impl Time {
 }
 
 /// A small map in one allocation, sorted by name. When a name is collected twice, the later value wins.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SortedMap<V>(Vec<(Name, V)>);
 
 impl<V> Default for SortedMap<V> {

@@ -1,32 +1,22 @@
 //! Gangs, whichever dialect of PodGroup they came in.
 
-use serde::{Deserialize, Serialize};
+use super::{Key, Name, Resources, SortedMap, Time};
 
-use super::{Key, Name, Resources, SortedMap, Time, is_default};
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodGroup {
     pub key: Key,
-    #[serde(skip_serializing_if = "is_default")]
     pub uid: Name,
     /// As given: 0 is valid only beside `min_resources`. See [`Self::minimum`].
     pub min_member: u32,
-    #[serde(skip_serializing_if = "is_default")]
     pub min_resources: Resources,
     /// How many of the minimum must belong to each [task](super::PodSpec::task).
-    #[serde(skip_serializing_if = "is_default")]
     pub min_per_task: SortedMap<u32>,
     /// How long its reservations wait for the minimum to be confirmed.
-    #[serde(skip_serializing_if = "is_default")]
     pub schedule_timeout_seconds: Option<u32>,
-    #[serde(skip_serializing_if = "is_default")]
     pub topology: Option<Topology>,
     /// `status.scheduleStartTime`, when the manifest brings one.
-    #[serde(skip_serializing_if = "is_default")]
     pub schedule_start_time: Option<Time>,
     /// As [`PodSpec::unsupported`](super::PodSpec::unsupported).
-    #[serde(skip_serializing_if = "is_default")]
     pub unsupported: Vec<Name>,
 }
 
@@ -38,7 +28,7 @@ impl PodGroup {
 }
 
 /// Keeps a gang within one domain, of the narrowest level at which it fits.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Topology {
     /// Node labels, narrowest first: rack, block, zone.
     pub levels: Vec<Name>,
@@ -46,7 +36,7 @@ pub struct Topology {
     pub required: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum GroupPhase {
     #[default]
     Pending,
@@ -56,8 +46,7 @@ pub enum GroupPhase {
     Failed,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GroupStatus {
     pub phase: GroupPhase,
     pub members: u32,

@@ -2,18 +2,16 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use super::*;
 
 macro_rules! objects {
     ($($kind:ident($body:ty) by $key:expr;)*) => {
         /// Anything that the engine stores, other than a pod.
-        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq)]
         pub enum Object { $($kind($body),)* }
 
         /// Displays as the Kubernetes kind.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Kind { Pod, $($kind,)* }
 
         impl Kind {
@@ -84,7 +82,7 @@ impl fmt::Display for Kind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectRef {
     pub kind: Kind,
     pub key: Key,
@@ -97,11 +95,8 @@ impl fmt::Display for ObjectRef {
 }
 
 /// What a set of manifests holds. Order matters only among pods, and there only when priority and age are equal.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Input {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<Object>,
-    #[serde(with = "crate::shared_specs", skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<Pod>,
 }

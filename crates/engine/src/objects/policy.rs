@@ -1,19 +1,15 @@
 //! Objects that shape how pods are treated: namespaces, classes, budgets, quotas and owners.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Key, Labels, Name, PreemptionPolicy, Resources, Selector, Toleration};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Namespace {
     pub name: Name,
     /// The engine adds `kubernetes.io/metadata.name`, also for namespaces that it was never given.
     pub labels: Labels,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PriorityClass {
     pub name: Name,
     pub value: i32,
@@ -21,8 +17,7 @@ pub struct PriorityClass {
     pub preemption_policy: PreemptionPolicy,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RuntimeClass {
     pub name: Name,
     pub overhead: Resources,
@@ -30,8 +25,7 @@ pub struct RuntimeClass {
     pub tolerations: Vec<Toleration>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DisruptionBudget {
     pub key: Key,
     pub selector: Option<Selector>,
@@ -40,8 +34,7 @@ pub struct DisruptionBudget {
     pub disrupted_pods: Vec<Name>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ElasticQuota {
     pub key: Key,
     pub min: Resources,
@@ -50,8 +43,7 @@ pub struct ElasticQuota {
 }
 
 /// A Service or a controller: its selector gives pods their default spread constraints.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodSelection {
     pub key: Key,
     pub selector: Selector,

@@ -1,10 +1,8 @@
 //! Label and node selectors.
 
-use serde::{Deserialize, Serialize};
+use super::{Labels, Name};
 
-use super::{Labels, Name, is_default};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Operator {
     In(Vec<Name>),
     NotIn(Vec<Name>),
@@ -29,7 +27,7 @@ impl Operator {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Requirement {
     pub key: Name,
     pub operator: Operator,
@@ -37,8 +35,7 @@ pub struct Requirement {
 
 /// Every requirement must hold, so the empty selector matches everything. Where Kubernetes tells an omitted selector
 /// (which matches nothing) from an empty one, the field is an `Option<Selector>`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector(pub Vec<Requirement>);
 
 impl Selector {
@@ -61,14 +58,11 @@ impl Selector {
 }
 
 /// One of a node selector's alternatives. A term with neither part matches no node.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NodeTerm {
     /// `matchExpressions`.
-    #[serde(skip_serializing_if = "is_default")]
     pub labels: Selector,
     /// `matchFields`, all of which are about `metadata.name`.
-    #[serde(skip_serializing_if = "is_default")]
     pub name: Vec<Operator>,
 }
 
@@ -80,19 +74,16 @@ impl NodeTerm {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Weighted<T> {
     /// 1 to 100.
     pub weight: i32,
     pub term: T,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NodeAffinity {
     /// A node must match one of these.
-    #[serde(skip_serializing_if = "is_default")]
     pub required: Option<Vec<NodeTerm>>,
-    #[serde(skip_serializing_if = "is_default")]
     pub preferred: Vec<Weighted<NodeTerm>>,
 }

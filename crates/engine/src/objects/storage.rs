@@ -1,11 +1,9 @@
 //! Volumes, claims and what limits them.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Key, Labels, Name, NodeTerm, Selector, SortedMap};
 
 /// A pod's volume, of the sorts that scheduling reads.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Volume {
     /// A PersistentVolumeClaim's name.
     Claim(Name),
@@ -32,13 +30,13 @@ impl Volume {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CsiVolume {
     pub driver: Name,
     pub handle: Name,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AccessMode {
     ReadWriteOnce,
     ReadOnlyMany,
@@ -46,15 +44,14 @@ pub enum AccessMode {
     ReadWriteOncePod,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum VolumeMode {
     #[default]
     Filesystem,
     Block,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PersistentVolume {
     pub name: Name,
     pub labels: Labels,
@@ -74,8 +71,7 @@ pub struct PersistentVolume {
     pub terminating: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PersistentVolumeClaim {
     pub key: Key,
     pub uid: Name,
@@ -98,8 +94,7 @@ pub struct PersistentVolumeClaim {
     pub terminating: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StorageClass {
     pub name: Name,
     pub provisioner: Name,
@@ -109,24 +104,21 @@ pub struct StorageClass {
     pub allowed_topologies: Vec<Selector>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CsiNode {
     pub name: Name,
     /// The most volumes, for each driver that states a limit.
     pub limits: SortedMap<i64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CsiDriver {
     pub name: Name,
     /// Whether it publishes [`StorageCapacity`].
     pub storage_capacity: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StorageCapacity {
     pub key: Key,
     pub class: Name,
@@ -136,8 +128,7 @@ pub struct StorageCapacity {
 }
 
 /// A volume that is attached to a node, and so counts against its limit even when no pod uses it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct VolumeAttachment {
     pub name: Name,
     pub node: Name,
@@ -145,7 +136,7 @@ pub struct VolumeAttachment {
 }
 
 /// How a placement satisfies a claim that waits for its first consumer.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct VolumeBinding {
     /// In the pod's namespace.
     pub claim: Name,

@@ -142,9 +142,9 @@ impl World {
         let context = Context::new(&self.config, self.now, self.revision + 1);
         let effects = self.cluster.execute(command, &context);
         if self.audited && !effects.as_ref().is_ok_and(Effects::is_empty) {
-            let replayed = reload(&self.stored).execute(&through_storage(command), &context);
+            let replayed = reload(&self.stored).execute(command, &context);
             assert_eq!(decided(&replayed), decided(&effects), "a fresh load decides {command:?} otherwise");
-            self.stored.restore(through_storage(&effects.clone().unwrap_or_default().changes));
+            self.stored.restore(effects.clone().unwrap_or_default().changes);
             assert_eq!(self.stored.snapshot(), self.cluster.snapshot(), "the changes of {command:?} are incomplete");
             assert_eq!(self.cluster.check(), [""; 0]);
         }
@@ -270,8 +270,4 @@ fn reload(cluster: &Cluster) -> Cluster {
     fresh.restore(Changes { pods: std::mem::take(&mut snapshot.pods), ..Changes::default() });
     fresh.restore(snapshot);
     fresh
-}
-
-fn through_storage<T: serde::Serialize + serde::de::DeserializeOwned>(value: &T) -> T {
-    serde_json::from_slice(&serde_json::to_vec(value).unwrap()).unwrap()
 }
