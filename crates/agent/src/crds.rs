@@ -10,6 +10,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+#[expect(clippy::duplicated_attributes, reason = "two columns have the same type")]
 #[derive(Clone, Debug, CustomResource, Deserialize, JsonSchema, Serialize)]
 #[kube(group = "scheduling.x-k8s.io", version = "v1alpha1", kind = "PodGroup", shortname = "pg", namespaced)]
 #[kube(doc = "Pods that start together or not at all. A pod joins by the label scheduling.x-k8s.io/pod-group.")]
