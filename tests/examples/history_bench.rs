@@ -35,7 +35,7 @@ async fn main() -> ExitCode {
     let (nodes, decisions) = ((5_000.0 * scale).max(50.0) as usize, (1_000_000.0 * scale) as usize);
 
     let home = scratch();
-    let postgres = berth_store::Embedded::start(home.path()).await.unwrap();
+    let postgres = berth_embedded::Embedded::start(home.path()).await.unwrap();
     let address = format!("127.0.0.1:{}", free_port());
     let mut serve = supervised(berth);
     serve.args(["serve", "--listen", &address, "--http-listen", "127.0.0.1:0", "--database-url", &postgres.url()]);

@@ -28,7 +28,7 @@ const SETTINGS: [&str; 6] = [
 
 /// One of the programs that come with Postgres, such as `pg_dump`.
 pub fn postgres_program(name: &str) -> PathBuf {
-    berth_store::postgres_bin_dir().unwrap().join(name)
+    berth_embedded::postgres_bin_dir().unwrap().join(name)
 }
 
 /// A running instance on loopback. Clones share it, and it ends with the last of them.

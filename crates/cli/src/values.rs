@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use berth_client::{Timestamp, v1};
 use berth_engine::{Job, Kind, ObjectRef, Time};
-use berth_server::convert;
+use berth_wire as wire;
 use jiff::tz::TimeZone;
 
 type Result<T> = std::result::Result<T, String>;
@@ -15,7 +15,7 @@ pub(crate) fn name(text: &str) -> Result<String> {
 
 /// `NAMESPACE/NAME`, with the namespace filled in.
 pub(crate) fn key(text: &str) -> Result<String> {
-    convert::parse_key("NAMESPACE/NAME", text).map(|key| key.to_string()).map_err(|invalid| invalid.to_string())
+    wire::parse_key("NAMESPACE/NAME", text).map(|key| key.to_string()).map_err(|invalid| invalid.to_string())
 }
 
 /// `KIND/NAME` or `KIND/NAMESPACE/NAME`. As in kubectl, the kind may be plural.
@@ -25,7 +25,7 @@ pub(crate) fn object(text: &str) -> Result<ObjectRef> {
     let (namespace, name) = rest.split_once('/').unwrap_or(("", rest));
     let reference =
         v1::ObjectReference { kind: singular.into(), namespace: namespace.into(), name: name.into(), uid: "".into() };
-    convert::parse_removal("object", &reference).map(|removal| removal.object).map_err(|invalid| invalid.to_string())
+    wire::parse_removal("object", &reference).map(|removal| removal.object).map_err(|invalid| invalid.to_string())
 }
 
 pub(crate) fn job(text: &str) -> Result<Job> {
@@ -69,7 +69,7 @@ pub(crate) fn time(text: &str) -> Result<Timestamp> {
     let ago = || jiff::Timestamp::now().checked_sub(duration(text).ok()?).ok();
     let time = text.parse().ok().or_else(in_utc).or_else(ago);
     let time = time.ok_or("expected a time such as 2026-01-31T09:00:00Z or 2026-01-31, or a duration such as 2h")?;
-    Ok(convert::timestamp(Time(time.as_microsecond())))
+    Ok(wire::timestamp(Time(time.as_microsecond())))
 }
 
 pub(crate) fn outcome(text: &str) -> Result<i32> {

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use berth_api::PortOptions;
 use berth_store::Settings;
 
-use crate::ports::PortOptions;
-use crate::telemetry::TelemetryOptions;
+use crate::logging::LogOptions;
 
 /// It has no `Debug`, because the database's URL may hold a password.
 #[derive(Clone, clap::Args)]
@@ -32,12 +32,12 @@ pub struct Options {
     #[arg(value_parser = parse_lease_duration)]
     pub(crate) lease_duration: Duration,
     /// Prune history older than this, such as 90d [default: keep everything]
-    #[arg(long, env = "BERTH_RETENTION", value_name = "DURATION", value_parser = crate::audit::retention::parse)]
+    #[arg(long, env = "BERTH_RETENTION", value_name = "DURATION", value_parser = parse_retention)]
     pub(crate) retention: Option<Duration>,
     #[command(flatten)]
     pub(crate) ports: PortOptions,
     #[command(flatten)]
-    pub(crate) telemetry: TelemetryOptions,
+    pub(crate) log: LogOptions,
 }
 
 fn parse_address(text: &str) -> Result<String, String> {
@@ -47,7 +47,12 @@ fn parse_address(text: &str) -> Result<String, String> {
     }
 }
 
-fn parse_lease_duration(text: &str) -> Result<Duration, String> {
+fn parse_lease_duration(text: &str) -> Result<Duration, &'static str> {
     berth_duration::parse(text, Duration::from_millis(200)..=Duration::from_secs(600))
-        .ok_or_else(|| "expected a time from 200ms to 10m".into())
+        .ok_or("expected a time from 200ms to 10m")
+}
+
+fn parse_retention(text: &str) -> Result<Duration, &'static str> {
+    berth_duration::parse(text, Duration::from_secs(1)..)
+        .ok_or("expected a time of a second or more, such as 12h or 90d")
 }

@@ -3,18 +3,20 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use berth_store::{Embedded, NewProfile, Settings, Store};
+use berth_api::{Ports, Queries};
+use berth_audit::Audit;
+use berth_embedded::Embedded;
+use berth_fleet::Fleet;
+use berth_runtime::{Caller, Replicas, Runtime};
+use berth_store::{NewProfile, Settings, Store};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tonic::Status;
-use tonic::service::Routes;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
-use crate::access::Caller;
-use crate::app::App;
-use crate::ports::Ports;
-use crate::replicas::{self, Replicas};
-use crate::routing::{PeerService, Peers};
-use crate::{Options, audit, fleet, karmada, profiles, services, telemetry, web};
+use crate::logging;
+use crate::options::Options;
 
 /// Why the server could not start, or could not go on.
 #[derive(Debug, thiserror::Error)]
@@ -29,7 +31,8 @@ pub async fn serve(options: Options) -> Result<(), ServeError> {
 }
 
 async fn run(options: Options) -> Result<(), Failure> {
-    let _telemetry = telemetry::init(&options.telemetry)?;
+    logging::init(&options.log)?;
+    let _traces = berth_telemetry::start_exporting()?;
     let mut signals = Signals::new()?;
     let config = options.config.as_deref().map(read_config).transpose()?;
     let ports = Ports::bind(&options.ports).await?;
@@ -62,57 +65,49 @@ async fn serve_from(
             store.put_profile(&NewProfile { cluster: None, source, caller: caller.name(), from_file: true }).await?;
         tracing::info!(version = stored.version, "--config is stored");
     }
-    let replicas = Replicas::new(address, options.lease_duration, ports.readiness());
-    let app = App::new(store, replicas, Peers::new(ports.access()));
-    replicas::join(&app, options.database_url.is_none()).await.map_err(plain)?;
-    spawn_background(&app, options);
+    let runtime = Runtime::new(store, address, options.lease_duration, ports.peer_credentials(), ports.readiness());
+    let Runtime { database, membership, replicas, requests, router, .. } = &runtime;
+    let fleet = Arc::new(Fleet::new(database.clone(), router.clone(), requests.clone()));
+    let audit = Arc::new(Audit::new(database.clone(), router.clone()));
+    // Cancelled once the clusters are handed over. Streams and background work end on it.
+    let shutdown = CancellationToken::new();
+    let routes = berth_api::grpc_routes(&runtime, &fleet, &audit, &shutdown)?;
+    let pages = berth_web::routes(Queries::new(database.clone(), router.clone(), audit));
 
+    membership.join(options.database_url.is_none()).await?;
+    let background = run_background(database.store.clone(), replicas.clone(), fleet, options.retention);
+    tokio::spawn(shutdown.clone().run_until_cancelled_owned(background));
     let living = async {
         tokio::select! {
             () = signals.next() => {}
-            () = replicas::keep(&app) => {}
+            () = membership.maintain() => {}
         }
         tracing::info!("draining");
-        replicas::leave(&app).await;
-        app.shutdown.cancel();
+        membership.leave().await;
+        shutdown.cancel();
         Ok(())
     };
-    tokio::try_join!(ports.serve(grpc_routes(&app)?, http_routes(&app), app.shutdown.clone()), living)?;
+    tokio::try_join!(ports.serve(routes, pages, shutdown.clone()), living)?;
     Ok(())
 }
 
-fn grpc_routes(app: &Arc<App>) -> Result<Routes, Failure> {
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(berth_proto::FILE_DESCRIPTOR_SET)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    Ok(services::routes(app)
-        .add_service(audit::service(app))
-        .add_service(fleet::service(app))
-        .add_service(karmada::service(app))
-        .add_service(PeerService(app.clone()))
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?))
-}
-
-fn http_routes(app: &Arc<App>) -> axum::Router {
-    web::routes(app.clone())
-}
-
-/// Each loop ends on `app.shutdown`.
-fn spawn_background(app: &Arc<App>, options: &Options) {
-    if let Some(retention) = options.retention {
-        tokio::spawn(audit::retention::run(app.clone(), retention));
+/// Never completes. Each loop is a task of its own, so that a panic in one leaves the others running.
+async fn run_background(store: Store, replicas: Arc<Replicas>, fleet: Arc<Fleet>, retention: Option<Duration>) {
+    let mut loops = JoinSet::new();
+    if let Some(retention) = retention {
+        let replicas = replicas.clone();
+        loops.spawn(async move { berth_audit::run_retention(&store, &replicas, retention).await });
     }
-    tokio::spawn(fleet::run_queue(app.clone()));
-    tokio::spawn(fleet::run_sweep(app.clone()));
+    let for_queue = (fleet.clone(), replicas.clone());
+    loops.spawn(async move { berth_fleet::run_queue(&for_queue.0, &for_queue.1).await });
+    loops.spawn(async move { berth_fleet::run_sweep(&fleet, &replicas).await });
+    while loops.join_next().await.is_some() {}
 }
 
 fn read_config(path: &Path) -> Result<String, Failure> {
     let name = path.display().to_string();
     let bytes = std::fs::read(path).map_err(|error| format!("cannot read --config {name}: {error}"))?;
-    let (source, warnings) = profiles::check(&name, &bytes).map_err(plain)?;
+    let (source, warnings) = berth_wire::read_profile(&name, &bytes)?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(source)
 }
@@ -125,10 +120,6 @@ fn advertised_address(options: &Options, mut bound: SocketAddr) -> String {
         }
         bound.to_string()
     })
-}
-
-fn plain(status: Status) -> Failure {
-    status.message().into()
 }
 
 struct Signals {

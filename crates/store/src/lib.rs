@@ -1,4 +1,4 @@
-//! Everything that Berth keeps in Postgres, and the private Postgres that it runs when it is given none.
+//! Everything that Berth keeps in Postgres.
 //!
 //! The truth about a cluster is its **log**: one row per committed batch, holding each command with the records that
 //! it changed. The state at any revision is a **checkpoint** plus the later changes, so loading never runs a command
@@ -15,7 +15,6 @@ mod clusters;
 mod commit;
 mod connection;
 mod decision_row;
-mod embedded;
 mod error;
 mod feed;
 mod fleet;
@@ -36,7 +35,6 @@ pub use checkpoint::Checkpoint;
 pub use clusters::{ClusterRow, ClusterUpdate};
 pub use connection::{Settings, Store};
 pub use decision_row::Record;
-pub use embedded::{Embedded, EmbeddedError, postgres_bin_dir};
 pub use error::{Error, Result};
 pub use feed::{Cursor, Feed, InvalidCursor};
 pub use fleet::{Enqueue, FleetClaim, JobRow, Policy, Queued, Terms, Token};

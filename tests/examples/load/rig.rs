@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use berth_client::Client;
+use berth_embedded::Embedded;
 use berth_proto::v1::{self, Outcome};
-use berth_store::Embedded;
 use berth_tests::{Objects, Server, manifests, node, pod, scratch};
 use serde_json::{Value, json};
 use sqlx::{Connection, PgConnection};

@@ -54,21 +54,15 @@ async fn with_two_clusters(builder: ServerBuilder) -> Server {
     server
 }
 
-/// The roles besides admin, as docs/security.md gives them. A new RPC fails here until someone decides.
-fn roles_of(rpc: &str) -> &'static [&'static str] {
-    match rpc {
-        "UpdateCluster" | "PutProfile" => &[],
-        "ListDecisions" | "GetDecision" | "Explain" | "Replay" | "Verify" => &["audit-reader"],
-        "Schedule" | "Estimate" | "CancelFleetJob" | "CreatePodGroup" | "UpdatePodGroup" | "DeletePodGroup" => {
-            &["scheduler"]
-        }
-        "MaxAvailableReplicas" | "MaxAvailableComponentSets" | "GetUnschedulableReplicas" => &["scheduler"],
-        "Sync" | "Heartbeat" => &["agent"],
-        "Apply" | "Delete" | "Reconcile" | "Release" => &["scheduler", "agent"],
-        "WatchPlacements" | "Diagnose" => &ROLES,
-        read if read.starts_with("Get") || read.starts_with("List") => &ROLES,
-        other => panic!("which roles may call {other}?"),
-    }
+/// Reads the table of roles in docs/security.md, so that the manual is what the server is tested against.
+fn roles_of(rpc: &str) -> Vec<&'static str> {
+    let table = include_str!("../../../docs/security.md").lines().skip_while(|line| !line.starts_with("| Calls |"));
+    let rows: Vec<Vec<_>> = table.take_while(|line| !line.is_empty()).map(|line| line.split('|').collect()).collect();
+    let row_of = |name: &str| rows.iter().find(|cells| cells[1].split([' ', ',']).any(|word| word == name));
+    let family = ["Get", "List"].into_iter().find(|prefix| rpc.starts_with(prefix));
+    let row = row_of(rpc).or_else(|| row_of(family?)).unwrap_or_else(|| panic!("docs/security.md leaves out {rpc}"));
+    let allowed = rows[0].iter().zip(row).filter(|(_, cell)| cell.contains('✓'));
+    allowed.map(|(role, _)| role.trim_matches([' ', '`'])).collect()
 }
 
 #[tokio::test]
@@ -86,7 +80,7 @@ async fn every_rpc_needs_a_token_and_admits_exactly_its_roles() {
         }
         for role in ROLES {
             let status = call(&server, &rpc.path, &[("authorization", &bearer(role))], request()).await;
-            let allowed = role == "admin" || roles_of(&rpc.name).contains(&role);
+            let allowed = roles_of(&rpc.name).contains(&role);
             assert_eq!(status.code() != Code::PermissionDenied, allowed, "{} as {role}: {status:?}", rpc.name);
             let reached = !matches!(status.code(), Code::Unauthenticated | Code::Unimplemented | Code::Internal);
             assert!(reached, "{} as {role}: {status:?}", rpc.name);

@@ -14,6 +14,7 @@ mod raw;
 mod secrets;
 mod service;
 mod store;
+mod structure;
 mod telemetry;
 mod tls;
 mod web;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use berth_client::v1;
-use berth_server::convert;
+use berth_wire as wire;
 use clap::{Args, Subcommand};
 
 use super::tables;
@@ -55,7 +55,7 @@ pub(crate) async fn cluster(options: Cluster, Session { client, .. }: Session) -
         set_labels: set.labels.into_iter().collect(),
         remove_labels: set.remove_labels,
         cordoned: (set.cordon || set.uncordon).then_some(set.cordon),
-        stale_after: set.stale_after.map(convert::duration),
+        stale_after: set.stale_after.map(wire::duration),
     };
     let response = client.update_cluster(request).await?;
     options.output.print(&response, |out| tables::clusters(response.cluster.as_slice()).write(out))?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use berth_client::v1;
 use berth_engine::{Cluster, Command, Config, Context, Effects, Input, Schedule, Time};
-use berth_server::convert::{self, Workloads};
+use berth_wire::{self as wire, Workloads};
 use clap::Args;
 
 use super::schedule::print_answer;
@@ -40,7 +40,7 @@ pub(crate) fn plan(options: Plan) -> Result<Exit> {
     };
     let manifests = options.files.read()?;
     let mut progress = Progress::start("planning");
-    let read = convert::read_input(&manifests, &[], Workloads::Expand)?;
+    let read = wire::read_input(&manifests, &[], Workloads::Expand)?;
     warnings.extend(read.warnings);
 
     let candidates = options.candidates.unwrap_or(Context::RECORDED_CANDIDATES).min(read.input.objects.len());
@@ -82,6 +82,6 @@ fn answers(effects: &Effects) -> impl Iterator<Item = v1::Decision> {
     effects.answered().map(|answer| v1::Decision {
         id: String::new(),
         expire_time: None,
-        ..convert::decision(CLUSTER, answer, None)
+        ..wire::decision(CLUSTER, answer, None)
     })
 }

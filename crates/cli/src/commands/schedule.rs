@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use berth_client::v1;
-use berth_server::convert;
+use berth_wire as wire;
 use clap::Args;
 
 use super::{RequestId, tables};
@@ -69,7 +69,7 @@ pub(crate) async fn schedule(options: Schedule, Session { client, cluster, .. }:
         dry_run: options.dry_run,
         queue: options.queue,
         request_id: options.request_id.into(),
-        reservation_timeout: options.reservation_timeout.map(convert::duration),
+        reservation_timeout: options.reservation_timeout.map(wire::duration),
         forbid_preemption: options.no_preemption,
         ..Default::default()
     };

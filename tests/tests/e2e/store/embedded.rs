@@ -1,7 +1,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use berth_store::{Embedded, EmbeddedError};
+use berth_embedded::{Embedded, EmbeddedError};
 use berth_tests::{Signal, scratch};
 use nix::sys::signal::kill;
 use nix::unistd::{Pid, geteuid};

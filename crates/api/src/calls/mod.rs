@@ -1,0 +1,12 @@
+//! What each request does on its cluster's owner. A request is a [`write::Write`] or a [`read::Read`], or, if it needs
+//! more than the worker, [`read::Idempotent`].
+
+mod lists;
+mod objects;
+pub(crate) mod occupancy;
+mod pod_group;
+pub(crate) mod read;
+pub(crate) mod schedule;
+pub(crate) mod settings;
+pub(crate) mod sync;
+pub(crate) mod write;

@@ -1,0 +1,174 @@
+//! Schedule, Reconcile, Release and Diagnose.
+
+use std::sync::Arc;
+
+use berth_engine::{Cluster, Command, Context, Job};
+use berth_proto::v1;
+use berth_runtime::{CallContext, ClusterCall, blocking, profiles, wall_clock};
+use berth_store::Store;
+use berth_wire as wire;
+
+use super::pod_group;
+use super::read::Read;
+use super::write::{Work, Write, WriteCall, expands, parse_each};
+use crate::error::{Error, Result};
+
+impl Write for v1::ScheduleRequest {
+    type Reply = v1::ScheduleResponse;
+    const NAME: &str = "Schedule";
+
+    fn cluster(&mut self) -> &mut String {
+        &mut self.cluster
+    }
+
+    fn request_id(&self) -> &str {
+        if self.dry_run { "" } else { &self.request_id }
+    }
+
+    fn creates_cluster(&self) -> bool {
+        !self.dry_run
+    }
+
+    fn expands(&self) -> bool {
+        expands(&self.manifests, &self.gangs)
+    }
+
+    fn plan(&self) -> Result<Work<Self::Reply>> {
+        let (schedule, warnings) = wire::read_schedule(self)?;
+        let is_dry_run = self.dry_run;
+        Ok(Box::new(move |cx| {
+            if let Err(refusal) = cx.accepts_work() {
+                // Asking again for a placement that stands is not new work.
+                let stands = |pod: &berth_engine::Pod| {
+                    let stored = cx.cluster().pod(&pod.key).filter(|stored| stored.state.placement().is_some());
+                    stored
+                        .is_some_and(|stored| pod.uid.is_empty() || [pod.uid.as_str(), ""].contains(&&*stored.pod.uid))
+                };
+                if !schedule.input.pods.iter().filter(|pod| pod.is_pending()).all(stands) {
+                    return Err(refusal.into());
+                }
+            }
+            let (cluster, now, command) = (cx.name(), cx.now(), Command::Schedule(schedule));
+            let decisions = match is_dry_run {
+                true => wire::dry_run_answers(cluster, cx.preview(&command)?, now),
+                false => wire::answers(cluster, cx.execute(command)?, now),
+            };
+            Ok(v1::ScheduleResponse { decisions, warnings, cluster: cluster.into(), ..Default::default() })
+        }))
+    }
+}
+
+/// Answers a dry run for a cluster that does not exist. It stores nothing, not even the cluster that a real run creates.
+pub(crate) async fn dry_run_in_new_cluster(
+    store: &Store,
+    cluster: String,
+    call: Arc<WriteCall<v1::ScheduleRequest>>,
+) -> Result<v1::ScheduleResponse> {
+    let (schedule, warnings) = blocking(move || wire::read_schedule(call.request())).await??;
+    let global = store.profiles(None, None, 1).await?;
+    let config = profiles::config(store, global.first().map_or(0, |profile| profile.version)).await?;
+    blocking(move || {
+        let context = Context::new(&config, wall_clock(), 1);
+        let effects = Cluster::default().preview(&Command::Schedule(schedule), &context);
+        let decisions = wire::dry_run_answers(&cluster, effects.map_err(berth_runtime::Error::Engine)?, context.now);
+        Ok(v1::ScheduleResponse { decisions, warnings, cluster, ..Default::default() })
+    })
+    .await?
+}
+
+impl Write for v1::ReconcileRequest {
+    type Reply = v1::ReconcileResponse;
+    const NAME: &str = "Reconcile";
+
+    fn cluster(&mut self) -> &mut String {
+        &mut self.cluster
+    }
+
+    fn request_id(&self) -> &str {
+        &self.request_id
+    }
+
+    fn creates_cluster(&self) -> bool {
+        self.group.is_empty() && self.sync_id.is_empty() && !self.observed.is_empty()
+    }
+
+    fn expands(&self) -> bool {
+        expands(&self.observed, &[])
+    }
+
+    fn plan(&self) -> Result<Work<Self::Reply>> {
+        let group = (!self.group.is_empty()).then(|| wire::parse_key("group", &self.group)).transpose()?;
+        let removed = parse_each("removed", &self.removed, wire::parse_pod_removal)?;
+        let wire::Read { input, mut warnings, .. } = wire::read_reports(&self.observed)?;
+        if let Some(first) = input.objects.first() {
+            let (count, first) = (input.objects.len(), first.reference());
+            warnings.push(format!("skipped {count} that are not pods, such as {first}: use Apply to store them"));
+        }
+        let command = Command::Reconcile { group: group.clone(), observed: input.pods, removed };
+        let sync_id = self.sync_id.clone();
+        Ok(Box::new(move |cx| {
+            cx.follows_sync(&sync_id)?;
+            if let Some(missing) = group.as_ref().filter(|group| cx.cluster().group(group).is_none()) {
+                return Err(Error::not_found("PodGroup", missing));
+            }
+            cx.execute(command)?;
+            let pod_group = group.map(|group| pod_group::describe(cx, &group)).transpose()?;
+            Ok(v1::ReconcileResponse { pod_group, warnings })
+        }))
+    }
+}
+
+impl Write for v1::ReleaseRequest {
+    type Reply = v1::ReleaseResponse;
+    const NAME: &str = "Release";
+
+    fn cluster(&mut self) -> &mut String {
+        &mut self.cluster
+    }
+
+    fn request_id(&self) -> &str {
+        &self.request_id
+    }
+
+    fn plan(&self) -> Result<Work<Self::Reply>> {
+        const LONGEST: usize = berth_manifest::limits::MAX_TEXT;
+        let pods = parse_each("pods", &self.pods, wire::parse_pod_removal)?;
+        let groups = parse_each("groups", &self.groups, |field, group| wire::parse_key(field, group))?;
+        if self.cause.len() > LONGEST || self.cause.contains('\0') {
+            return Err(Error::invalid("cause", format!("must be at most {LONGEST} bytes, without NUL")));
+        }
+        let command = match self.requeue {
+            true if !groups.is_empty() => Err(Error::invalid("groups", "cannot be requeued; name their pods")),
+            true => Ok(Command::Requeue { pods, cause: self.cause.clone() }),
+            false if !self.cause.is_empty() => Err(Error::invalid("cause", "is recorded only with requeue")),
+            false => Ok(Command::Release { pods, groups }),
+        }?;
+        let sync_id = self.sync_id.clone();
+        Ok(Box::new(move |cx| {
+            cx.follows_sync(&sync_id)?;
+            let (cluster, now) = (cx.name(), cx.now());
+            let recorded = cx.execute(command)?.decisions.iter();
+            Ok(v1::ReleaseResponse { decisions: recorded.map(|it| wire::decision(cluster, it, Some(now))).collect() })
+        }))
+    }
+}
+
+impl Read for v1::DiagnoseRequest {
+    type Reply = v1::DiagnoseResponse;
+    const NAME: &str = "Diagnose";
+
+    fn read(&self, cx: &mut CallContext) -> Result<Self::Reply> {
+        let mut job = wire::parse_job("job", &self.job)?;
+        if let Job::Pod(key) = &job
+            && let Some(record) = cx.cluster().pod(key)
+        {
+            job = Job::of(&record.pod);
+        }
+        let found = cx.ask(|cluster, context| cluster.diagnose(&job, context));
+        let mut diagnosis = wire::diagnosis(&job, &found.ok_or_else(|| Error::not_found("waiting job", &job))?);
+        if let Err(closed) = cx.accepts_work() {
+            diagnosis.advice.insert(0, format!("The {closed}."));
+        }
+        Ok(v1::DiagnoseResponse { diagnosis: Some(diagnosis) })
+    }
+}

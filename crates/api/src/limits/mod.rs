@@ -1,0 +1,120 @@
+//! How much the server takes on. Past a limit it refuses at once; it never queues without bound.
+
+mod message;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_manifest::limits::MAX_PODS;
+use http::{Request, Response};
+use http_body_util::BodyExt;
+use tokio::sync::Semaphore;
+use tonic::Status;
+use tonic::body::Body;
+use tonic::service::Routes;
+use tower::limit::ConcurrencyLimit;
+use tower::load_shed::LoadShed;
+use tower::load_shed::error::Overloaded;
+use tower::timeout::Timeout;
+use tower::timeout::error::Elapsed;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+use self::message::{Budget, Metered};
+use crate::access::method::Lifetime;
+use crate::error::busy;
+
+pub(crate) const MAX_MESSAGE_BYTES: usize = 128 << 20;
+/// The total size of the requests being read or answered.
+const MAX_BUFFERED_BYTES: usize = 1 << 30;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Limits")]
+pub(crate) struct LimitOptions {
+    /// Calls in flight, beyond which callers get RESOURCE_EXHAUSTED. As many streams may be open besides
+    #[arg(long, env = "BERTH_MAX_CALLS", value_name = "N", default_value_t = 4096)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    max_calls: u32,
+    /// How long a call or web page may take. Streams and Verify have only their caller's deadline
+    #[arg(long, env = "BERTH_CALL_TIMEOUT", value_name = "SECONDS", default_value_t = 60)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    call_timeout: u32,
+}
+
+impl LimitOptions {
+    pub(crate) fn call_timeout(&self) -> Duration {
+        Duration::from_secs(self.call_timeout.into())
+    }
+}
+
+pub(crate) fn check_pod_count(pods: u64) -> Result<(), Status> {
+    if pods <= MAX_PODS as u64 {
+        return Ok(());
+    }
+    Err(Status::invalid_argument(format!("the request has {pods} pods, and the limit is {MAX_PODS}")))
+}
+
+/// The gRPC services behind their limits.
+pub(crate) struct Limited {
+    options: LimitOptions,
+    routes: Routes,
+    brief: LoadShed<ConcurrencyLimit<Timeout<Routes>>>,
+    /// Apart from clients' calls, so that two full replicas still serve each other.
+    forwarded: LoadShed<ConcurrencyLimit<Routes>>,
+    /// Tower's limit ends when a response begins, so streams are counted here.
+    streams: Arc<Semaphore>,
+    budget: Arc<Budget>,
+}
+
+impl Limited {
+    pub(crate) fn new(routes: Routes, options: &LimitOptions) -> Self {
+        let max_calls = options.max_calls as usize;
+        let shedding = || ServiceBuilder::new().load_shed().concurrency_limit(max_calls);
+        Self {
+            options: options.clone(),
+            brief: shedding().timeout(options.call_timeout()).service(routes.clone()),
+            forwarded: shedding().service(routes.clone()),
+            routes,
+            streams: Arc::new(Semaphore::new(max_calls)),
+            budget: Budget::new(MAX_BUFFERED_BYTES),
+        }
+    }
+
+    pub(crate) async fn call(&self, lifetime: Lifetime, request: Request<Body>) -> Result<Response<Body>, Status> {
+        // A snapshot is streamed to the first replica, but forwarded as one message.
+        let largest = if matches!(lifetime, Lifetime::Forwarded) { MAX_BUFFERED_BYTES } else { MAX_MESSAGE_BYTES };
+        // The handler drops the body once it is decoded, but keeps what was in it until it answers.
+        let share = self.budget.share();
+        let request = request.map(|body| Body::new(Metered::new(body, largest, share.clone())));
+        match lifetime {
+            Lifetime::Brief => self.brief.clone().oneshot(request).await.map_err(|error| self.refusal(&error)),
+            Lifetime::Forwarded => self.forwarded.clone().oneshot(request).await.map_err(|error| self.refusal(&error)),
+            Lifetime::Long => self.stream(request).await,
+        }
+    }
+
+    async fn stream(&self, request: Request<Body>) -> Result<Response<Body>, Status> {
+        let slot = self.streams.clone().try_acquire_owned().map_err(|_| self.too_many("streams are open"))?;
+        let Ok(response) = self.routes.clone().oneshot(request).await;
+        Ok(response.map(|body| {
+            Body::new(body.map_frame(move |frame| {
+                let _kept_until_the_body_ends = &slot;
+                frame
+            }))
+        }))
+    }
+
+    fn refusal(&self, error: &BoxError) -> Status {
+        if error.is::<Overloaded>() {
+            self.too_many("calls are in flight")
+        } else if error.is::<Elapsed>() {
+            let seconds = self.options.call_timeout;
+            Status::deadline_exceeded(format!("no answer within the server's limit of {seconds} s; it may yet commit"))
+        } else {
+            Status::internal(error.to_string())
+        }
+    }
+
+    fn too_many(&self, what: &str) -> Status {
+        busy(format!("{} {what}, which is the limit", self.options.max_calls))
+    }
+}

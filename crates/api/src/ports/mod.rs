@@ -1,0 +1,122 @@
+//! The two listening ports, and all that stands between them and the handlers.
+
+mod grpc;
+mod http;
+mod listener;
+mod observe;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_runtime::Readiness;
+use berth_runtime::peer::Credentials;
+use futures::TryFutureExt;
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+
+use self::listener::Listener;
+use crate::access::{Access, AccessError, AccessOptions};
+use crate::limits::LimitOptions;
+
+/// How long a shutdown waits for calls in flight. A client that never reads would otherwise delay it for ever.
+const DRAIN_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct PortOptions {
+    /// Where to serve gRPC
+    #[arg(long, env = "BERTH_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7420")]
+    listen: String,
+    /// Where to serve the web page, /metrics, /healthz and /readyz
+    #[arg(long, env = "BERTH_HTTP_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7421")]
+    http_listen: String,
+    #[command(flatten)]
+    access: AccessOptions,
+    #[command(flatten)]
+    limits: LimitOptions,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum PortError {
+    #[error(transparent)]
+    Access(#[from] AccessError),
+    #[error(
+        "{flag} {address} reaches beyond loopback, where anyone could act as an admin; \
+         give --access-file, or --allow-unauthenticated if that is meant"
+    )]
+    Unauthenticated { flag: &'static str, address: String },
+    #[error("cannot listen on {address} ({flag}): {cause}")]
+    Listen { flag: &'static str, address: String, cause: io::Error },
+    #[error("cannot serve gRPC: {0}")]
+    Grpc(tonic::transport::Error),
+    #[error("cannot serve HTTP: {0}")]
+    Http(io::Error),
+}
+
+pub struct Ports {
+    grpc: Listener,
+    http: Listener,
+    access: Arc<Access>,
+    limits: LimitOptions,
+    readiness: Readiness,
+}
+
+impl Ports {
+    pub async fn bind(options: &PortOptions) -> Result<Self, PortError> {
+        let access = Arc::new(Access::load(&options.access)?);
+        let grpc = bind("--listen", &options.listen, &access, b"h2").await?;
+        let http = bind("--http-listen", &options.http_listen, &access, b"http/1.1").await?;
+        Ok(Self { grpc, http, access, limits: options.limits.clone(), readiness: Readiness::default() })
+    }
+
+    pub fn grpc_address(&self) -> SocketAddr {
+        self.grpc.address()
+    }
+
+    pub fn peer_credentials(&self) -> Credentials {
+        self.access.peer_credentials()
+    }
+
+    pub fn readiness(&self) -> Readiness {
+        self.readiness.clone()
+    }
+
+    /// Serves until `shutdown`, and then until the calls in flight have ended.
+    pub async fn serve(
+        self,
+        routes: Routes,
+        pages: axum::Router,
+        shutdown: CancellationToken,
+    ) -> Result<(), PortError> {
+        let Self { grpc, http, access, limits, readiness } = self;
+        tracing::info!(grpc = %grpc.address(), http = %http.address(), "listening");
+        let grpc = grpc::serve(grpc, routes, access.clone(), &limits, &readiness, &shutdown);
+        let http = http::serve(http, pages, access, &limits, &readiness, &shutdown);
+        let (grpc, http) = (grpc.map_err(PortError::Grpc), http.map_err(PortError::Http));
+        let overdue = async {
+            shutdown.cancelled().await;
+            tokio::time::sleep(DRAIN_LIMIT).await;
+            tracing::warn!("closing connections that did not drain in time");
+        };
+        tokio::select! {
+            served = async { tokio::try_join!(grpc, http) } => served.map(drop),
+            () = overdue => Ok(()),
+        }
+    }
+}
+
+async fn bind(flag: &'static str, address: &str, access: &Access, protocol: &[u8]) -> Result<Listener, PortError> {
+    let failed = |cause| PortError::Listen { flag, address: address.to_owned(), cause };
+    let resolved: Vec<_> = tokio::net::lookup_host(address).await.map_err(failed)?.collect();
+    let tls = access.tls_acceptor(protocol);
+    if !resolved.iter().all(|address| address.ip().is_loopback()) {
+        if !access.may_listen_beyond_loopback() {
+            return Err(PortError::Unauthenticated { flag, address: address.to_owned() });
+        }
+        if access.authenticates() && tls.is_none() {
+            tracing::warn!(address, "without --tls-cert, tokens cross the network in the clear");
+        }
+    }
+    Listener::bind(&resolved, tls).await.map_err(failed)
+}

@@ -1,0 +1,65 @@
+//! The API's reads, for the web page. They are the code that answers gRPC clients, so both are authorised alike.
+
+use std::sync::Arc;
+
+use berth_audit::Audit;
+use berth_proto::v1;
+use berth_runtime::{Caller, Database, Router};
+
+use crate::calls::read::{Idempotent, Repeatable};
+use crate::calls::settings;
+use crate::error::Result;
+use crate::{explain, fleet_queue, history};
+
+pub struct Queries {
+    database: Arc<Database>,
+    router: Arc<Router>,
+    audit: Arc<Audit>,
+}
+
+impl Queries {
+    pub fn new(database: Arc<Database>, router: Arc<Router>, audit: Arc<Audit>) -> Self {
+        Self { database, router, audit }
+    }
+
+    /// Asks one cluster, on whichever replica owns it.
+    pub async fn ask<R: Idempotent>(&self, caller: &Caller, cluster: &str, request: R) -> Result<R::Reply> {
+        self.router.call(berth_wire::cluster_name(cluster)?, caller, Repeatable::new(request)).await
+    }
+
+    pub async fn list_clusters(
+        &self,
+        caller: &Caller,
+        request: v1::ListClustersRequest,
+    ) -> Result<v1::ListClustersResponse> {
+        settings::list_clusters(&self.database, &self.router, caller, request).await
+    }
+
+    pub async fn list_fleet_jobs(
+        &self,
+        caller: &Caller,
+        request: v1::ListFleetJobsRequest,
+    ) -> Result<v1::ListFleetJobsResponse> {
+        fleet_queue::list_jobs(&self.database.store, caller, request).await
+    }
+
+    pub async fn list_decisions(
+        &self,
+        caller: &Caller,
+        request: v1::ListDecisionsRequest,
+    ) -> Result<v1::ListDecisionsResponse> {
+        history::list_decisions(&self.database, caller, request).await
+    }
+
+    pub async fn get_decision(
+        &self,
+        caller: &Caller,
+        request: v1::GetDecisionRequest,
+    ) -> Result<v1::GetDecisionResponse> {
+        history::get_decision(&self.database, caller, request).await
+    }
+
+    pub async fn explain(&self, caller: &Caller, request: v1::ExplainRequest) -> Result<v1::ExplainResponse> {
+        explain::explain(&self.database, &self.audit, caller, request).await
+    }
+}

@@ -1,0 +1,57 @@
+//! Karmada's scheduler estimator, for every cluster at one address.
+
+use std::sync::Arc;
+
+use berth_fleet::CountCopies;
+use berth_proto::karmada::estimator_server::Estimator;
+use berth_proto::karmada::{ComponentSetsRequest, Count, ReplicasRequest, UnschedulableRequest};
+use berth_runtime::{Caller, Router, blocking};
+use tonic::Request;
+
+use super::handler::{Reply, caller, respond, route};
+use crate::error::{Error, Result};
+use crate::karmada::replica;
+
+pub(crate) struct KarmadaApi {
+    pub(crate) router: Arc<Router>,
+}
+
+#[tonic::async_trait]
+impl Estimator for KarmadaApi {
+    async fn max_available_replicas(&self, request: Request<ReplicasRequest>) -> Reply<Count> {
+        let caller = caller(&request)?;
+        let ReplicasRequest { cluster, replica_requirements, assumed_workloads } = request.into_inner();
+        let read = move || {
+            let job = replica::replica(&replica_requirements.unwrap_or_default())?;
+            Ok(CountCopies { job, assumed: replica::assumed(&assumed_workloads)? })
+        };
+        respond(count(&self.router, &caller, &cluster, read).await)
+    }
+
+    async fn max_available_component_sets(&self, request: Request<ComponentSetsRequest>) -> Reply<Count> {
+        let caller = caller(&request)?;
+        let ComponentSetsRequest { cluster, components, namespace, assumed_workloads } = request.into_inner();
+        let read = move || {
+            let job = replica::component_set(&namespace, &components)?;
+            if job.pods.is_empty() {
+                return Err(Error::invalid("components", "a set needs at least one replica"));
+            }
+            Ok(CountCopies { job, assumed: replica::assumed(&assumed_workloads)? })
+        };
+        respond(count(&self.router, &caller, &cluster, read).await)
+    }
+
+    async fn get_unschedulable_replicas(&self, request: Request<UnschedulableRequest>) -> Reply<Count> {
+        route(&self.router, request, |request| &request.cluster).await
+    }
+}
+
+async fn count(
+    router: &Router,
+    caller: &Caller,
+    cluster: &str,
+    read: impl FnOnce() -> Result<CountCopies> + Send + 'static,
+) -> Result<Count> {
+    let estimate = router.call(berth_wire::cluster_name(cluster)?, caller, blocking(read).await??).await?;
+    Ok(Count { count: estimate.copies.try_into().unwrap_or(i32::MAX) })
+}

@@ -1,0 +1,21 @@
+//! The gRPC handlers, one file for each service.
+
+mod audit;
+mod cluster;
+mod fleet;
+mod handler;
+mod karmada;
+mod peer;
+mod pod_group;
+mod profile;
+mod scheduler;
+mod watch;
+
+pub(crate) use self::audit::AuditApi;
+pub(crate) use self::cluster::ClusterApi;
+pub(crate) use self::fleet::FleetApi;
+pub(crate) use self::karmada::KarmadaApi;
+pub(crate) use self::peer::PeerApi;
+pub(crate) use self::pod_group::PodGroupApi;
+pub(crate) use self::profile::ProfileApi;
+pub(crate) use self::scheduler::SchedulerApi;

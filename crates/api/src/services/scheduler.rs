@@ -1,0 +1,69 @@
+//! `SchedulerService`.
+
+use std::sync::Arc;
+
+use berth_fleet::Fleet;
+use berth_proto::v1;
+use berth_proto::v1::scheduler_service_server::SchedulerService;
+use berth_runtime::{Database, Router, Workers};
+use futures::stream::BoxStream;
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Status};
+
+use super::handler::{Reply, caller, normalize, respond, route, write};
+use super::watch::watch;
+use crate::calls::schedule::dry_run_in_new_cluster;
+use crate::calls::write::WriteCall;
+use crate::error::ErrorKind;
+
+pub(crate) struct SchedulerApi {
+    pub(crate) database: Arc<Database>,
+    pub(crate) router: Arc<Router>,
+    pub(crate) workers: Arc<Workers>,
+    pub(crate) fleet: Arc<Fleet>,
+    pub(crate) shutdown: CancellationToken,
+}
+
+#[tonic::async_trait]
+impl SchedulerService for SchedulerApi {
+    async fn schedule(&self, request: Request<v1::ScheduleRequest>) -> Reply<v1::ScheduleResponse> {
+        let (caller, mut request) = (caller(&request)?, request.into_inner());
+        if request.clusters.is_some() {
+            return respond(Box::pin(berth_fleet::schedule(&self.fleet, &caller, request)).await);
+        }
+        let (cluster, is_dry_run) = (normalize(&mut request)?, request.dry_run);
+        let call = Arc::new(WriteCall::from(request));
+        respond(match self.router.call_shared(&cluster, &caller, call.clone()).await {
+            Err(error) if is_dry_run && error.kind() == ErrorKind::NotFound => {
+                dry_run_in_new_cluster(&self.database.store, cluster, call).await
+            }
+            result => result,
+        })
+    }
+
+    async fn reconcile(&self, request: Request<v1::ReconcileRequest>) -> Reply<v1::ReconcileResponse> {
+        write(&self.router, request).await
+    }
+
+    async fn release(&self, request: Request<v1::ReleaseRequest>) -> Reply<v1::ReleaseResponse> {
+        write(&self.router, request).await
+    }
+
+    async fn estimate(&self, request: Request<v1::EstimateRequest>) -> Reply<v1::EstimateResponse> {
+        respond(berth_fleet::estimate(&self.fleet, &caller(&request)?, request.into_inner()).await)
+    }
+
+    async fn diagnose(&self, request: Request<v1::DiagnoseRequest>) -> Reply<v1::DiagnoseResponse> {
+        route(&self.router, request, |request| &request.cluster).await
+    }
+
+    type WatchPlacementsStream = BoxStream<'static, Result<v1::WatchPlacementsResponse, Status>>;
+
+    async fn watch_placements(
+        &self,
+        request: Request<v1::WatchPlacementsRequest>,
+    ) -> Reply<Self::WatchPlacementsStream> {
+        let Self { database, workers, shutdown, .. } = self;
+        respond(watch(database, workers, shutdown, &caller(&request)?, request.into_inner()).await)
+    }
+}

@@ -1,0 +1,38 @@
+//! Prunes history that is older than `--retention`.
+
+use std::time::{Duration, SystemTime};
+
+use berth_engine::Time;
+use berth_runtime::Replicas;
+use berth_store::Store;
+
+/// However short the retention, a retry must find its first reply.
+const SHORTEST_REQUEST_MEMORY: Duration = Duration::from_secs(24 * 3600);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+
+/// Never completes. History may outstay the limit by a fifth: half of that is the pause between passes, and half
+/// lets a pass stop at a checkpoint that exists.
+pub async fn run_retention(store: &Store, replicas: &Replicas, retention: Duration) {
+    loop {
+        if replicas.is_first()
+            && let Err(error) = prune(store, retention).await
+        {
+            tracing::warn!(%error, "history could not be pruned; will try again");
+        }
+        tokio::time::sleep((retention / 10).min(LONGEST_PAUSE)).await;
+    }
+}
+
+async fn prune(store: &Store, retention: Duration) -> berth_store::Result<()> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let ago = |age: Duration| Time(0) + now.saturating_sub(age);
+    for cluster in store.clusters().await? {
+        // One damaged cluster must not keep the others from being pruned.
+        match store.prune(&cluster.name, ago(retention), ago(retention + retention / 10)).await {
+            Ok(through) if through > cluster.pruned_through => tracing::info!(cluster.name, through, "pruned history"),
+            Ok(_) => {}
+            Err(error) => tracing::warn!(cluster.name, %error, "history could not be pruned; will try again"),
+        }
+    }
+    store.prune_requests(ago(retention.max(SHORTEST_REQUEST_MEMORY))).await
+}

@@ -1,0 +1,212 @@
+//! The one write of a fleet request: it places the offer in a cluster, or records there that none has room.
+
+use std::sync::Arc;
+
+use berth_engine::{Command, Decision, IfUnplaced, Time};
+use berth_proto::v1::{self, ScheduleResponse};
+use berth_runtime::requests::{Begun, Digest};
+use berth_runtime::{CallContext, Caller, Closed, ClusterCall, OwnedCluster};
+use berth_store::{Claim, Enqueue, FleetClaim, Loss, PassedOver, Terms};
+use berth_wire as wire;
+use serde::{Deserialize, Serialize};
+
+use crate::choice::cluster_verdict;
+use crate::error::{Error, Result};
+use crate::offer::{Fit, Offer};
+use crate::payload::json_payload;
+use crate::rows::{Rows, Tokens};
+
+/// What stays the same whichever cluster is asked.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub(crate) offer: Arc<Offer>,
+    /// As they were before any cluster was probed.
+    pub(crate) tokens: Tokens,
+    pub(crate) terms: Terms,
+    /// When it first joined the fleet queue, if it waits there.
+    #[serde(with = "berth_store::format")]
+    pub(crate) since: Option<Time>,
+    pub(crate) source: Source,
+    pub(crate) warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Source {
+    /// With the digest under which to remember the reply, if the call has a request id.
+    Call(Option<Digest>),
+    DryRun,
+    FleetQueue,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Reserve {
+    pub(crate) order: Arc<Order>,
+    /// What the ranking rests on.
+    pub(crate) expected: Fit,
+    /// It may answer for a job that it has, but not take one.
+    pub(crate) closed: bool,
+    pub(crate) passed_over: Vec<PassedOver>,
+    /// Set if no cluster can take the offer: the terms on which it would wait.
+    pub(crate) refusal: Option<Terms>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Reserved {
+    Done(ScheduleResponse),
+    /// The cluster is no longer as it was probed. Nothing was stored.
+    Changed(Fit),
+    /// It has just been cordoned, or gone stale. Nothing was stored.
+    Closed(Loss),
+    /// Someone else has placed, queued or cancelled one of the jobs. Nothing was stored.
+    Overtaken,
+}
+
+json_payload!(Reserve, Reserved);
+
+pub(crate) struct ReserveCall {
+    pub(crate) rows: Arc<Rows>,
+    pub(crate) request: Reserve,
+}
+
+impl ClusterCall for ReserveCall {
+    type Request = Reserve;
+    type Reply = Reserved;
+    type Error = Error;
+    const NAME: &str = "Reserve";
+
+    fn request(&self) -> &Reserve {
+        &self.request
+    }
+
+    async fn run(self: Arc<Self>, owned: OwnedCluster) -> Result<Reserved> {
+        let order = &self.request.order;
+        let ticket = match order.source {
+            Source::DryRun => return owned.run(move |cx| self.request.decide(cx)).await,
+            Source::Call(Some(digest)) => match owned.requests.begin(&order.terms.request_id, digest).await? {
+                Begun::Answered(first) => return repeat_to(&owned.caller, first).map(Reserved::Done),
+                Begun::New(ticket) => Some(ticket),
+            },
+            Source::Call(None) | Source::FleetQueue => None,
+        };
+        // A claim lost at commit makes the worker reload, so calls for one job go one at a time, and check it first.
+        let _alone = self.rows.lock(&order.offer.jobs[0]).await;
+        if self.rows.jobs(&order.offer.jobs).await?.0 != order.tokens {
+            return Ok(Reserved::Overtaken);
+        }
+        owned
+            .run(move |cx| {
+                let reserved = self.request.decide(cx)?;
+                match (&reserved, ticket) {
+                    (Reserved::Done(response), Some(ticket)) => cx.remember(ticket, response),
+                    _ => cx.attribute(&self.request.order.terms.request_id),
+                }
+                Ok(reserved)
+            })
+            .await
+    }
+
+    /// The claim lets only one attempt place or queue the offer.
+    fn is_repeatable(&self) -> bool {
+        true
+    }
+}
+
+impl Reserve {
+    fn decide(&self, cx: &mut CallContext) -> Result<Reserved> {
+        if let (false, Err(berth_runtime::Error::Closed { cause, .. })) = (self.closed, cx.accepts_work()) {
+            return Ok(Reserved::Closed(if cause == Closed::Stale { Loss::Stale } else { Loss::Cordoned }));
+        }
+        let offer = &self.order.offer;
+        let fit = offer.try_in(cx)?;
+        let as_asked = if offer.queues { IfUnplaced::Queue } else { IfUnplaced::Refuse };
+        let mut response = match (&self.expected, &fit) {
+            (_, Fit::HasJob) if self.closed => self.repeat(cx, as_asked)?,
+            (_, Fit::HasJob) => self.take(cx, as_asked)?,
+            (Fit::HasJob, _) | (Fit::Room { victims: 0, .. }, Fit::Room { victims: 1.., .. })
+                if self.refusal.is_none() =>
+            {
+                return Ok(Reserved::Changed(fit));
+            }
+            // Members past the minimum wait in the cluster that took their gang.
+            (Fit::Room { .. }, Fit::Room { .. }) if !self.closed => {
+                self.take(cx, if offer.queues { IfUnplaced::Queue } else { IfUnplaced::Withdraw })?
+            }
+            _ => match &self.refusal {
+                Some(terms) if self.closed || matches!(fit, Fit::NoRoom { .. }) => self.refuse(cx, terms)?,
+                _ => return Ok(Reserved::Changed(fit)),
+            },
+        };
+        response.warnings.clone_from(&self.order.warnings);
+        let others = self.passed_over.iter().filter(|other| other.cluster != response.cluster);
+        response.other_clusters = others.map(cluster_verdict).collect();
+        Ok(Reserved::Done(response))
+    }
+
+    fn take(&self, cx: &mut CallContext, if_unplaced: IfUnplaced) -> Result<ScheduleResponse> {
+        let decisions = self.run_command(cx, if_unplaced)?;
+        self.claim(cx, None);
+        Ok(ScheduleResponse { decisions, cluster: cx.name().into(), ..Default::default() })
+    }
+
+    /// Answers for a job that the cluster has, as long as that takes no new room.
+    fn repeat(&self, cx: &mut CallContext, if_unplaced: IfUnplaced) -> Result<ScheduleResponse> {
+        let command = Command::Schedule(self.order.offer.with(if_unplaced));
+        let effects = cx.preview(&command)?;
+        if effects.decisions.is_empty() {
+            self.claim(cx, None);
+            let decisions = wire::answers(cx.name(), &effects, cx.now());
+            return Ok(ScheduleResponse { decisions, cluster: cx.name().into(), ..Default::default() });
+        }
+        let (job, cluster) = (&self.order.offer.jobs[0], cx.name());
+        let problem = format!("{job} is in cluster {cluster}, which is cordoned, stale or not among those chosen");
+        Err(Error::JobIsElsewhere(problem))
+    }
+
+    fn refuse(&self, cx: &mut CallContext, terms: &Terms) -> Result<ScheduleResponse> {
+        let offer = &self.order.offer;
+        let decisions = match self.closed {
+            true => untried(offer, terms),
+            false => self.run_command(cx, IfUnplaced::Decline)?,
+        };
+        let mut response = ScheduleResponse { decisions, ..Default::default() };
+        if offer.queues && self.order.source != Source::DryRun {
+            let (priority, since) = (offer.priority(cx.cluster()), self.order.since.unwrap_or(cx.now()));
+            let schedule = offer.with(IfUnplaced::Queue);
+            self.claim(cx, Some(Box::new(Enqueue { priority, since, terms: terms.clone(), schedule })));
+            response.fleet_job = offer.jobs[0].to_string();
+        }
+        Ok(response)
+    }
+
+    fn run_command(&self, cx: &mut CallContext, if_unplaced: IfUnplaced) -> Result<Vec<v1::Decision>> {
+        let (cluster, now, command) = (cx.name(), cx.now(), Command::Schedule(self.order.offer.with(if_unplaced)));
+        if self.order.source == Source::DryRun {
+            return Ok(wire::dry_run_answers(cluster, cx.preview(&command)?, now));
+        }
+        let others = self.passed_over.iter().filter(|other| other.cluster != cluster).cloned().collect();
+        Ok(wire::answers(cluster, cx.execute_among(command, others)?, now))
+    }
+
+    fn claim(&self, cx: &mut CallContext, enqueue: Option<Box<Enqueue>>) {
+        if self.order.source != Source::DryRun {
+            cx.claim(Claim::Fleet(FleetClaim { jobs: self.order.tokens.clone(), enqueue }));
+        }
+    }
+}
+
+/// The answers when every cluster is closed, so that no engine has anything to say.
+fn untried(offer: &Offer, terms: &Terms) -> Vec<v1::Decision> {
+    let refused = Decision { reason: terms.reason, message: terms.message.as_str().into(), ..Decision::default() };
+    let answer =
+        |pod: &berth_engine::Pod| Decision { pod: Some(pod.key.clone()), group: pod.group(), ..refused.clone() };
+    offer.schedule().input.pods.iter().map(|pod| wire::decision("", &answer(pod), None)).collect()
+}
+
+/// Request ids are global, so the first reply may be of a caller with other clusters.
+pub(crate) fn repeat_to(caller: &Caller, first: ScheduleResponse) -> Result<ScheduleResponse> {
+    let named = first.other_clusters.iter().map(|verdict| &verdict.cluster).chain([&first.cluster]);
+    if named.filter(|cluster| !cluster.is_empty()).all(|cluster| caller.may(cluster)) {
+        return Ok(first);
+    }
+    Err(Error::RequestIdHidden { caller: caller.name().into() })
+}

@@ -1,0 +1,173 @@
+//! What a call can do on a cluster's worker.
+
+use std::time::{Duration, SystemTime};
+
+use berth_engine::{Cluster, Command, Config, Context, Effects, Time};
+use berth_store::{Claim, Entry, Loaded, Origin, PassedOver, Request};
+
+use super::round::Round;
+use super::settings::Settings;
+use crate::caller::Caller;
+use crate::error::{Closed, Error, Result};
+use crate::requests::Ticket;
+
+/// Storing this much of a reply takes about as long as storing a record.
+const REPLY_BYTES_PER_RECORD: usize = 1024;
+
+/// A cluster as the engine has it, which may be ahead of Postgres.
+pub(super) struct Model {
+    pub(super) cluster: Cluster,
+    pub(super) settings: Settings,
+    pub(super) revision: u64,
+    pub(super) changed_since_checkpoint: usize,
+    time: Time,
+    sync_id: String,
+}
+
+impl Model {
+    pub(super) fn new(loaded: Loaded, settings: Settings) -> Self {
+        let Loaded { cluster, head, sync_id, changed_since_checkpoint } = loaded;
+        Self { cluster, settings, revision: head.revision, changed_since_checkpoint, time: head.time, sync_id }
+    }
+
+    /// Never runs backwards, even when the last owner's clock was ahead of this one.
+    pub(super) fn advance_clock(&mut self) -> Time {
+        self.time = self.time.max(wall_clock());
+        self.time
+    }
+
+    pub(super) fn takes_work(&self) -> bool {
+        !self.settings.cordoned && !self.settings.stale
+    }
+}
+
+pub fn wall_clock() -> Time {
+    Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or(Duration::ZERO)
+}
+
+/// One call's exclusive use of a cluster, at one instant.
+pub struct CallContext<'a> {
+    name: &'a str,
+    model: &'a mut Model,
+    round: &'a mut Round,
+    caller: &'a Caller,
+    /// Where this call's entries begin in the round.
+    first_entry: usize,
+    /// The effects of a command that left nothing to store.
+    unstored: Effects,
+}
+
+impl<'a> CallContext<'a> {
+    pub(super) fn new(name: &'a str, model: &'a mut Model, round: &'a mut Round, caller: &'a Caller) -> Self {
+        model.advance_clock();
+        Self { name, model, first_entry: round.entries.len(), round, caller, unstored: Effects::default() }
+    }
+
+    /// The cluster's name.
+    pub fn name(&self) -> &'a str {
+        self.name
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.model.cluster
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.model.settings.config
+    }
+
+    pub fn now(&self) -> Time {
+        self.model.time
+    }
+
+    /// Of the last command that changed or recorded anything.
+    pub fn revision(&self) -> u64 {
+        self.model.revision
+    }
+
+    /// For the engine's trials, which borrow the cluster mutably but must leave it as it was.
+    pub fn ask<R>(&mut self, question: impl FnOnce(&mut Cluster, &Context) -> R) -> R {
+        let Model { cluster, settings, revision, time, .. } = &mut *self.model;
+        question(cluster, &Context::new(&settings.config, *time, *revision + 1))
+    }
+
+    /// What a command would do. Nothing is changed.
+    pub fn preview(&mut self, command: &Command) -> Result<Effects> {
+        Ok(self.ask(|cluster, context| cluster.preview(command, context))?)
+    }
+
+    /// Runs a command, and logs it if it changed or recorded anything.
+    pub fn execute(&mut self, command: Command) -> Result<&Effects> {
+        self.execute_among(command, Vec::new())
+    }
+
+    /// As [`Self::execute`], recording why other clusters did not get the job.
+    pub fn execute_among(&mut self, command: Command, passed_over: Vec<PassedOver>) -> Result<&Effects> {
+        let effects = self.ask(|cluster, context| cluster.execute(&command, context))?;
+        if effects.is_empty() {
+            self.unstored = effects;
+            return Ok(&self.unstored);
+        }
+        self.model.revision += 1;
+        self.model.changed_since_checkpoint += effects.changes.len();
+        self.round.weight += effects.changes.len() + effects.decisions.len();
+        let origin = Origin {
+            time: self.model.time,
+            profile_version: self.model.settings.profile_version,
+            caller: self.caller.name().into(),
+            trace_id: self.caller.trace().id().unwrap_or_default().into(),
+            request_id: Default::default(),
+        };
+        let entry = Entry { revision: self.model.revision, origin, command, effects, passed_over };
+        Ok(&self.round.entries.push_mut(entry).effects)
+    }
+
+    /// Refuses new work for a cluster that is cordoned or stale.
+    pub fn accepts_work(&self) -> Result<()> {
+        let cause = match self.model.settings {
+            Settings { cordoned: true, .. } => Closed::Cordoned,
+            Settings { stale: true, .. } => Closed::Stale,
+            _ => return Ok(()),
+        };
+        Err(Error::Closed { cluster: self.name.into(), cause })
+    }
+
+    /// Refuses a delta that follows any snapshot but the latest. One that names no snapshot passes.
+    pub fn follows_sync(&self, sync_id: &str) -> Result<()> {
+        if sync_id.is_empty() || self.model.sync_id == sync_id {
+            return Ok(());
+        }
+        Err(Error::SyncSuperseded { cluster: self.name.into() })
+    }
+
+    /// Supersedes every earlier snapshot, and gives the new one's id.
+    pub fn supersede_sync(&mut self) -> String {
+        let id = uuid::Uuid::new_v4().to_string();
+        self.model.sync_id.clone_from(&id);
+        self.round.sync_id = Some(id.clone());
+        id
+    }
+
+    /// Records which request led to what this call has done so far.
+    pub fn attribute(&mut self, request_id: &str) {
+        for entry in &mut self.round.entries[self.first_entry..] {
+            entry.origin.request_id = request_id.into();
+        }
+    }
+
+    /// Stores the reply under its request id, in the same transaction as what this call has done so far.
+    pub fn remember(&mut self, ticket: Ticket, reply: &impl prost::Message) {
+        self.attribute(ticket.id());
+        let revision = self.round.entries[self.first_entry..].last().map(|entry| entry.revision);
+        let (id, body_hash) = (ticket.id().into(), ticket.digest());
+        let reply = reply.encode_to_vec();
+        self.round.weight += reply.len() / REPLY_BYTES_PER_RECORD;
+        self.round.claims.push(Claim::Request(Request { id, body_hash, revision, reply }));
+        self.round.tickets.push(ticket);
+    }
+
+    /// Makes the commit depend on a claim. If it is lost, nothing is stored and the call fails with `ClaimLost`.
+    pub fn claim(&mut self, claim: Claim) {
+        self.round.claims.push(claim);
+    }
+}

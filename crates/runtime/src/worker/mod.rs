@@ -1,0 +1,20 @@
+//! The worker that alone has a cluster's model.
+//!
+//! A worker lives for one epoch of a lease. Calls enter by its [`handle`]. Its [`runner`] thread runs the engine over
+//! them, and passes each [`round`] of work to its [`committer`], which stores all the rounds that wait in one
+//! transaction and only then lets their callers go on. Any doubt about the model (a failed commit, a lost lease, a
+//! panic) ends the worker, and the next one loads from Postgres.
+
+mod committer;
+mod context;
+mod handle;
+mod lifecycle;
+mod round;
+mod runner;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+pub use context::{CallContext, wall_clock};
+pub use handle::Worker;
+pub use lifecycle::Workers;

@@ -1,0 +1,85 @@
+//! A request's manifests and typed gangs, read into one engine input.
+
+use std::collections::BTreeMap;
+
+use berth_engine::{IfUnplaced, Input, Kind, Schedule};
+use berth_manifest::limits::MAX_PODS;
+use berth_manifest::{Manifests, Options, Refusal, Source};
+use berth_proto::v1;
+
+use crate::gangs;
+use crate::invalid::Invalid;
+use crate::read::Read;
+use crate::values::parse_time_limit;
+
+/// What a Deployment, StatefulSet or Job in a manifest stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Workloads {
+    /// Its pods, unless the input holds them already.
+    Expand,
+    /// Only itself.
+    Keep,
+}
+
+/// The gangs' members follow the manifests' pods.
+pub fn read_input(manifests: &[v1::Manifest], gangs: &[v1::Gang], workloads: Workloads) -> Result<Read, Invalid> {
+    read(manifests, gangs, Options { expand_workloads: workloads == Workloads::Expand, ..Options::default() })
+}
+
+/// As [`read_input`], but a manifest's invalid object is left out and reported. Workloads are not expanded.
+pub fn read_valid(manifests: &[v1::Manifest], gangs: &[v1::Gang]) -> Result<Read, Invalid> {
+    read(manifests, gangs, Options { skip_invalid: true, ..Options::default() })
+}
+
+/// Pods as observed, which may give their status alone.
+pub fn read_reports(manifests: &[v1::Manifest]) -> Result<Read, Invalid> {
+    read(manifests, &[], Options { reports: true, ..Options::default() })
+}
+
+fn read(manifests: &[v1::Manifest], gangs: &[v1::Gang], options: Options) -> Result<Read, Invalid> {
+    let max_pods = MAX_PODS - gangs::count_members(gangs)?;
+    let sources: Vec<_> =
+        manifests.iter().map(|manifest| Source { name: &manifest.name, bytes: &manifest.content }).collect();
+    let Manifests { input, warnings, refused } = berth_manifest::read(&sources, Options { max_pods, ..options })?;
+    let mut read = Read { input, warnings, skipped: refused.iter().map(skipped).collect() };
+    gangs::add_gangs(gangs, &mut read)?;
+    Ok(read)
+}
+
+fn skipped(refusal: &Refusal) -> v1::SkippedObject {
+    let object = refusal.object.as_ref().map(|object| v1::ObjectReference {
+        kind: object.kind.name().into(),
+        namespace: object.key.namespace.as_str().into(),
+        name: object.key.name.as_str().into(),
+        uid: String::new(),
+    });
+    v1::SkippedObject { object, message: refusal.error.to_string() }
+}
+
+/// The command that a request stands for, and the warnings for its caller.
+pub fn read_schedule(request: &v1::ScheduleRequest) -> Result<(Schedule, Vec<String>), Invalid> {
+    let reservation_seconds = parse_time_limit("reservation_timeout", request.reservation_timeout.as_ref())?;
+    let read = read_input(&request.manifests, &request.gangs, Workloads::Expand)?;
+    let schedule = Schedule {
+        input: read.input,
+        if_unplaced: if request.queue { IfUnplaced::Queue } else { IfUnplaced::Refuse },
+        forbid_preemption: request.forbid_preemption,
+        reservation_seconds,
+    };
+    Ok((schedule, read.warnings))
+}
+
+/// How many objects an input holds, by kind.
+pub fn applied(input: &Input) -> BTreeMap<String, u32> {
+    let mut counts = BTreeMap::from([(Kind::Pod, input.pods.len() as u32)]);
+    for object in &input.objects {
+        *counts.entry(object.reference().kind).or_default() += 1;
+    }
+    counts.into_iter().filter(|(_, count)| *count > 0).map(|(kind, count)| (kind.name().into(), count)).collect()
+}
+
+/// Checks a scheduler configuration, and gives the text to store and its warnings.
+pub fn read_profile(name: &str, bytes: &[u8]) -> Result<(String, Vec<String>), Invalid> {
+    let (_, warnings) = berth_manifest::read_config(name, bytes)?;
+    Ok((berth_manifest::read_text(name, bytes)?.into_owned(), warnings))
+}

@@ -1,0 +1,27 @@
+//! Translates between the engine's types and the contract's.
+//!
+//! What comes in is checked here, so that nothing past this crate meets a malformed name, amount or time. `berth plan`
+//! uses the same functions, which is why its answers look like the service's.
+
+mod decisions;
+mod enums;
+mod gangs;
+mod inputs;
+mod invalid;
+mod names;
+mod read;
+mod reports;
+mod values;
+
+pub use decisions::{answers, decision, dry_run_answers, node_verdict};
+pub use enums::{outcome, parse_outcomes, phase, pod_state, reason};
+pub use gangs::parse_pod_group;
+pub use inputs::{Workloads, applied, read_input, read_profile, read_reports, read_schedule, read_valid};
+pub use invalid::Invalid;
+pub use names::{cluster_name, decision_id, parse_decision_id, parse_job, parse_key, parse_pod_removal, parse_removal};
+pub use read::Read;
+pub use reports::{diagnosis, estimate, node, pod, pod_group, queue_entry, quota, summary};
+pub use values::{check_text, duration, labels, parse_duration, parse_labels, parse_time, quantities, timestamp};
+
+#[cfg(test)]
+mod tests;
