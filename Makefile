@@ -7,9 +7,12 @@ ARCHIVE := berth-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
 CONTRACT_IMAGE := proto/released.binpb
 export PATH := $(PATH):$(shell scripts/need)
 
+CLIPPY := $(CARGO) clippy --locked --workspace --all-targets --test kubernetes
+PUBLIC_API := $(CLIPPY) --quiet --message-format=json -- -D warnings | berth-python scripts/public_api/check.py
+
 need = @scripts/need $(1) >/dev/null
 
-.PHONY: help demo build test test-pgbouncer test-kubernetes faults check-deploy bench lint contract-image dist
+.PHONY: help demo build test test-pgbouncer test-kubernetes faults check-deploy bench lint contract-image record-api dist
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
@@ -53,19 +56,26 @@ bench: ## Race kube-scheduler, then time the engine; TRACE=DIR adds the producti
 	berth-python tools/reference/race.py --berth $(TARGET)/release/berth $(if $(TRACE),--trace $(TRACE))
 	$(CARGO) bench --locked -p berth-engine --bench engine
 
-lint: ## Check formatting, lints, Python types and the contract's compatibility
-	$(call need,buf python)
+lint: ## Check formatting, lints, unused dependencies and compatibility with the release
+	$(call need,buf machete python)
 	$(CARGO) fmt --all --check
+	scripts/unused-dependencies
 	buf lint proto
 	buf format --diff --exit-code proto
 	buf breaking proto --against $(CONTRACT_IMAGE)
 	berth-python -m ruff check
 	berth-python -m mypy
-	$(CARGO) clippy --locked --workspace --all-targets --test kubernetes -- -D warnings
+	berth-python -m unittest discover --quiet --start-directory scripts/public_api
+	$(CLIPPY) -- -D warnings
+	$(PUBLIC_API)
 
-contract-image: ## Record the contract as released, which `make lint` then holds it to
+contract-image: ## Record the contract as released, for `make lint` to compare with
 	$(call need,buf)
 	buf build proto --exclude-source-info -o $(CONTRACT_IMAGE)
+
+record-api: ## Record the public crates' API as released, for `make lint` to compare with
+	$(call need,python)
+	$(PUBLIC_API) --record
 
 dist: ## Build the release archive in dist/
 	$(CARGO) build --locked --release
