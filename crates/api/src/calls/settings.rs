@@ -109,7 +109,7 @@ impl Idempotent for v1::UpdateClusterRequest {
     }
 
     fn creates_cluster(&self) -> Result<bool> {
-        parse_update(&self).map(|_| true)
+        parse_update(self).map(|_| true)
     }
 }
 
