@@ -1,6 +1,6 @@
 //! Runs the recorded arrivals under another configuration.
 //!
-//! The log also holds what Berth's own decisions caused: retries, expiries, and reports of pods where it put them. The
+//! The log also has what Berth's own decisions caused: retries, expiries, and reports of pods where it put them. The
 //! other cluster does its own retries and expiries on the recorded clock, and gets each report as if its own decision
 //! had been carried out.
 

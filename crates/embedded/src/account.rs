@@ -62,7 +62,7 @@ impl Account {
         let mut command = Command::new(program);
         // In a group of its own, Postgres does not get the terminal's Ctrl-C before Berth has drained.
         command.current_dir("/").stdin(Stdio::null()).process_group(0);
-        // It needs none of Berth's environment, which may hold secrets or PG* settings meant for another server.
+        // It needs none of Berth's environment, which may contain secrets or PG* settings meant for another server.
         command.env_clear().env("LC_ALL", "C");
         command.envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "LD_LIBRARY_PATH"));
         if let Self::Unprivileged { uid, gid, .. } = self {

@@ -148,7 +148,7 @@ fn watchdog(postgres: &Child) -> io::Result<Child> {
 fn lock(dir: &Path) -> Result<File> {
     let path = dir.join("lock");
     let file = File::create(&path).map_err(cannot("create", &path))?;
-    // A process that was just killed, or a child between fork and exec, may hold it for a moment more.
+    // A process that was just killed, or a child between fork and exec, may keep it for a moment more.
     let deadline = Instant::now() + Duration::from_millis(500);
     loop {
         match file.try_lock() {

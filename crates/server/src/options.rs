@@ -8,7 +8,7 @@ use berth_store::Settings;
 
 use crate::logging::LogOptions;
 
-/// It has no `Debug`, because the database's URL may hold a password.
+/// It has no `Debug`, because the database's URL may contain a password.
 #[derive(Clone, clap::Args)]
 pub struct Options {
     /// A Postgres database, which replicas may share. Without it, Berth runs a private one

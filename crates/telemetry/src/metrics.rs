@@ -65,7 +65,7 @@ impl Metrics {
             batch_commands: add(r, "batch_commands", "Commands that share a commit", batch_sizes),
             commit_failures: add(r, "commit_failures", "Commits that failed or ended in doubt", Counter::default()),
             queue_depth: add(r, "queue_depth", "Pods waiting in this replica's clusters", Gauge::default()),
-            leases_held: add(r, "leases_held", "Clusters that this replica holds", Gauge::default()),
+            leases_held: add(r, "leases_held", "Clusters that this replica owns", Gauge::default()),
             lease_changes: ["acquired", "released", "lost"]
                 .map(|name| lease_changes.get_or_create(&[("change", name)]).clone()),
             ready: add(r, "ready", "Whether this replica takes calls", Gauge::default()),

@@ -38,7 +38,7 @@ fn card(cluster: &Cluster) -> Markup {
                 }
                 (usage(&summary.requested, &summary.allocatable, scarce))
             } @else {
-                (note("bad", "The replica that holds this cluster did not answer."))
+                (note("bad", "The replica that owns this cluster did not answer."))
             }
             p { (chips(&cluster.labels)) }
         }

@@ -21,7 +21,7 @@ pub(crate) async fn show(viewer: Viewer, Path((cluster, namespace, name)): Path<
         @if let Some(pod) = &pod {
             section { dl {
                 (fact("Node", link::node(&cluster, &pod.node)))
-                (fact("Node held for it", link::node(&cluster, &pod.nominated_node)))
+                (fact("Nominated node", link::node(&cluster, &pod.nominated_node)))
                 (fact("Gang", link::group(&cluster, &pod.group)))
                 (fact("Priority", pod.priority))
                 (fact("Since (UTC)", time(pod.state_time.as_ref())))

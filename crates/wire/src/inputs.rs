@@ -15,7 +15,7 @@ use crate::values::parse_time_limit;
 /// What a Deployment, StatefulSet or Job in a manifest stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Workloads {
-    /// Its pods, unless the input holds them already.
+    /// Its pods, unless the input has them already.
     Expand,
     /// Only itself.
     Keep,
@@ -69,7 +69,7 @@ pub fn read_schedule(request: &v1::ScheduleRequest) -> Result<(Schedule, Vec<Str
     Ok((schedule, read.warnings))
 }
 
-/// How many objects an input holds, by kind.
+/// How many objects an input has, by kind.
 pub fn applied(input: &Input) -> BTreeMap<String, u32> {
     let mut counts = BTreeMap::from([(Kind::Pod, input.pods.len() as u32)]);
     for object in &input.objects {

@@ -27,7 +27,7 @@ pub fn parse_key(field: &str, text: &str) -> Result<Key, Invalid> {
     Ok(Key::new(namespace, name))
 }
 
-/// Formats `namespace/name` in one allocation: a large answer holds many.
+/// Formats `namespace/name` in one allocation: a large answer has many.
 pub(crate) fn key(key: &Key) -> String {
     if key.namespace.is_empty() { key.name.as_str().into() } else { [&key.namespace, "/", &key.name].concat() }
 }
@@ -41,7 +41,7 @@ pub fn parse_job(field: &str, text: &str) -> Result<Job, Invalid> {
     }
 }
 
-/// `<cluster>:<revision>.<position>`. It holds the cluster, so that an id alone finds its decision.
+/// `<cluster>:<revision>.<position>`. It names the cluster, so that an id alone finds its decision.
 pub fn decision_id(cluster: &str, id: DecisionId) -> String {
     format!("{cluster}:{}.{}", id.revision, id.position)
 }
@@ -51,7 +51,7 @@ pub fn parse_decision_id<'a>(field: &str, text: &'a str) -> Result<(&'a str, Dec
         let (cluster, place) = text.split_once(':')?;
         validate_name(cluster).ok()?;
         let (revision, position) = place.split_once('.')?;
-        // Signed first, because that is the range that Postgres holds.
+        // Signed first, because that is the range that Postgres stores.
         let revision = revision.parse::<i64>().ok()?.try_into().ok()?;
         let position = position.parse::<i32>().ok()?.try_into().ok()?;
         Some((cluster, DecisionId { revision, position }))
@@ -72,7 +72,7 @@ pub fn parse_removal(field: &str, reference: &v1::ObjectReference) -> Result<Rem
         } else if !namespace.is_empty() {
             return Err(Invalid::new("namespace", format!("a {kind} has no namespace")));
         }
-        // A CSI driver's name may hold capitals.
+        // A CSI driver's name may have capitals.
         let name = if kind == Kind::CSIDriver { &reference.name.to_ascii_lowercase() } else { &reference.name };
         validate_name(name).at("name")?;
         validate_uid(&reference.uid).at("uid")?;

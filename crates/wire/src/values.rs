@@ -14,7 +14,7 @@ use crate::invalid::{At as _, Invalid};
 const MAX_TEXT_BYTES: usize = 253;
 const MICROS: i64 = 1_000_000;
 const NANOS: std::ops::Range<i32> = 0..1_000_000_000;
-/// The years 1 to 9999, which is what a protobuf Timestamp and its JSON can hold.
+/// The years 1 to 9999, which is what a protobuf Timestamp and its JSON can express.
 const SECONDS: std::ops::RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
 
 pub fn timestamp(time: Time) -> Timestamp {
