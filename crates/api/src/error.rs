@@ -189,6 +189,7 @@ fn from_store(error: &berth_store::Error) -> Status {
     let message = error.to_string();
     match error {
         Error::CursorExpired => with_reason(Code::OutOfRange, "CURSOR_EXPIRED", message),
+        Error::NewerFormat { .. } => precondition("NEWER_FORMAT", message),
         Error::SearchTooWide => precondition("SEARCH_TOO_WIDE", message),
         Error::Pruned { .. } => history_pruned(message),
         Error::Fenced | Error::Diverged | Error::ClaimsLost(_) | Error::Unavailable(_) => Status::unavailable(message),

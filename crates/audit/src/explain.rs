@@ -1,11 +1,12 @@
 //! Explain: runs a stored command again on the state that it met, this time keeping every node's verdict.
 
-use berth_engine::{Context, Decision, ENGINE_VERSION, Key, Verdicts};
+use berth_engine::{Context, Decision, ENGINE_VERSION, Key, Reason, Verdicts};
 use berth_proto::v1::ExplainResponse;
 use berth_runtime::{Error, Result, blocking, profiles};
 use berth_store::{AsOf, Record};
 use berth_wire as wire;
 
+use crate::agreement::agree;
 use crate::audit::Audit;
 use crate::comparison;
 
@@ -14,7 +15,7 @@ use crate::comparison;
 pub async fn explain(audit: &Audit, record: &Record, node: Option<String>, max_nodes: u32) -> Result<ExplainResponse> {
     let response = ExplainResponse::default();
     let recomputed = recompute(audit, record).await?;
-    let verdicts = match recomputed.and_then(|decision| agree(record, decision)) {
+    let verdicts = match recomputed.and_then(|decision| verdicts_if_same(record, decision)) {
         Ok(verdicts) => verdicts,
         Err(difference) => return Ok(ExplainResponse { discrepancy: discrepancy(record, &difference), ..response }),
     };
@@ -46,7 +47,12 @@ async fn recompute(audit: &Audit, record: &Record) -> Result<Result<Decision, St
         audit.database.query(audit.database.store.commands(cluster, id.revision..=id.revision)),
     )?;
     let Some(logged) = commands.pop() else { return Ok(Err("the log does not hold its command".into())) };
-    let config = profiles::config(&audit.database.store, logged.origin.profile_version).await?;
+    let config = match profiles::config(&audit.database.store, logged.origin.profile_version).await {
+        Err(Error::ProfileUnreadable(problem)) if record.engine_version != ENGINE_VERSION => {
+            return Ok(Err(format!("a refusal of its configuration: {problem}")));
+        }
+        config => config?,
+    };
 
     // The answer need not wait while a large state is freed.
     let (answer, answered) = tokio::sync::oneshot::channel();
@@ -62,10 +68,9 @@ async fn recompute(audit: &Audit, record: &Record) -> Result<Result<Decision, St
 }
 
 /// The verdicts, if the recomputed decision is the recorded one. Otherwise, what it is.
-fn agree(record: &Record, mut recomputed: Decision) -> Result<Option<std::sync::Arc<Verdicts>>, String> {
-    let verdicts = recomputed.verdicts.take();
-    if recomputed == record.decision {
-        return Ok(verdicts);
+fn verdicts_if_same(record: &Record, recomputed: Decision) -> Result<Option<std::sync::Arc<Verdicts>>, String> {
+    if agree(&record.decision, &recomputed) {
+        return Ok(recomputed.verdicts);
     }
     let gist = gist(&recomputed);
     if gist != self::gist(&record.decision) {
@@ -80,15 +85,20 @@ fn agree(record: &Record, mut recomputed: Decision) -> Result<Option<std::sync::
 fn gist(decision: &Decision) -> String {
     let subject = decision.pod.as_ref().or(decision.group.as_ref()).map(Key::to_string).unwrap_or_default();
     let place = decision.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
-    format!("{subject} {:?}{place}", decision.outcome)
+    let reason = if decision.reason == Reason::None { String::new() } else { format!(" ({:?})", decision.reason) };
+    format!("{subject} {:?}{place}{reason}", decision.outcome)
 }
 
 fn discrepancy(record: &Record, recomputed: &str) -> String {
-    let cause = match record.engine_version {
-        ENGINE_VERSION => {
-            "The engine's version is the same, so run `berth verify`: the record may have been altered.".into()
-        }
-        other => format!("It was decided by engine version {other}, and this is version {ENGINE_VERSION}."),
-    };
-    format!("The record says {}, but recomputing gives {recomputed}. {cause}", gist(&record.decision))
+    let recorded = gist(&record.decision);
+    match record.engine_version {
+        ENGINE_VERSION => format!(
+            "The record says {recorded}, but recomputing gives {recomputed}. The engine's version is the same, so run \
+             `berth verify`: the record may have been altered."
+        ),
+        other => format!(
+            "Engine version {other} decided {recorded}. Today's engine, version {ENGINE_VERSION}, gives {recomputed}. \
+             The record stands."
+        ),
+    }
 }

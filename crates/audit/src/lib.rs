@@ -2,6 +2,7 @@
 //!
 //! Nothing here changes a cluster. The API layer checks that the caller may read the cluster that it asks about.
 
+mod agreement;
 mod audit;
 mod comparison;
 mod explain;

@@ -9,6 +9,7 @@ use berth_runtime::{Result, blocking, profiles};
 use berth_store::{AsOf, LoggedCommand, Record};
 use berth_wire as wire;
 
+use crate::agreement::agree;
 use crate::audit::Audit;
 use crate::tally::Tally;
 use crate::what_if::WhatIf;
@@ -128,7 +129,7 @@ impl Replay {
         });
         for position in 0..records.len().max(replayed.len()) {
             let (record, replayed) = (records.get(position), replayed.get(position));
-            if record.map(|record| &record.decision) == replayed {
+            if record.zip(replayed).is_some_and(|(record, replayed)| agree(&record.decision, replayed)) {
                 self.tally.same();
                 continue;
             }

@@ -165,11 +165,12 @@ impl Error {
 
     /// Whether Berth or its stored data is at fault.
     pub fn is_internal(&self) -> bool {
-        use berth_store::Error::{CursorExpired, Pruned, SearchTooWide};
+        use berth_store::Error::{CursorExpired, NewerFormat, Pruned, SearchTooWide};
         match self {
             Self::Panicked | Self::BadPayload(_) => true,
             Self::Store(error) => {
-                !self.is_unavailable() && !matches!(**error, CursorExpired | Pruned { .. } | SearchTooWide)
+                !self.is_unavailable()
+                    && !matches!(**error, CursorExpired | NewerFormat { .. } | Pruned { .. } | SearchTooWide)
             }
             _ => self.is_remote(RemoteKind::Internal),
         }

@@ -16,7 +16,7 @@ pub(crate) struct Leases {
 }
 
 impl Leases {
-    /// `None` if another replica owns the cluster.
+    /// `None` if another replica owns the cluster, or this one stands by.
     pub(crate) async fn acquire(&self, cluster: &str) -> Result<Option<Lease>> {
         let lease = self.database.store.acquire(cluster, &self.me, self.duration).await?;
         Ok(lease.inspect(|_| metrics().lease(LeaseChange::Acquired)))

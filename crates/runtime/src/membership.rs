@@ -38,8 +38,8 @@ pub struct Membership {
 impl Membership {
     /// Announces this replica, and takes its share of the clusters.
     ///
-    /// A replica at this one's address is dead, since this one has bound the port, and so is any other replica of a private
-    /// database. Tsuccessor leases need not be waited for.
+    /// A replica at this one's address is dead, since this one has bound the port, and so is any other replica of a
+    /// private database. Their leases need not be waited for.
     pub async fn join(self: &Arc<Self>, database_is_private: bool) -> Result<()> {
         for replica in self.database.store.replicas().await? {
             if database_is_private || replica.address == self.leases.me.address {
@@ -146,7 +146,7 @@ impl Membership {
         let mut leaving = Vec::new();
         for (row, planned) in rows.iter().zip(plan(&rows, &live)) {
             let is_owned_by_other = self.replicas.note_owner(row).is_some();
-            let is_owned_here = row.holder.is_some() && !is_owned_by_other;
+            let is_owned_here = row.owner.is_some() && !is_owned_by_other;
             let belongs_here = planned.id == self.leases.me.id;
             match self.workers.get(&row.name) {
                 Some(worker) => {
@@ -213,6 +213,6 @@ fn continues(stored: &Head, committed: &Head) -> bool {
 /// A replica for each row, unless there are no replicas.
 fn plan<'a>(rows: &[ClusterRow], replicas: &'a [Replica]) -> impl Iterator<Item = &'a Replica> + use<'a> {
     let index = |owner: &Replica| replicas.iter().position(|replica| replica.id == owner.id);
-    let owners: Vec<_> = rows.iter().map(|row| row.holder.as_ref().and_then(index)).collect();
+    let owners: Vec<_> = rows.iter().map(|row| row.owner.as_ref().and_then(index)).collect();
     balance::assign(&owners, replicas.len()).into_iter().map(|index| &replicas[index])
 }

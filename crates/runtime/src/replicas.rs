@@ -14,7 +14,7 @@ pub struct Replicas {
     me: Replica,
     /// The clusters that other replicas own.
     owners: Mutex<HashMap<String, Replica>>,
-    /// By id.
+    /// By id. Those that stand by are left out, even this one.
     live: watch::Sender<Vec<Replica>>,
 }
 
@@ -32,8 +32,19 @@ impl Replicas {
         self.live.borrow().iter().filter(|replica| replica.id != self.me.id).cloned().collect()
     }
 
+    /// A replica of an older stored format. While there is one, this replica stands by: it takes no lease.
+    pub(crate) fn older(&self) -> Option<Replica> {
+        self.live.borrow().iter().find(|replica| replica.format < self.me.format).cloned()
+    }
+
     pub(crate) fn set_live(&self, by_id: Vec<Replica>) {
+        let stood_by = self.older().is_some();
         self.live.send_replace(by_id);
+        match (stood_by, self.older()) {
+            (false, Some(older)) => tracing::info!(older.address, "standing by until no replica has an older format"),
+            (true, None) => tracing::info!("the last replica of an older format has gone"),
+            _ => {}
+        }
     }
 
     /// The other replica that owned the cluster when its row was last read.
@@ -43,7 +54,7 @@ impl Replicas {
 
     /// Caches the row's owner, and gives it if it is another replica.
     pub(crate) fn note_owner(&self, row: &ClusterRow) -> Option<Replica> {
-        let other = row.holder.clone().filter(|owner| owner.id != self.me.id);
+        let other = row.owner.clone().filter(|owner| owner.id != self.me.id);
         match other.clone() {
             Some(other) => lock(&self.owners).insert(row.name.clone(), other),
             None => lock(&self.owners).remove(&row.name),

@@ -111,7 +111,8 @@ impl Router {
             }
             None => return Err(Error::ClusterNotFound(cluster.into()).into()),
         };
-        if let Some(owner) = self.replicas.note_owner(&row) {
+        // An older replica takes a cluster that has no owner when the call reaches it.
+        if let Some(owner) = self.replicas.note_owner(&row).or_else(|| self.replicas.older()) {
             return Ok(Route::There(owner));
         }
         match self.workers.get_or_start(cluster) {

@@ -11,7 +11,7 @@ use crate::frames::{self, LineWriter};
 use crate::types::cluster_id;
 use crate::{FleetClaim, Head, Request};
 
-/// Up to this many decision rows travel with the batch in one statement. More repay COPY's extra round trips.
+/// Up to this many decision rows travel with the batch in one statement. Above it, COPY is faster despite its round trips.
 const INLINE_ROWS: usize = 128;
 
 /// When, for whom and under which configuration a command ran.
@@ -35,6 +35,8 @@ pub struct Origin {
 pub struct Entry {
     pub revision: u64,
     pub origin: Origin,
+    /// Of the engine that ran it.
+    pub engine_version: u32,
     pub command: Command,
     pub effects: Effects,
     pub passed_over: Vec<PassedOver>,

@@ -5,14 +5,14 @@ use futures::TryStreamExt;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use crate::connection::{Lane, PATIENCE, Session, within};
+use crate::connection::{Pool, QUERY_TIMEOUT, Session, within};
 use crate::decision_row::DecisionRow;
 use crate::log::Extent;
 use crate::types::{Columns, bigint, cluster_id, prefix};
 use crate::{Error, Result, Store};
 
 const BATCHES_PER_STEP: i64 = 500;
-/// Past this many, more examples tell nothing new.
+/// Verification stops after this many problems.
 const PROBLEM_LIMIT: usize = 100;
 
 /// The end of a batch. Its hash covers all of the cluster's history up to there.
@@ -71,14 +71,14 @@ pub struct ChainReport {
     pub pruned_through: u64,
     pub batches: u64,
     pub decisions: u64,
-    /// Empty when the chain holds.
+    /// Empty when the chain is intact.
     pub problems: Vec<String>,
 }
 
 impl Store {
     /// Recomputes every retained link from the stored bytes.
     pub async fn verify_chain(&self, cluster: &str) -> Result<ChainReport> {
-        let mut session = self.snapshot(Lane::Audit).await?;
+        let mut session = self.snapshot(Pool::Audit).await?;
         let Extent { head, pruned_through, anchor, .. } = Extent::read(&mut session, cluster).await?;
         let mut report = ChainReport { head, pruned_through, ..ChainReport::default() };
         let cluster = cluster_id(cluster);
@@ -103,7 +103,7 @@ impl Store {
                         "revisions {first} to {last} do not match their hash: a record was altered, added or removed"
                     ));
                 }
-                // Going on from the stored hash keeps one fault from condemning all that follows.
+                // Continues from the stored hash, so that one altered batch is reported once.
                 reached = Head { revision: last, time: link.last_time, hash };
                 report.batches += 1;
             }
@@ -124,7 +124,7 @@ async fn stored_links(session: &mut Session, cluster: i64, after: u64) -> Result
     let mut rows =
         sqlx::query(sql).bind(cluster).bind(bigint(after)).bind(BATCHES_PER_STEP).fetch(session.connection());
     let mut links = Vec::new();
-    while let Some(row) = within(PATIENCE, rows.try_next()).await? {
+    while let Some(row) = within(QUERY_TIMEOUT, rows.try_next()).await? {
         let link = Link {
             cluster,
             first_revision: row.counter("first_revision")?,
@@ -148,7 +148,7 @@ async fn hash_rows(session: &mut Session, cluster: i64, links: &mut [(Link, [u8;
     let mut chunks = query.fetch(session.connection()).try_chunks(2048).map_err(|error| Error::from(error.1));
     let mut hashers: Vec<_> = links.iter().map(|(link, _)| (link.last_revision, blake3::Hasher::new())).collect();
     let mut count = 0;
-    while let Some(rows) = within(PATIENCE * 6, chunks.try_next()).await? {
+    while let Some(rows) = within(QUERY_TIMEOUT * 6, chunks.try_next()).await? {
         count += rows.len() as u64;
         let step = move || {
             let mut tuple = Vec::new();

@@ -1,11 +1,11 @@
-//! Checkpoints: the whole state at the end of a batch, which spares a load the log before it.
+//! Checkpoints: the whole state at the end of a batch, so that a load need not read the log before it.
 
 use berth_engine::Changes;
 
-use crate::connection::Lane;
+use crate::connection::Pool;
 use crate::format::{FORMAT, Json};
 use crate::frames::LineWriter;
-use crate::types::{Timestamp, bigint, cluster_id};
+use crate::types::{bigint, cluster_id, timestamp};
 use crate::{Error, Head, Result, Store};
 
 const RECORDS_PER_CHUNK: usize = 8192;
@@ -48,7 +48,7 @@ impl Store {
     /// Stores the state as it was at `head`. It needs no lease, because it is refused unless that head is in the log.
     pub async fn save_checkpoint(&self, cluster: &str, head: &Head, checkpoint: &Checkpoint) -> Result<()> {
         let (cluster, revision) = (cluster_id(cluster), bigint(head.revision));
-        let mut session = self.begin(Lane::Load).await?;
+        let mut session = self.begin(Pool::Load).await?;
         let in_log = "SELECT FROM berth.batches WHERE cluster = $1 AND last_revision = $2 AND hash = $3";
         if session.fetch(sqlx::query(in_log).bind(cluster).bind(revision).bind(head.hash)).await?.is_empty() {
             session.finish().await?;
@@ -59,7 +59,7 @@ impl Store {
         )
         .bind(cluster)
         .bind(revision)
-        .bind(Timestamp(head.time))
+        .bind(timestamp(head.time))
         .bind(head.hash)
         .bind(FORMAT)
         .bind(checkpoint.chunks.len() as i32);

@@ -7,8 +7,8 @@ use berth_engine::{Labels, Name, Time};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use crate::connection::Lane;
-use crate::types::{Columns, Timestamp, cluster_id};
+use crate::connection::Pool;
+use crate::types::{Columns, cluster_id, engine_time};
 use crate::{Error, Head, Replica, Result, Store, Uuid};
 
 macro_rules! select_clusters {
@@ -17,7 +17,7 @@ macro_rules! select_clusters {
             "SELECT c.name, c.labels::text, c.cordoned, c.heartbeat, c.created, c.pruned_through,
                 (extract(epoch FROM c.stale_after) * 1000)::bigint AS stale_after_ms,
                 coalesce(coalesce(c.heartbeat, c.created) + c.stale_after < clock_timestamp(), false) AS stale,
-                h.epoch, h.revision, h.time, h.hash, h.sync_id, r.id::text, r.address,
+                h.epoch, h.revision, h.time, h.hash, h.sync_id, r.id::text, r.address, r.format,
                 coalesce(
                     (SELECT CASE WHEN source <> '' THEN version END FROM berth.profiles WHERE cluster = c.name
                      ORDER BY version DESC LIMIT 1),
@@ -48,7 +48,7 @@ pub struct ClusterRow {
     pub head: Head,
     pub epoch: u64,
     /// `None` while the lease is free or expired.
-    pub holder: Option<Replica>,
+    pub owner: Option<Replica>,
     /// Of the cluster's own configuration if it has one, else of the global one.
     pub profile_version: u64,
     pub pruned_through: u64,
@@ -69,13 +69,13 @@ pub struct ClusterUpdate {
 impl Store {
     /// By name.
     pub async fn clusters(&self) -> Result<Vec<ClusterRow>> {
-        let rows = self.fetch(Lane::Read, sqlx::query(select_clusters!("ORDER BY c.name"))).await?;
+        let rows = self.fetch(Pool::Read, sqlx::query(select_clusters!("ORDER BY c.name"))).await?;
         rows.iter().map(read_cluster).collect()
     }
 
     pub async fn cluster(&self, name: &str) -> Result<Option<ClusterRow>> {
         let query = sqlx::query(select_clusters!("WHERE c.name = $1")).bind(name);
-        self.fetch_optional(Lane::Read, query).await?.as_ref().map(read_cluster).transpose()
+        self.fetch_optional(Pool::Read, query).await?.as_ref().map(read_cluster).transpose()
     }
 
     /// As [`Self::cluster`], but one that does not exist is an error.
@@ -94,7 +94,7 @@ impl Store {
             INSERT INTO berth.leases (cluster) SELECT id FROM created";
         // A random first link tells this cluster from one of the same name that a restore made vanish.
         let anchor = *blake3::hash(Uuid::new_v4().as_bytes()).as_bytes();
-        self.fetch(Lane::Write, sqlx::query(sql).bind(cluster_id(name)).bind(name).bind(anchor)).await?;
+        self.fetch(Pool::Write, sqlx::query(sql).bind(cluster_id(name)).bind(name).bind(anchor)).await?;
         self.existing_cluster(name).await
     }
 
@@ -117,20 +117,20 @@ impl Store {
             .bind(values)
             .bind(update.cordoned)
             .bind(update.stale_after.map(|span| span.min(LONGEST).as_nanos().div_ceil(1_000_000) as i64));
-        self.fetch(Lane::Write, query).await?;
+        self.fetch(Pool::Write, query).await?;
         self.existing_cluster(name).await
     }
 
     pub async fn heartbeat(&self, name: &str) -> Result<()> {
         let query = sqlx::query("UPDATE berth.clusters SET heartbeat = clock_timestamp() WHERE name = $1 RETURNING id");
-        let row = self.fetch_optional(Lane::Write, query.bind(name)).await?;
+        let row = self.fetch_optional(Pool::Write, query.bind(name)).await?;
         row.map(drop).ok_or_else(|| Error::ClusterNotFound(name.into()))
     }
 }
 
 fn read_cluster(row: &PgRow) -> Result<ClusterRow> {
     let labels: BTreeMap<Name, Name> = serde_json::from_str(row.try_get("labels")?).map_err(Error::corrupt)?;
-    let is_held = row.try_get::<Option<&str>, _>("id")?.is_some();
+    let is_owned = row.try_get::<Option<&str>, _>("id")?.is_some();
     Ok(ClusterRow {
         name: row.try_get("name")?,
         labels: labels.into_iter().collect(),
@@ -138,13 +138,13 @@ fn read_cluster(row: &PgRow) -> Result<ClusterRow> {
         stale_after: row
             .try_get::<Option<i64>, _>("stale_after_ms")?
             .map(|ms| Duration::from_millis(ms.unsigned_abs())),
-        heartbeat: row.try_get::<Option<Timestamp>, _>("heartbeat")?.map(|time| time.0),
+        heartbeat: row.try_get::<Option<_>, _>("heartbeat")?.map(engine_time),
         stale: row.try_get("stale")?,
         created: row.time("created")?,
         sync_id: row.try_get("sync_id")?,
         head: Head::read(row)?,
         epoch: row.counter("epoch")?,
-        holder: is_held.then(|| Replica::read(row)).transpose()?,
+        owner: is_owned.then(|| Replica::read(row)).transpose()?,
         profile_version: row.counter("profile_version")?,
         pruned_through: row.counter("pruned_through")?,
     })

@@ -6,10 +6,10 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use crate::batch::Rows;
-use crate::connection::{Lane, PATIENCE, Query, within};
+use crate::connection::{Pool, QUERY_TIMEOUT, Query, within};
 use crate::decision_row::DecisionRow;
 use crate::format::FORMAT;
-use crate::types::{Timestamp, bigint, cluster_id};
+use crate::types::{bigint, cluster_id, timestamp};
 use crate::{Batch, Error, Head, Lease, Result, Store, fleet};
 
 const APPEND: &str = "SELECT * FROM berth.append_batch(
@@ -37,22 +37,22 @@ impl Store {
         let append = |sql| bind_batch(sqlx::query(sql), lease, head, &next, batch);
         match &batch.rows {
             Rows::Inline(rows) if batch.jobs.is_empty() => {
-                verdict(self.fetch_optional(Lane::Write, bind_rows(append(APPEND_WITH_ROWS), rows)).await?)?
+                check_appended(self.fetch_optional(Pool::Write, bind_rows(append(APPEND_WITH_ROWS), rows)).await?)?
             }
             Rows::Inline(rows) => {
-                let mut session = self.begin(Lane::Write).await?;
-                verdict(session.fetch_optional(bind_rows(append(APPEND_WITH_ROWS), rows)).await?)?;
+                let mut session = self.begin(Pool::Write).await?;
+                check_appended(session.fetch_optional(bind_rows(append(APPEND_WITH_ROWS), rows)).await?)?;
                 fleet::claim(&mut session, &lease.cluster, &batch.jobs).await?;
                 session.finish().await?;
             }
             Rows::Copy(bytes) => {
-                let mut session = self.begin(Lane::Write).await?;
-                session.patience = PATIENCE + Duration::from_secs(batch.size() as u64 / BYTES_PER_SECOND);
-                verdict(session.fetch_optional(append(APPEND)).await?)?;
+                let mut session = self.begin(Pool::Write).await?;
+                session.timeout = QUERY_TIMEOUT + Duration::from_secs(batch.size() as u64 / BYTES_PER_SECOND);
+                check_appended(session.fetch_optional(append(APPEND)).await?)?;
                 if !batch.jobs.is_empty() {
                     fleet::claim(&mut session, &lease.cluster, &batch.jobs).await?;
                 }
-                within(session.patience, copy_rows(session.connection(), bytes)).await?;
+                within(session.timeout, copy_rows(session.connection(), bytes)).await?;
                 session.finish().await?;
             }
         }
@@ -68,7 +68,7 @@ async fn copy_rows(connection: &mut sqlx::PgConnection, bytes: &[u8]) -> sqlx::R
     copy.finish().await
 }
 
-fn verdict(row: Option<PgRow>) -> Result<()> {
+fn check_appended(row: Option<PgRow>) -> Result<()> {
     let row = row.ok_or(sqlx::Error::RowNotFound)?;
     match row.try_get("verdict")? {
         "committed" => Ok(()),
@@ -85,12 +85,12 @@ fn column<'a, R, T>(rows: &'a [R], field: impl Fn(&'a R) -> T) -> Vec<T> {
 fn bind_batch<'q>(query: Query<'q>, lease: &Lease, head: &Head, next: &Head, batch: &Batch) -> Query<'q> {
     query
         .bind(cluster_id(&lease.cluster))
-        .bind(lease.holder.to_string())
+        .bind(lease.owner.to_string())
         .bind(bigint(lease.epoch))
         .bind(bigint(head.revision))
         .bind(head.hash)
         .bind(bigint(next.revision))
-        .bind(Timestamp(next.time))
+        .bind(timestamp(next.time))
         .bind(next.hash)
         .bind(FORMAT)
         .bind(&batch.entries)
@@ -104,7 +104,7 @@ fn bind_batch<'q>(query: Query<'q>, lease: &Lease, head: &Head, next: &Head, bat
 fn bind_rows<'q>(query: Query<'q>, rows: &[DecisionRow]) -> Query<'q> {
     query
         .bind(column(rows, |row| row.revision))
-        .bind(column(rows, |row| Timestamp(row.origin.time)))
+        .bind(column(rows, |row| timestamp(row.origin.time)))
         .bind(column(rows, |row| bigint(row.origin.profile_version)))
         .bind(column(rows, |row| row.position))
         .bind(column(rows, |row| row.engine_version))

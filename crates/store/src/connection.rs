@@ -14,7 +14,7 @@ use crate::{Error, Result, migrate};
 pub(crate) type Query<'q> = sqlx::query::Query<'q, Postgres, PgArguments>;
 
 /// How long Postgres may stay silent before it counts as unavailable.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Every query here is meant to walk an index in order. The planner may think otherwise while statistics lag behind a
@@ -35,9 +35,9 @@ impl Default for Settings {
     }
 }
 
-/// Each lane has connections of its own, so that no kind of work can starve a more urgent one.
+/// Each kind of work has a connection pool of its own, so that none can starve a more urgent one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lane {
+pub(crate) enum Pool {
     Lease,
     Write,
     /// Quick look-ups, on which calls wait.
@@ -50,7 +50,7 @@ pub(crate) enum Lane {
     Audit,
 }
 
-impl Lane {
+impl Pool {
     const ALL: [Self; 6] = [Self::Lease, Self::Write, Self::Read, Self::Search, Self::Load, Self::Audit];
 
     fn share_of(self, connections: u32) -> u32 {
@@ -63,7 +63,7 @@ impl Lane {
         (connections.saturating_mul(twenty_fourths) / 24).max(1).min(connections.max(6) - 5)
     }
 
-    /// Whether its work may be long, so that a wait for a connection is no sign of failure.
+    /// Whether callers wait for a connection without a timeout, because the work ahead of them may be long.
     fn queues(self) -> bool {
         matches!(self, Self::Search | Self::Load | Self::Audit)
     }
@@ -79,7 +79,7 @@ enum Route {
 /// A handle on the database. Clones share connections. Any call may be cancelled.
 #[derive(Clone)]
 pub struct Store {
-    lanes: Arc<[(PgPool, Arc<Semaphore>); Lane::ALL.len()]>,
+    pools: Arc<[(PgPool, Arc<Semaphore>); Pool::ALL.len()]>,
     route: Route,
 }
 
@@ -99,22 +99,22 @@ impl Store {
             // PgBouncer refuses this start-up parameter, and Berth stores no floats.
             .extra_float_digits(None)
             .disable_statement_logging();
-        let route = within(PATIENCE, find_route(&options)).await?;
+        let route = within(QUERY_TIMEOUT, find_route(&options)).await?;
         let options = match route {
             // Under a stricter default, a commit would fail where it should wait for a rival's claim.
             Route::Direct => options.options(PLANNER).options([("default_transaction_isolation", "read committed")]),
             Route::Pooled => options.statement_cache_capacity(0),
         };
 
-        let mut connection = within(PATIENCE, options.connect()).await?;
+        let mut connection = within(QUERY_TIMEOUT, options.connect()).await?;
         migrate::run(&mut connection).await?;
-        within(PATIENCE, connection.close()).await?;
+        within(QUERY_TIMEOUT, connection.close()).await?;
 
-        let lanes = Lane::ALL.map(|lane| {
-            let size = lane.share_of(settings.connections);
-            (pool(&options, size), Arc::new(Semaphore::new(size as usize)))
+        let pools = Pool::ALL.map(|pool| {
+            let size = pool.share_of(settings.connections);
+            (connect_lazily(&options, size), Arc::new(Semaphore::new(size as usize)))
         });
-        Ok(Self { lanes: Arc::new(lanes), route })
+        Ok(Self { pools: Arc::new(pools), route })
     }
 
     /// Whether a pooler such as PgBouncer stands between Berth and Postgres.
@@ -123,63 +123,63 @@ impl Store {
     }
 
     /// Runs one statement as a transaction of its own.
-    pub(crate) async fn fetch(&self, lane: Lane, query: Query<'_>) -> Result<Vec<PgRow>> {
+    pub(crate) async fn fetch(&self, pool: Pool, query: Query<'_>) -> Result<Vec<PgRow>> {
         let mut session = match self.route {
-            Route::Direct => self.session(lane).await?,
+            Route::Direct => self.session(pool).await?,
             // The driver parses and executes in two exchanges, which only a transaction keeps on one backend.
-            Route::Pooled => self.begin(lane).await?,
+            Route::Pooled => self.begin(pool).await?,
         };
         let rows = session.fetch(query).await?;
         session.finish().await?;
         Ok(rows)
     }
 
-    pub(crate) async fn fetch_optional(&self, lane: Lane, query: Query<'_>) -> Result<Option<PgRow>> {
-        Ok(self.fetch(lane, query).await?.pop())
+    pub(crate) async fn fetch_optional(&self, pool: Pool, query: Query<'_>) -> Result<Option<PgRow>> {
+        Ok(self.fetch(pool, query).await?.pop())
     }
 
     /// Runs SQL in a single message on any route, so that a process frozen at any moment holds no lock. Such a message
     /// has no parameters: `sql` must be made of constants, numbers and hex digits only.
-    pub(crate) async fn fetch_literal(&self, lane: Lane, sql: String) -> Result<Vec<PgRow>> {
-        let mut session = self.session(lane).await?;
-        let rows = within(PATIENCE, sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(session.connection())).await?;
+    pub(crate) async fn fetch_literal(&self, pool: Pool, sql: String) -> Result<Vec<PgRow>> {
+        let mut session = self.session(pool).await?;
+        let rows = within(QUERY_TIMEOUT, sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(session.connection())).await?;
         session.finish().await?;
         Ok(rows)
     }
 
-    pub(crate) async fn begin(&self, lane: Lane) -> Result<Session> {
+    pub(crate) async fn begin(&self, pool: Pool) -> Result<Session> {
         // The timeout frees what a frozen replica has locked.
         let begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'";
-        self.open(lane, begin).await
+        self.open(pool, begin).await
     }
 
     /// Begins a transaction in which every statement sees the same moment.
-    pub(crate) async fn snapshot(&self, lane: Lane) -> Result<Session> {
-        self.open(lane, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await
+    pub(crate) async fn snapshot(&self, pool: Pool) -> Result<Session> {
+        self.open(pool, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await
     }
 
     /// As [`Self::snapshot`], and Postgres gives up on a statement before Berth gives up on Postgres.
     pub(crate) async fn bounded_search(&self) -> Result<Session> {
-        self.open(Lane::Search, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL statement_timeout = '8s'")
+        self.open(Pool::Search, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL statement_timeout = '8s'")
             .await
     }
 
-    async fn open(&self, lane: Lane, begin: &'static str) -> Result<Session> {
+    async fn open(&self, pool: Pool, begin: &'static str) -> Result<Session> {
         let mut begin = begin.to_owned();
         if self.is_pooled() {
             begin.extend(PLANNER.iter().flat_map(|(name, value)| ["; SET LOCAL ", name, " = ", value]));
         }
-        let mut session = self.session(lane).await?;
-        within(PATIENCE, sqlx::raw_sql(AssertSqlSafe(begin)).execute(session.connection())).await?;
+        let mut session = self.session(pool).await?;
+        within(QUERY_TIMEOUT, sqlx::raw_sql(AssertSqlSafe(begin)).execute(session.connection())).await?;
         session.in_transaction = true;
         Ok(session)
     }
 
-    async fn session(&self, lane: Lane) -> Result<Session> {
-        let (pool, turns) = &self.lanes[lane as usize];
-        let turn = if lane.queues() { turns.clone().acquire_owned().await.ok() } else { None };
-        let connection = Some(pool.acquire().await?);
-        Ok(Session { connection, in_transaction: false, patience: PATIENCE, _turn: turn })
+    async fn session(&self, pool: Pool) -> Result<Session> {
+        let (connections, permits) = &self.pools[pool as usize];
+        let permit = if pool.queues() { permits.clone().acquire_owned().await.ok() } else { None };
+        let connection = Some(connections.acquire().await?);
+        Ok(Session { connection, in_transaction: false, timeout: QUERY_TIMEOUT, _permit: permit })
     }
 }
 
@@ -188,8 +188,8 @@ impl Store {
 pub(crate) struct Session {
     connection: Option<PoolConnection<Postgres>>,
     in_transaction: bool,
-    pub(crate) patience: Duration,
-    _turn: Option<OwnedSemaphorePermit>,
+    pub(crate) timeout: Duration,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Session {
@@ -198,7 +198,7 @@ impl Session {
     }
 
     pub(crate) async fn fetch(&mut self, query: Query<'_>) -> Result<Vec<PgRow>> {
-        within(self.patience, query.fetch_all(self.connection())).await
+        within(self.timeout, query.fetch_all(self.connection())).await
     }
 
     pub(crate) async fn fetch_optional(&mut self, query: Query<'_>) -> Result<Option<PgRow>> {
@@ -208,7 +208,7 @@ impl Session {
     /// Commits, and gives the connection back.
     pub(crate) async fn finish(mut self) -> Result<()> {
         if self.in_transaction {
-            within(self.patience, sqlx::raw_sql("COMMIT").execute(self.connection())).await?;
+            within(self.timeout, sqlx::raw_sql("COMMIT").execute(self.connection())).await?;
         }
         self.connection = None;
         Ok(())
@@ -228,12 +228,12 @@ pub(crate) async fn within<T, E: Into<Error>>(limit: Duration, step: impl Future
     }
 }
 
-fn pool(options: &PgConnectOptions, size: u32) -> PgPool {
+fn connect_lazily(options: &PgConnectOptions, size: u32) -> PgPool {
     PgPoolOptions::new()
         .max_connections(size)
         .acquire_timeout(CONNECT_TIMEOUT)
         .test_before_acquire(false)
-        // A connection in steady use is spared the extra round trip.
+        // Only an idle connection is tested, which saves a busy one the round trip.
         .before_acquire(|connection, used| {
             Box::pin(async move {
                 if used.idle_for > Duration::from_millis(200) {

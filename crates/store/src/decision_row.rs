@@ -1,16 +1,18 @@
 //! A decision as a row of `berth.decision_rows`, and back.
 
-use berth_engine::{Decision, DecisionId, ENGINE_VERSION, Name};
+use berth_engine::{Decision, DecisionId, Name};
 use serde::Serialize;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
 use crate::format::{Detail, Json, key_text, outcome_name, outcome_named, parse_key};
-use crate::types::{Columns, Timestamp, bigint, integer};
+use crate::types::{Columns, bigint, integer};
 use crate::{Entry, Error, Origin, PassedOver, Result};
 
 pub(crate) const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 pub(crate) const COPY_TRAILER: &[u8] = b"\xff\xff";
+/// 2000-01-01, from which binary COPY counts microseconds.
+const POSTGRES_EPOCH: i64 = 946_684_800_000_000;
 
 /// The columns that [`Record::read`] needs, from `berth.decision_rows d`.
 pub(crate) const RECORD_COLUMNS: &str = "
@@ -20,7 +22,7 @@ pub(crate) const RECORD_COLUMNS: &str = "
         SELECT passed_over FROM berth.decision_rows WHERE (cluster, revision, position) = (d.cluster, d.revision, 0)
     ) ELSE d.passed_over END AS passed_over";
 
-/// A decision as history tells it.
+/// A stored decision, with the call that caused it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
     pub cluster: Name,
@@ -79,7 +81,7 @@ impl DecisionRow {
             revision: bigint(entry.revision),
             position,
             origin: entry.origin.clone(),
-            engine_version: integer(ENGINE_VERSION),
+            engine_version: integer(entry.engine_version),
             outcome: Name::new_static(outcome_name(decision.outcome)),
             namespace: decision
                 .pod
@@ -124,7 +126,7 @@ impl DecisionRow {
         let fields: [Option<&[u8]>; 16] = [
             Some(&cluster.to_be_bytes()),
             Some(&self.revision.to_be_bytes()),
-            Some(&Timestamp(self.origin.time).to_postgres().to_be_bytes()),
+            Some(&self.origin.time.0.saturating_sub(POSTGRES_EPOCH).to_be_bytes()),
             Some(&self.origin.profile_version.to_be_bytes()),
             Some(&self.position.to_be_bytes()),
             Some(&self.engine_version.to_be_bytes()),

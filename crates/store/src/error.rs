@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::format::FORMAT;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -26,6 +28,8 @@ pub enum Error {
     CursorExpired,
     #[error("the database has schema version {found}, and this berth knows only up to {known}: upgrade berth")]
     NewerSchema { found: i64, known: i64 },
+    #[error("the data is stored in format {found}, and this berth reads only up to format {FORMAT}: upgrade berth")]
+    NewerFormat { found: i32 },
     #[error("the search has read too much history without filling its page: narrow it by time, pod, group or node")]
     SearchTooWide,
     #[error("stored data cannot be read: {0}")]

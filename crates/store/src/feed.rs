@@ -6,7 +6,7 @@ use std::str::FromStr;
 use berth_engine::DecisionId;
 use sqlx::{AssertSqlSafe, Row};
 
-use crate::connection::Lane;
+use crate::connection::Pool;
 use crate::decision_row::RECORD_COLUMNS;
 use crate::log::Extent;
 use crate::types::{bigint, cluster_id, integer, prefix};
@@ -18,7 +18,7 @@ const END: u32 = u32::MAX;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cursor {
     pub id: DecisionId,
-    /// [`Head::generation`] of the batch that holds the revision. It matches nothing once a restore has undone that
+    /// [`Head::generation`] of the batch that contains the revision. It matches nothing once a restore has undone that
     /// batch, even after the revision has been used again.
     pub generation: u64,
 }
@@ -73,7 +73,7 @@ pub struct Feed {
 impl Store {
     /// The cursor before the oldest retained decision.
     pub async fn oldest_cursor(&self, cluster: &str) -> Result<Cursor> {
-        let mut session = self.snapshot(Lane::Read).await?;
+        let mut session = self.snapshot(Pool::Read).await?;
         let extent = Extent::read(&mut session, cluster).await?;
         session.finish().await?;
         Ok(start_of(&extent))
@@ -82,7 +82,7 @@ impl Store {
     /// Up to `limit` decisions after the cursor, with no gap, or else [`Error::CursorExpired`].
     pub async fn feed(&self, cluster: &str, after: &Cursor, limit: u32) -> Result<Feed> {
         let (id, revision) = (cluster_id(cluster), bigint(after.id.revision));
-        let mut session = self.snapshot(Lane::Read).await?;
+        let mut session = self.snapshot(Pool::Read).await?;
         let extent = Extent::read(&mut session, cluster).await?;
         let end = Cursor::at(&extent.head);
         if *after == end {

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use crate::connection::{Lane, Session};
+use crate::connection::{Pool, Session};
 use crate::format::{FORMAT, Json};
 use crate::frames::{LineReader, LineWriter};
-use crate::types::{Columns, Timestamp, prefix};
+use crate::types::{Columns, prefix, timestamp};
 use crate::{Error, Result, Store, Uuid};
 
 /// Stands for one state of a job's row. Random, so that a row that is deleted and made again never looks unchanged.
@@ -87,13 +87,13 @@ impl Store {
     /// The rows of those of `jobs` that have one.
     pub async fn job_rows(&self, jobs: &[&str]) -> Result<Vec<JobRow>> {
         let query = sqlx::query("SELECT * FROM berth.fleet_jobs WHERE job = ANY ($1)").bind(jobs);
-        self.fetch(Lane::Read, query).await?.iter().map(read_job).collect()
+        self.fetch(Pool::Read, query).await?.iter().map(read_job).collect()
     }
 
     /// The rows of jobs that went to a cluster, by name, from the first after `after`.
     pub async fn sent_job_rows(&self, after: &str, limit: i32) -> Result<Vec<JobRow>> {
         let sql = "SELECT * FROM berth.fleet_jobs WHERE job > $1 AND cluster IS NOT NULL ORDER BY job LIMIT $2";
-        self.fetch(Lane::Read, sqlx::query(sql).bind(after).bind(limit)).await?.iter().map(read_job).collect()
+        self.fetch(Pool::Read, sqlx::query(sql).bind(after).bind(limit)).await?.iter().map(read_job).collect()
     }
 
     /// Deletes those of the rows that are unchanged.
@@ -102,33 +102,33 @@ impl Store {
         let sql = "DELETE FROM berth.fleet_jobs WHERE job IN (
             SELECT job FROM berth.fleet_jobs WHERE job = ANY ($1) AND token = ANY ($2) FOR UPDATE SKIP LOCKED)";
         let (jobs, tokens): (Vec<_>, Vec<_>) = rows.iter().map(|row| (row.job.as_str(), row.token)).unzip();
-        self.fetch(Lane::Write, sqlx::query(sql).bind(jobs).bind(tokens)).await.map(drop)
+        self.fetch(Pool::Write, sqlx::query(sql).bind(jobs).bind(tokens)).await.map(drop)
     }
 
     /// The fleet queue in order: by priority, then age.
     pub async fn queue_tokens(&self) -> Result<Vec<Token>> {
         let query = sqlx::query("SELECT token FROM berth.fleet_queue ORDER BY priority DESC, since, jobs[1]");
-        self.fetch(Lane::Read, query).await?.iter().map(|row| Ok(row.try_get("token")?)).collect()
+        self.fetch(Pool::Read, query).await?.iter().map(|row| Ok(row.try_get("token")?)).collect()
     }
 
     /// The requests with these tokens, or all, in the queue's order.
     pub async fn queued(&self, tokens: Option<&[Token]>) -> Result<Vec<Queued>> {
         let sql = "SELECT token, jobs, priority, since, terms FROM berth.fleet_queue
                    WHERE $1::bigint[] IS NULL OR token = ANY ($1) ORDER BY priority DESC, since, jobs[1]";
-        self.fetch(Lane::Read, sqlx::query(sql).bind(tokens)).await?.iter().map(read_queued).collect()
+        self.fetch(Pool::Read, sqlx::query(sql).bind(tokens)).await?.iter().map(read_queued).collect()
     }
 
     /// `None` if the request no longer waits.
     pub async fn queued_schedule(&self, token: Token) -> Result<Option<(Queued, Schedule)>> {
         let query = sqlx::query("SELECT * FROM berth.fleet_queue WHERE token = $1").bind(token);
-        let Some(row) = self.fetch_optional(Lane::Read, query).await? else { return Ok(None) };
+        let Some(row) = self.fetch_optional(Pool::Read, query).await? else { return Ok(None) };
         let Json(schedule) = LineReader::new().open(row.try_get("format")?, row.try_get("schedule")?)?.read()?;
         Ok(Some((read_queued(&row)?, schedule)))
     }
 
     pub async fn update_terms(&self, token: Token, terms: &Terms) -> Result<()> {
         let query = sqlx::query("UPDATE berth.fleet_queue SET terms = $2 WHERE token = $1");
-        self.fetch(Lane::Write, query.bind(token).bind(json(terms))).await.map(drop)
+        self.fetch(Pool::Write, query.bind(token).bind(json(terms))).await.map(drop)
     }
 
     /// Returns whether the request was still waiting. If so, no cluster can take it any more.
@@ -138,7 +138,7 @@ impl Store {
             DELETE FROM berth.fleet_queue WHERE token IN (SELECT token FROM freed)
             RETURNING berth.commit_durably()::text";
         let query = sqlx::query(sql).bind(&request.jobs).bind(request.token);
-        Ok(self.fetch_optional(Lane::Write, query).await?.is_some())
+        Ok(self.fetch_optional(Pool::Write, query).await?.is_some())
     }
 }
 
@@ -178,7 +178,7 @@ pub(crate) async fn claim(session: &mut Session, cluster: &str, claims: &[FleetC
             .bind(token)
             .bind(claim.jobs.iter().map(|(job, _)| job.as_str()).collect::<Vec<_>>())
             .bind(request.priority)
-            .bind(Timestamp(request.since))
+            .bind(timestamp(request.since))
             .bind(FORMAT)
             .bind(json(&request.terms))
             .bind(schedule.finish());

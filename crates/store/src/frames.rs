@@ -92,8 +92,9 @@ impl LineReader {
     }
 
     pub(crate) fn open<'a>(&'a mut self, format: i32, frames: &'a [u8]) -> Result<Lines<'a>> {
-        if format != FORMAT {
-            return Err(Error::corrupt(format_args!("format {format} is unknown to this version")));
+        // Today's stored types read every older format.
+        if format > FORMAT {
+            return Err(Error::NewerFormat { found: format });
         }
         self.context.reset(zstd::zstd_safe::ResetDirective::SessionOnly).map_err(Error::corrupt)?;
         let decoder = zstd::stream::read::Decoder::with_context(frames, &mut self.context);

@@ -5,10 +5,10 @@ use std::cmp::{Ordering, Reverse};
 use berth_engine::{DecisionId, Key, Name, Outcome, Time};
 use sqlx::{AssertSqlSafe, Postgres, QueryBuilder};
 
-use crate::connection::{Lane, PATIENCE, within};
+use crate::connection::{Pool, QUERY_TIMEOUT, within};
 use crate::decision_row::RECORD_COLUMNS;
 use crate::format::{key_text, outcome_name};
-use crate::types::{Timestamp, bigint, cluster_id, integer};
+use crate::types::{bigint, cluster_id, integer, timestamp};
 use crate::{Error, Record, Result, Store};
 
 /// A decision must match every field that is set.
@@ -99,18 +99,18 @@ impl Store {
             .bind(integer(first.position))
             .bind(bigint(last.revision))
             .bind(integer(last.position));
-        let (rows, cluster) = (self.fetch(Lane::Search, query).await?, cluster.to_owned());
+        let (rows, cluster) = (self.fetch(Pool::Search, query).await?, cluster.to_owned());
         tokio::task::spawn_blocking(move || rows.iter().map(|row| Record::read(&cluster, row)).collect()).await?
     }
 }
 
 async fn bounded<T>(search: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
     const CANCELLED: &str = "57014";
-    let blame = |error: sqlx::Error| match error.as_database_error().and_then(|refusal| refusal.code()) {
+    let classify = |error: sqlx::Error| match error.as_database_error().and_then(|refusal| refusal.code()) {
         Some(code) if code == CANCELLED => Error::SearchTooWide,
         _ => error.into(),
     };
-    within(PATIENCE, async { search.await.map_err(blame) }).await
+    within(QUERY_TIMEOUT, async { search.await.map_err(classify) }).await
 }
 
 /// Every search walks one index backwards, between two revisions that are worked out first.
@@ -157,7 +157,7 @@ fn search(cluster: &str, filter: &Filter, before: Option<&PageKey>, limit: i64) 
 
     let texts = [("namespace", &filter.namespace), ("caller", &filter.caller), ("request_id", &filter.request_id)];
     for (column, value) in keys.chain(texts.into_iter().filter_map(|(column, value)| Some((column, value.clone()?)))) {
-        // The empty string hides the column from the planner, which would otherwise be tempted to sort.
+        // The empty string hides the column from the planner, which might otherwise choose to sort.
         sql.push(format_args!(" AND {column} || '' = ")).push_bind(value);
     }
     if !filter.outcomes.is_empty() {
@@ -165,10 +165,10 @@ fn search(cluster: &str, filter: &Filter, before: Option<&PageKey>, limit: i64) 
         sql.push(" AND outcome = ANY (").push_bind(names).push(")");
     }
     if let Some(since) = filter.since {
-        sql.push(" AND time >= ").push_bind(Timestamp(since));
+        sql.push(" AND time >= ").push_bind(timestamp(since));
     }
     if let Some(until) = until {
-        sql.push(" AND time < ").push_bind(Timestamp(until));
+        sql.push(" AND time < ").push_bind(timestamp(until));
     }
     sql.push(format_args!(" ORDER BY {order}revision DESC, position DESC LIMIT ")).push_bind(limit);
     sql
@@ -185,7 +185,7 @@ fn push_span(
 ) {
     let batch_reaching = |sql: &mut QueryBuilder<Postgres>, column: &str, time: Time| {
         sql.push(format_args!("(SELECT {column} FROM berth.batches WHERE cluster = c.id AND last_time >= "));
-        sql.push_bind(Timestamp(time)).push(" ORDER BY last_time, last_revision LIMIT 1)");
+        sql.push_bind(timestamp(time)).push(" ORDER BY last_time, last_revision LIMIT 1)");
     };
     let (revision, position) = below.map_or((i64::MAX, 0), |id| (bigint(id.revision), integer(id.position)));
 

@@ -5,8 +5,8 @@
 //! and survives a change in how the engine decides. **Decision rows** are written in the same transaction, and serve
 //! history, watches and SQL. A hash chain covers both.
 //!
-//! Only the holder of a cluster's **lease** appends to its log. A commit names the lease's epoch and the head that it
-//! continues, so neither a deposed holder nor one that missed a restore of the database can write.
+//! Only the **owner**, the replica that has a cluster's lease, appends to its log. A commit names the lease's epoch and
+//! the head that it continues, so neither a former owner nor one that missed a restore of the database can write.
 
 mod batch;
 mod chain;

@@ -8,10 +8,10 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use crate::connection::{Lane, PATIENCE, Session, within};
+use crate::connection::{Pool, QUERY_TIMEOUT, Session, within};
 use crate::format::Json;
 use crate::frames::LineReader;
-use crate::types::{Columns, Timestamp, bigint, cluster_id};
+use crate::types::{Columns, bigint, cluster_id, timestamp};
 use crate::{Error, Head, Origin, Result, Store};
 
 /// How many stored bytes are decoded in one step.
@@ -75,13 +75,13 @@ impl Store {
         self.load_from(Start::LatestCheckpoint, cluster, as_of).await
     }
 
-    /// Loads by way of the whole retained log, which the hash chain covers, to hold checkpoints against it.
+    /// Loads from the whole retained log, which the hash chain covers, so that checkpoints can be compared with it.
     pub async fn load_without_checkpoints(&self, cluster: &str, as_of: AsOf) -> Result<Loaded> {
         self.load_from(Start::OldestRetained, cluster, as_of).await
     }
 
     async fn load_from(&self, start: Start, cluster: &str, as_of: AsOf) -> Result<Loaded> {
-        let mut session = self.snapshot(if as_of == AsOf::Now { Lane::Load } else { Lane::Audit }).await?;
+        let mut session = self.snapshot(if as_of == AsOf::Now { Pool::Load } else { Pool::Audit }).await?;
         let Extent { pruned_through, head, sync_id, .. } = Extent::read(&mut session, cluster).await?;
         let through = match as_of {
             AsOf::Now => head.revision,
@@ -114,7 +114,7 @@ impl Store {
                 SELECT *, sum(octet_length(entries)) OVER (ORDER BY last_revision) - octet_length(entries) AS before
                 FROM berth.batches WHERE cluster = $1 AND last_revision >= $2 ORDER BY last_revision LIMIT 256
             ) batches WHERE before < $3 ORDER BY last_revision";
-        let mut session = self.snapshot(Lane::Search).await?;
+        let mut session = self.snapshot(Pool::Search).await?;
         let extent = Extent::read(&mut session, cluster).await?;
         let query = sqlx::query(sql).bind(cluster_id(cluster)).bind(bigint(from)).bind(STEP_BYTES as i64);
         let rows = session.fetch(query).await?;
@@ -133,7 +133,7 @@ impl Store {
     pub async fn batch_reaching(&self, cluster: &str, time: Time) -> Result<Option<RangeInclusive<u64>>> {
         let sql = "SELECT first_revision, last_revision FROM berth.batches WHERE cluster = $1 AND last_time >= $2
                    ORDER BY last_time, last_revision LIMIT 1";
-        let row = self.fetch_optional(Lane::Read, sqlx::query(sql).bind(cluster_id(cluster)).bind(Timestamp(time)));
+        let row = self.fetch_optional(Pool::Read, sqlx::query(sql).bind(cluster_id(cluster)).bind(timestamp(time)));
         row.await?.map(|row| Ok(row.counter("first_revision")?..=row.counter("last_revision")?)).transpose()
     }
 }
@@ -177,8 +177,8 @@ async fn read_checkpoint(session: &mut Session, cluster: i64, newest: u64, loade
     let sql = "SELECT records FROM berth.checkpoint_chunks WHERE cluster = $1 AND revision = $2 ORDER BY number";
     let mut rows = sqlx::query(sql).bind(cluster).bind(bigint(revision)).fetch(session.connection());
     let mut chunks = 0;
-    while let Some(row) = within(PATIENCE, rows.try_next()).await? {
-        loader.push(Piece { format, frames: row.try_get("records")?, holds: Holds::Chunk }).await?;
+    while let Some(row) = within(QUERY_TIMEOUT, rows.try_next()).await? {
+        loader.push(Piece { format, frames: row.try_get("records")?, content: Content::Chunk }).await?;
         chunks += 1;
     }
     if chunks != header.try_get::<i32, _>("chunks")? {
@@ -204,13 +204,13 @@ async fn read_changes(
     }
     let mut rows = sqlx::query(sql).bind(cluster).bind(bigint(after)).bind(bigint(through)).fetch(session.connection());
     let mut reached = after;
-    while let Some(row) = within(PATIENCE, rows.try_next()).await? {
+    while let Some(row) = within(QUERY_TIMEOUT, rows.try_next()).await? {
         if row.counter("first_revision")? != reached + 1 {
             break;
         }
         let last = row.counter("last_revision")?.min(through);
-        let holds = Holds::Entries(last - reached);
-        loader.push(Piece { format: row.try_get("format")?, frames: row.try_get("entries")?, holds }).await?;
+        let content = Content::Entries(last - reached);
+        loader.push(Piece { format: row.try_get("format")?, frames: row.try_get("entries")?, content }).await?;
         reached = last;
     }
     if reached == through { Ok(()) } else { Err(missing(reached + 1)) }
@@ -219,10 +219,10 @@ async fn read_changes(
 struct Piece {
     format: i32,
     frames: Vec<u8>,
-    holds: Holds,
+    content: Content,
 }
 
-enum Holds {
+enum Content {
     Chunk,
     /// How many of a batch's entries are wanted.
     Entries(u64),
@@ -266,15 +266,15 @@ impl Loader {
     }
 }
 
-/// Also counts the records that came from the log. An entry that changed none still costs a load something.
+/// Also counts the records that came from the log. An entry with none counts as one, since it still takes time to read.
 fn decode_changes(pieces: &[Piece]) -> Result<(Vec<Changes>, usize)> {
     let mut reader = LineReader::new();
     let (mut decoded, mut logged_records) = (Vec::new(), 0);
     for piece in pieces {
         let mut lines = reader.open(piece.format, &piece.frames)?;
-        match piece.holds {
-            Holds::Chunk => decoded.push(lines.read::<Json<Changes>>()?.0),
-            Holds::Entries(count) => {
+        match piece.content {
+            Content::Chunk => decoded.push(lines.read::<Json<Changes>>()?.0),
+            Content::Entries(count) => {
                 for _ in 0..count {
                     lines.skip()?;
                     let Json::<Changes>(changes) = lines.read()?;

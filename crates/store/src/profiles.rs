@@ -4,7 +4,7 @@ use berth_engine::Time;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use crate::connection::Lane;
+use crate::connection::Pool;
 use crate::types::{Columns, bigint};
 use crate::{Result, Store};
 
@@ -45,7 +45,7 @@ impl Store {
                 RETURNING *
             )
             SELECT *, berth.commit_durably()::text FROM (TABLE unchanged UNION ALL TABLE added) stored";
-        let mut session = self.begin(Lane::Write).await?;
+        let mut session = self.begin(Pool::Write).await?;
         // Versions must commit in the order of their numbers, which a sequence does not promise.
         session.fetch(sqlx::query("LOCK berth.profiles IN SHARE ROW EXCLUSIVE MODE")).await?;
         let query = sqlx::query(sql).bind(new.cluster).bind(new.source).bind(new.caller).bind(new.from_file);
@@ -56,7 +56,7 @@ impl Store {
 
     pub async fn profile(&self, version: u64) -> Result<Option<ProfileVersion>> {
         let query = sqlx::query("SELECT * FROM berth.profiles WHERE version = $1").bind(bigint(version));
-        self.fetch_optional(Lane::Read, query).await?.as_ref().map(read_profile).transpose()
+        self.fetch_optional(Pool::Read, query).await?.as_ref().map(read_profile).transpose()
     }
 
     /// One cluster's own versions, or the global ones, newest first and below `before`.
@@ -69,7 +69,7 @@ impl Store {
         let sql = "SELECT * FROM berth.profiles WHERE cluster IS NOT DISTINCT FROM $1 AND version < $2
                    ORDER BY version DESC LIMIT $3";
         let query = sqlx::query(sql).bind(cluster).bind(before.map_or(i64::MAX, bigint)).bind(i64::from(limit));
-        self.fetch(Lane::Read, query).await?.iter().map(read_profile).collect()
+        self.fetch(Pool::Read, query).await?.iter().map(read_profile).collect()
     }
 }
 

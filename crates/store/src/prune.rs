@@ -5,8 +5,8 @@
 
 use berth_engine::Time;
 
-use crate::connection::Lane;
-use crate::types::{Columns, Timestamp, bigint, cluster_id};
+use crate::connection::Pool;
+use crate::types::{Columns, bigint, cluster_id, timestamp};
 use crate::{AsOf, Checkpoint, Head, Result, Store};
 
 /// Deletes a step of decisions, oldest first, and carries the placements among them over for the placements view.
@@ -51,7 +51,7 @@ impl Store {
         if let Some(start) = self.new_start(cluster, cutoff, tolerated).await? {
             let sql = "UPDATE berth.clusters SET pruned_through = $2, anchor = $3 WHERE id = $1 AND pruned_through < $2
                        AND EXISTS (SELECT FROM berth.checkpoints WHERE (cluster, revision, hash) = ($1, $2, $3))";
-            self.fetch(Lane::Audit, sqlx::query(sql).bind(id).bind(bigint(start.revision)).bind(start.hash)).await?;
+            self.fetch(Pool::Audit, sqlx::query(sql).bind(id).bind(bigint(start.revision)).bind(start.hash)).await?;
         }
         for delete in [DELETE_DECISIONS, DELETE_BATCHES, DELETE_CHECKPOINT] {
             while self.delete_step(id, delete).await? {}
@@ -65,15 +65,15 @@ impl Store {
                        SELECT ctid FROM berth.requests WHERE created < $1 ORDER BY created LIMIT 1000
                        FOR UPDATE SKIP LOCKED))
                    RETURNING true";
-        while !self.fetch(Lane::Audit, sqlx::query(sql).bind(Timestamp(cutoff))).await?.is_empty() {}
+        while !self.fetch(Pool::Audit, sqlx::query(sql).bind(timestamp(cutoff))).await?.is_empty() {}
         Ok(())
     }
 
     /// The checkpoint at which history should begin from now on.
     async fn new_start(&self, cluster: &str, cutoff: Time, tolerated: Time) -> Result<Option<Head>> {
         let last_before = async |sql: &'static str| {
-            let query = sqlx::query(sql).bind(cluster_id(cluster)).bind(Timestamp(cutoff));
-            self.fetch_optional(Lane::Audit, query).await?.as_ref().map(Head::read).transpose()
+            let query = sqlx::query(sql).bind(cluster_id(cluster)).bind(timestamp(cutoff));
+            self.fetch_optional(Pool::Audit, query).await?.as_ref().map(Head::read).transpose()
         };
         let batch = "SELECT last_revision AS revision, last_time AS time, hash FROM berth.batches
                      WHERE cluster = $1 AND last_time < $2 ORDER BY last_time DESC, last_revision DESC LIMIT 1";
@@ -90,11 +90,11 @@ impl Store {
         Ok(Some(batch))
     }
 
-    /// Returns whether it deleted anything. It leaves the work to another replica that is at it.
+    /// Returns whether it deleted anything. It does nothing while another replica prunes the cluster.
     async fn delete_step(&self, cluster: i64, delete: &'static str) -> Result<bool> {
-        let mut session = self.begin(Lane::Audit).await?;
-        let turn = "SELECT pruned_through FROM berth.clusters WHERE id = $1 AND pg_try_advisory_xact_lock($1)";
-        let deleted = match session.fetch_optional(sqlx::query(turn).bind(cluster)).await? {
+        let mut session = self.begin(Pool::Audit).await?;
+        let lock = "SELECT pruned_through FROM berth.clusters WHERE id = $1 AND pg_try_advisory_xact_lock($1)";
+        let deleted = match session.fetch_optional(sqlx::query(lock).bind(cluster)).await? {
             Some(row) => {
                 let through = bigint(row.counter("pruned_through")?);
                 !session.fetch(sqlx::query(delete).bind(cluster).bind(through)).await?.is_empty()

@@ -3,7 +3,7 @@
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use crate::connection::Lane;
+use crate::connection::Pool;
 use crate::{Result, Store, frames};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ impl Store {
         let sql = "SELECT found.* FROM unnest($1::text[]) AS wanted (id),
                    LATERAL (SELECT id, body_hash, revision, reply FROM berth.requests WHERE id = wanted.id LIMIT 1) found";
         // Scheduling waits for this, so it must not queue behind readers of history.
-        self.fetch(Lane::Write, sqlx::query(sql).bind(ids)).await?.iter().map(read_request).collect()
+        self.fetch(Pool::Write, sqlx::query(sql).bind(ids)).await?.iter().map(read_request).collect()
     }
 }
 

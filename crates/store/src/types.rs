@@ -1,10 +1,9 @@
 //! Berth's values as Postgres takes and gives them.
 
 use berth_engine::Time;
-use sqlx::encode::IsNull;
-use sqlx::error::BoxDynError;
-use sqlx::postgres::{PgArgumentBuffer, PgHasArrayType, PgRow, PgTypeInfo, PgValueRef};
-use sqlx::{Decode, Encode, Postgres, Row, Type};
+use jiff_sqlx::{Timestamp, ToSqlx};
+use sqlx::Row;
+use sqlx::postgres::PgRow;
 
 use crate::Result;
 
@@ -17,7 +16,7 @@ pub(crate) fn prefix(hash: &[u8; 32]) -> u64 {
     u64::from_be_bytes(std::array::from_fn(|index| hash[index]))
 }
 
-/// A counter as a `bigint`. Only a caller's guess at one can be out of range.
+/// A counter as a `bigint`. Only one that a caller gave can be out of range.
 pub(crate) fn bigint(value: u64) -> i64 {
     i64::try_from(value).unwrap_or(i64::MAX)
 }
@@ -37,45 +36,16 @@ impl Columns for PgRow {
     }
 
     fn time(&self, column: &str) -> Result<Time> {
-        Ok(self.try_get::<Timestamp, _>(column)?.0)
+        Ok(engine_time(self.try_get(column)?))
     }
 }
 
-/// A `timestamptz`, in the binary format only.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Timestamp(pub(crate) Time);
-
-impl Timestamp {
-    /// 2000-01-01, from which Postgres counts.
-    const POSTGRES_EPOCH: i64 = 946_684_800_000_000;
-    /// The years 1 to 9999, well within what Postgres takes.
-    const RANGE: (i64, i64) = (-62_135_596_800_000_000, 253_402_300_799_999_999);
-
-    pub(crate) fn to_postgres(self) -> i64 {
-        self.0.0.clamp(Self::RANGE.0, Self::RANGE.1) - Self::POSTGRES_EPOCH
-    }
+/// A time as a `timestamptz`, within the years 1 to 9999. Only a caller's filter can be beyond them.
+pub(crate) fn timestamp(time: Time) -> Timestamp {
+    const YEAR_ONE: i64 = -62_135_596_800_000_000;
+    jiff::Timestamp::from_microsecond(time.0.max(YEAR_ONE)).unwrap_or(jiff::Timestamp::MAX).to_sqlx()
 }
 
-impl Type<Postgres> for Timestamp {
-    fn type_info() -> PgTypeInfo {
-        PgTypeInfo::with_oid(sqlx::postgres::types::Oid(1184))
-    }
-}
-
-impl PgHasArrayType for Timestamp {
-    fn array_type_info() -> PgTypeInfo {
-        PgTypeInfo::with_oid(sqlx::postgres::types::Oid(1185))
-    }
-}
-
-impl Encode<'_, Postgres> for Timestamp {
-    fn encode_by_ref(&self, buffer: &mut PgArgumentBuffer) -> Result<IsNull, BoxDynError> {
-        Encode::<Postgres>::encode(self.to_postgres(), buffer)
-    }
-}
-
-impl Decode<'_, Postgres> for Timestamp {
-    fn decode(value: PgValueRef<'_>) -> Result<Self, BoxDynError> {
-        Ok(Self(Time(<i64 as Decode<Postgres>>::decode(value)?.saturating_add(Self::POSTGRES_EPOCH))))
-    }
+pub(crate) fn engine_time(timestamp: Timestamp) -> Time {
+    Time(timestamp.to_jiff().as_microsecond())
 }

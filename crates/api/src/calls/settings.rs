@@ -63,7 +63,7 @@ fn describe(row: &ClusterRow, summary: Option<v1::ClusterSummary>) -> v1::Cluste
         stale: row.stale,
         revision: row.head.revision,
         summary,
-        holder: row.holder.as_ref().map(|owner| owner.address.clone()).unwrap_or_default(),
+        holder: row.owner.as_ref().map(|owner| owner.address.clone()).unwrap_or_default(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use berth_engine::{Cluster, Command, Config, Context, Effects, Time};
+use berth_engine::{Cluster, Command, Config, Context, ENGINE_VERSION, Effects, Time};
 use berth_store::{Claim, Entry, Loaded, Origin, PassedOver, Request};
 
 use super::round::Round;
@@ -118,7 +118,14 @@ impl<'a> CallContext<'a> {
             trace_id: self.caller.trace().id().unwrap_or_default().into(),
             request_id: Default::default(),
         };
-        let entry = Entry { revision: self.model.revision, origin, command, effects, passed_over };
+        let entry = Entry {
+            revision: self.model.revision,
+            origin,
+            engine_version: ENGINE_VERSION,
+            command,
+            effects,
+            passed_over,
+        };
         Ok(&self.round.entries.push_mut(entry).effects)
     }
 

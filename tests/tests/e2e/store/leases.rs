@@ -4,18 +4,18 @@ use berth_tests::eventually;
 use super::*;
 
 #[tokio::test]
-async fn a_lease_has_one_holder_until_it_is_released() {
+async fn a_lease_has_one_owner_until_it_is_released() {
     let Writer { store, replica, lease, .. } = Writer::start().await;
     let rival = Replica::new("it's 127.0.0.1:7430");
     assert_eq!(store.acquire("default", &rival, LONG).await.unwrap(), None);
-    assert_eq!(store.existing_cluster("default").await.unwrap().holder, Some(replica.clone()));
+    assert_eq!(store.existing_cluster("default").await.unwrap().owner, Some(replica.clone()));
     assert_eq!(store.renew(&replica, LONG, std::slice::from_ref(&lease)).await.unwrap(), std::slice::from_ref(&lease));
 
     store.release(&lease).await.unwrap();
     let taken = store.acquire("default", &rival, LONG).await.unwrap().unwrap();
     assert_eq!(taken.epoch, lease.epoch + 1);
     assert_eq!(store.renew(&replica, LONG, &[lease]).await.unwrap(), []);
-    assert_eq!(store.clusters().await.unwrap()[0].holder, Some(rival));
+    assert_eq!(store.clusters().await.unwrap()[0].owner, Some(rival));
 }
 
 #[tokio::test]
@@ -27,11 +27,11 @@ async fn a_replica_that_retires_is_gone_and_its_leases_are_free() {
 
     store.retire(&replica).await.unwrap();
     assert_eq!(store.replicas().await.unwrap(), [other]);
-    assert_eq!(store.existing_cluster("default").await.unwrap().holder, None);
+    assert_eq!(store.existing_cluster("default").await.unwrap().owner, None);
 }
 
 #[tokio::test]
-async fn a_successor_ends_an_expired_holder_that_is_frozen_inside_copy() {
+async fn a_successor_ends_an_expired_owner_that_is_frozen_inside_copy() {
     let mut writer = Writer::start().await;
     writer.store.renew(&writer.replica, Duration::ZERO, &[writer.lease.clone()]).await.unwrap();
     let mut frozen = writer.database.connect().await;

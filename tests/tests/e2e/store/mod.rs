@@ -2,6 +2,7 @@
 
 mod commits;
 mod embedded;
+mod formats;
 mod history;
 mod leases;
 mod loading;
@@ -17,7 +18,7 @@ use berth_tests::Database;
 const LONG: Duration = Duration::from_secs(600);
 const SECOND: i64 = 1_000_000;
 
-/// The holder of one cluster's lease.
+/// The owner of one cluster.
 struct Writer {
     database: Database,
     store: Store,
@@ -100,6 +101,7 @@ fn entry(revision: u64, mut decisions: Vec<Decision>) -> Entry {
     Entry {
         revision,
         origin: Origin { time, ..Origin::default() },
+        engine_version: ENGINE_VERSION,
         command: Command::Retry(Job::Pod(Key::new("default", format!("job-{revision}")))),
         effects: Effects { decisions, answers: Vec::new(), changes },
         passed_over: Vec::new(),
