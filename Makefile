@@ -12,7 +12,7 @@ PUBLIC_API := $(CLIPPY) --quiet --message-format=json -- -D warnings | berth-pyt
 
 need = @scripts/need $(1) >/dev/null
 
-.PHONY: help demo build test test-pgbouncer test-kubernetes faults check-deploy bench lint contract-image record-api dist
+.PHONY: help demo build released test test-pgbouncer test-kubernetes faults check-deploy bench lint contract-image record-api dist
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
@@ -28,11 +28,14 @@ endif
 build: ## Build the debug binary and the tests
 	$(CARGO) build --locked --workspace --bins --tests
 
-test: build ## Run every test that needs no Kubernetes
+released: build ## Build the last release, once, for the upgrade tests
+	CARGO=$(CARGO) scripts/build-released
+
+test: build released ## Run every test that needs no Kubernetes
 	$(call need,postgres pgbouncer chromium grpcurl python)
 	$(CARGO) test --locked --workspace
 
-test-pgbouncer: build ## Run the end-to-end tests through PgBouncer
+test-pgbouncer: build released ## Run the end-to-end tests through PgBouncer
 	$(call need,postgres pgbouncer chromium grpcurl python)
 	BERTH_TEST_PGBOUNCER=1 $(CARGO) test --locked --workspace --test e2e
 

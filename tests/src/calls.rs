@@ -1,7 +1,9 @@
 //! Short forms of the calls that most tests make. Each panics if the call fails.
 
+use berth_proto::v1::replay_response::Event;
 use berth_proto::v1::{
-    ApplyRequest, Decision, ListDecisionsRequest, ListPodsRequest, Outcome, Pod, ScheduleRequest, VerifyRequest,
+    ApplyRequest, Decision, ListDecisionsRequest, ListPodsRequest, Outcome, Pod, ReplayReport, ReplayRequest,
+    ScheduleRequest, VerifyRequest,
 };
 
 use crate::{Objects, Server, manifests};
@@ -74,6 +76,15 @@ impl Server {
                 return decisions;
             }
             request.page_token = page.next_page_token;
+        }
+    }
+
+    pub async fn replay(&self, request: ReplayRequest) -> ReplayReport {
+        let mut events = self.client().replay(request).await.unwrap();
+        loop {
+            if let Some(Event::Report(report)) = events.message().await.unwrap().expect("a report comes last").event {
+                return report;
+            }
         }
     }
 

@@ -1,17 +1,26 @@
 //! Running the `berth` command.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 
-use crate::{PATIENCE, berth_binary, repository, supervised};
+use crate::{PATIENCE, berth_binary, released_binary, repository, supervised};
 
 /// A `berth` command, run from the repository's root.
 pub fn cli(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Cli {
-    let mut command = supervised(berth_binary());
+    cli_of(berth_binary(), args)
+}
+
+/// As [`cli`], with the last release's binary.
+pub fn released_cli(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Cli {
+    cli_of(released_binary(), args)
+}
+
+fn cli_of(binary: PathBuf, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Cli {
+    let mut command = supervised(binary);
     command.args(args).current_dir(repository()).stdout(Stdio::piped()).stderr(Stdio::piped());
     Cli { command, stdin: Vec::new() }
 }

@@ -13,6 +13,7 @@
 //! | Variable | Meaning |
 //! |---|---|
 //! | `BERTH_BIN` | The binary under test. By default, the one that `cargo build` made. |
+//! | `BERTH_RELEASED_BIN` | The last release's binary. By default, the one that `scripts/build-released` made. |
 //! | `BERTH_TEST_CHROMIUM` | The browser for the web page's tests. By default, the one on `PATH`. |
 //! | `BERTH_TEST_PGBOUNCER` | If set, servers reach Postgres through PgBouncer in transaction mode. |
 
@@ -33,10 +34,10 @@ pub use nix::sys::signal::Signal;
 pub use self::browser::Browser;
 pub use self::calls::{EVERY_OUTCOME, placed};
 pub use self::certificates::{Authority, Certificate};
-pub use self::cli::{Cli, Output, cli};
+pub use self::cli::{Cli, Output, cli, released_cli};
 pub use self::http::{Get, Page};
 pub use self::objects::{GPU, Gang, Node, Objects, Pod, Quota, gang, manifests, node, pod, quota, text};
 pub use self::postgres::{Database, Postgres, postgres_program};
-pub use self::process::{berth_binary, free_port, repository, scratch, supervised};
+pub use self::process::{berth_binary, free_port, released_binary, repository, scratch, supervised};
 pub use self::server::{Server, ServerBuilder};
 pub use self::wait::{PATIENCE, eventually};

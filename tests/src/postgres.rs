@@ -176,6 +176,10 @@ impl Database {
         PgConnection::connect(&self.direct_url()).await.unwrap()
     }
 
+    pub async fn execute(&self, statements: &str) {
+        sqlx::raw_sql(AssertSqlSafe(statements)).execute(&mut self.connect().await).await.unwrap();
+    }
+
     /// The one `bigint` that a query returns.
     pub async fn count(&self, query: &str) -> i64 {
         sqlx::query_scalar(AssertSqlSafe(query)).fetch_one(&mut self.connect().await).await.expect(query)

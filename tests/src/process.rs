@@ -97,6 +97,14 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+/// `BERTH_RELEASED_BIN`, or else the last release's `berth` as `scripts/build-released` leaves it.
+pub fn released_binary() -> PathBuf {
+    let built = || env::current_exe().unwrap().ancestors().nth(3).unwrap().join("released/berth");
+    let path = env::var_os("BERTH_RELEASED_BIN").map_or_else(built, |path| repository().join(path));
+    assert!(path.is_file(), "{} does not exist: run scripts/build-released, or set BERTH_RELEASED_BIN", path.display());
+    path
+}
+
 /// `BERTH_BIN`, or else the `berth` of the build that this test belongs to.
 pub fn berth_binary() -> PathBuf {
     let built = || env::current_exe().unwrap().ancestors().nth(2).unwrap().join("berth");

@@ -211,6 +211,13 @@ impl Server {
         self.wait_until_ready().await;
     }
 
+    /// Stops the server, starts the binary under test in its place, and waits until that is ready.
+    pub async fn upgrade(&mut self) {
+        assert!(self.stop().await.success());
+        self.settings.binary = None;
+        self.restart().await;
+    }
+
     /// Starts a server that has ended, without waiting.
     pub fn respawn(&mut self) {
         let ServerBuilder { storage, args, env, .. } = &self.settings;

@@ -17,4 +17,5 @@ mod store;
 mod structure;
 mod telemetry;
 mod tls;
+mod upgrade;
 mod web;

@@ -81,9 +81,6 @@ async fn assert_holds_what_was_filled_in(server: &Server) {
     delete(server, "Pod", "once").await;
     assert_eq!(client.schedule(request_with_an_id()).await.unwrap().decisions[0].id, first_answer.id);
 
-    let report = replay(server, Default::default()).await;
-    let is_by_another_engine = report.warnings.iter().any(|warning| warning.contains("engine version"));
-    assert!(report.different == 0 || is_by_another_engine, "decisions changed, so raise ENGINE_VERSION: {report:#?}");
     assert_eq!(placed(&server.schedule(pod("new")).await).len(), 1);
     server.verify().await;
 }
@@ -103,36 +100,21 @@ async fn a_backup_by_pg_dump_restores_to_the_same_history_and_hash() {
     assert_eq!(verified(&server).await, verified(&original).await);
     assert_eq!(server.history("default").await, original.history("default").await);
     assert_holds_what_was_filled_in(&server).await;
+    assert_eq!(server.replay(Default::default()).await.different, 0);
 }
 
 #[tokio::test]
 async fn the_database_of_the_first_release_still_opens() {
     let database = Database::fresh().await;
-    sql(&database, &std::fs::read_to_string(fixture()).unwrap()).await;
+    database.execute(&std::fs::read_to_string(fixture()).unwrap()).await;
     assert_holds_what_was_filled_in(&Server::builder().database(&database).start().await).await;
-}
-
-#[tokio::test]
-#[ignore = "writes the fixture, which must never change once its version is released"]
-async fn write_the_fixture() {
-    let mut server = Server::start().await;
-    fill(&server).await;
-    server.stop().await;
-    let url = server.database().direct_url();
-    let dump = run("pg_dump", &["--schema=berth", "--inserts", "--no-owner", "--no-privileges", &url]).await;
-    // Leaves out comments, psql's commands and a setting that only newer servers know.
-    let is_portable =
-        |line: &&str| !["--", "\\", "SET transaction_timeout"].iter().any(|start| line.starts_with(start));
-    let lines: Vec<_> = dump.lines().filter(is_portable).filter(|line| !line.is_empty()).collect();
-    let header = "-- A small database as Berth 0.1 wrote it, by pg_dump. Every later version must open it.";
-    std::fs::write(fixture(), format!("{header}\n{}\n", lines.join("\n"))).unwrap();
 }
 
 #[tokio::test]
 async fn a_server_refuses_a_schema_newer_than_it_knows() {
     let mut first = Server::start().await;
     first.stop().await;
-    sql(first.database(), "INSERT INTO berth.migrations VALUES (9999, 'from the future', now(), true, '', 0)").await;
+    first.database().execute("INSERT INTO berth.migrations VALUES (9999, 'from the future', now(), true, '', 0)").await;
     let refusal = Server::builder().database(first.database()).refusal().await;
     assert!(refusal.contains("schema version 9999"), "{refusal}");
 }

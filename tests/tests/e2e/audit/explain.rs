@@ -48,7 +48,7 @@ async fn a_member_in_the_middle_of_a_gang_sees_the_room_that_those_before_it_too
 async fn a_recomputation_that_disagrees_with_the_record_is_not_shown_as_the_truth() {
     let server = Server::start().await;
     let decision = server.schedule(([node("a"), node("b")], pod("job"))).await.remove(0);
-    sql(server.database(), "UPDATE berth.decision_rows SET node = 'b'").await;
+    server.database().execute("UPDATE berth.decision_rows SET node = 'b'").await;
 
     let explanation = explain(&server, &decision, "").await;
     assert!(explanation.discrepancy.contains("on b, but recomputing gives"), "{}", explanation.discrepancy);

@@ -81,7 +81,7 @@ async fn retention_prunes_old_decisions_and_says_so_while_new_ones_can_still_be_
 
     let new = server.schedule(pod("new").gpus(4)).await.remove(0);
     assert!(explain(&server, &new, "a").await.comparison.contains("2 free of 8"));
-    let report = replay(&server, Default::default()).await;
+    let report = server.replay(Default::default()).await;
     assert!(report.reproduced == 1 && report.warnings[0].contains("pruned"), "{report:?}");
     assert_eq!(database.count("SELECT count(*) FROM berth.placements WHERE pod = 'default/old'").await, 1);
     server.verify().await;

@@ -6,10 +6,9 @@ mod history;
 mod replay;
 mod verify;
 
-use berth_proto::v1::replay_response::Event;
 use berth_proto::v1::{
     Decision, DeleteRequest, ExplainRequest, ExplainResponse, Manifest, ObjectReference, Outcome, PodReference,
-    PutProfileRequest, ReconcileRequest, ReplayReport, ReplayRequest, ScheduleRequest,
+    PutProfileRequest, ReconcileRequest, ReplayRequest, ScheduleRequest,
 };
 use berth_tests::*;
 use tonic::Code;
@@ -58,19 +57,6 @@ async fn delete(server: &Server, kind: &str, name: &str) {
 async fn explain(server: &Server, decision: &Decision, node: &str) -> ExplainResponse {
     let request = ExplainRequest { decision_id: decision.id.clone(), node: node.into(), ..Default::default() };
     server.client().explain(request).await.unwrap()
-}
-
-async fn replay(server: &Server, request: ReplayRequest) -> ReplayReport {
-    let mut events = server.client().replay(request).await.unwrap();
-    loop {
-        if let Some(Event::Report(report)) = events.message().await.unwrap().expect("a report comes last").event {
-            return report;
-        }
-    }
-}
-
-async fn sql(database: &Database, statement: &str) {
-    sqlx::raw_sql(sqlx::AssertSqlSafe(statement)).execute(&mut database.connect().await).await.unwrap();
 }
 
 /// Takes a checkpoint now, as a worker does once enough has changed.

@@ -44,7 +44,7 @@ async fn churn_gangs_preemption_a_new_profile_and_a_restart_all_replay_and_expla
     let profiles: BTreeSet<_> = history.iter().map(|it| it.provenance.as_ref().unwrap().profile_version).collect();
     assert_eq!(profiles, [0, 1].into());
 
-    let report = replay(&server, Default::default()).await;
+    let report = server.replay(Default::default()).await;
     assert_eq!((report.differences, report.reproduced), (vec![], report.decisions));
     assert!(report.decisions >= history.len() as u64);
 
@@ -72,11 +72,11 @@ async fn replay_keeps_to_its_span_and_exits_1_on_a_difference() {
     }
     let history = server.history("default").await;
     let span = ReplayRequest { start_time: history[1].time, end_time: history[2].time, ..Default::default() };
-    assert_eq!(replay(&server, span).await.reproduced, 1);
+    assert_eq!(server.replay(span).await.reproduced, 1);
     assert_eq!(server.cli(["replay"]).run().await.code, 0);
 
-    sql(server.database(), "UPDATE berth.decision_rows SET node = 'b' WHERE pod = 'default/first'").await;
-    let report = replay(&server, Default::default()).await;
+    server.database().execute("UPDATE berth.decision_rows SET node = 'b' WHERE pod = 'default/first'").await;
+    let report = server.replay(Default::default()).await;
     assert_eq!((report.decisions, report.reproduced, report.different), (3, 2, 1));
     assert_eq!(report.differences[0].replayed.as_ref().unwrap().node, "a");
     assert_eq!(server.cli(["replay"]).run().await.code, 1);
@@ -95,7 +95,7 @@ async fn packing_would_have_moved_pods_freed_a_node_and_placed_the_large_job() {
     eventually("the large job is refused", async || server.history("default").await.len() == 4).await;
     let history = server.history("default").await;
 
-    let report = replay(&server, ReplayRequest { config: config(PACKING), ..Default::default() }).await;
+    let report = server.replay(ReplayRequest { config: config(PACKING), ..Default::default() }).await;
 
     let what_if = report.what_if.unwrap();
     assert_eq!((what_if.moved, what_if.newly_placed, what_if.newly_unplaced), (2, 1, 0));
@@ -116,7 +116,7 @@ async fn a_victim_that_only_the_other_configuration_evicts_leaves_and_stays_away
     observe(&server, low().label("still", "here")).await;
 
     let what_if =
-        replay(&server, ReplayRequest { config: config(DEFAULTS), ..Default::default() }).await.what_if.unwrap();
+        server.replay(ReplayRequest { config: config(DEFAULTS), ..Default::default() }).await.what_if.unwrap();
     assert_eq!((what_if.newly_placed, what_if.replayed.unwrap().placed_pods), (1, 1));
 }
 
@@ -126,7 +126,7 @@ async fn the_configuration_that_was_in_force_would_have_changed_nothing() {
     server.apply(["a", "b", "c", "d"].map(|name| node(name).gpus(8))).await;
     churn(&server, &mut fastrand::Rng::with_seed(8), 0..25).await;
 
-    let report = replay(&server, ReplayRequest { config: config(DEFAULTS), ..Default::default() }).await;
+    let report = server.replay(ReplayRequest { config: config(DEFAULTS), ..Default::default() }).await;
     assert!(report.reproduced > 25 && report.differences.is_empty(), "{report:#?}");
 }
 

@@ -21,7 +21,7 @@ async fn verify_prints_a_head_hash_that_moves_with_history_and_fails_on_an_alter
     assert_eq!(server.database().count(&kept).await.unsigned_abs(), before.revision);
     assert!(server.cli(["verify"]).run().await.success().stdout.contains(&after.head_hash));
 
-    sql(server.database(), "UPDATE berth.decision_rows SET node = 'b' WHERE pod = 'default/first'").await;
+    server.database().execute("UPDATE berth.decision_rows SET node = 'b' WHERE pod = 'default/first'").await;
     assert!(verification(&server).await.problems[0].contains("do not match their hash"));
     assert_eq!(server.cli(["verify"]).run().await.code, 1);
 }
@@ -36,7 +36,7 @@ async fn a_checkpoint_that_is_not_what_the_log_gives_is_found_before_and_after_i
         INSERT INTO berth.checkpoints SELECT cluster, h.revision, h.time, h.hash, format, chunks
         FROM berth.checkpoints JOIN berth.heads h USING (cluster);
         INSERT INTO berth.checkpoint_chunks SELECT cluster, revision + 1, number, records FROM berth.checkpoint_chunks";
-    sql(server.database(), stale_state).await;
+    server.database().execute(stale_state).await;
 
     assert_eq!(verification(&server).await.problems, ["memory differs from a fresh load, first at Pod default/second"]);
     server.restart().await;
@@ -52,7 +52,7 @@ async fn a_cluster_too_damaged_to_load_is_reported_and_not_just_unavailable() {
     server.apply(node("a")).await;
     server.schedule(pod("job")).await;
     server.stop().await;
-    sql(server.database(), "DELETE FROM berth.batches WHERE last_revision = 1").await;
+    server.database().execute("DELETE FROM berth.batches WHERE last_revision = 1").await;
     server.restart().await;
 
     assert_eq!(verification(&server).await.problems[0], "the log jumps from revision 0 to 2");

@@ -1,0 +1,111 @@
+use std::collections::HashSet;
+use std::mem::discriminant;
+
+use berth_engine::{Changes, Command, Kind, Object, PodState as State};
+use berth_store::format::Json;
+use berth_store::{AsOf, Origin, Store};
+use berth_tests::{EVERY_OUTCOME, placed, pod};
+
+use super::write_fixture::request_with_an_id;
+use super::*;
+
+#[tokio::test]
+async fn every_kind_of_record_loads_from_the_releases_log_and_from_its_checkpoint() {
+    let store = Store::connect(&released_database().await.url()).await.unwrap();
+    assert!(store.existing_cluster("pruned").await.unwrap().pruned_through > 0);
+    for cluster in ["default", "pruned"] {
+        let loaded = store.load(cluster, AsOf::Now).await.unwrap().cluster;
+        assert_eq!(loaded.check(), [""; 0]);
+        let Changes { objects, pods, statuses, hold, .. } = loaded.snapshot();
+
+        let kinds: HashSet<Kind> = objects.iter().map(|object| object.reference().kind).collect();
+        let states: HashSet<_> = pods.iter().map(|record| discriminant(&record.state)).collect();
+        assert_eq!((kinds.len(), states.len(), statuses.len()), (18, 6, 3), "{cluster}");
+        assert!(objects.iter().any(|object| matches!(object, Object::PodGroup(group) if group.topology.is_some())));
+        assert!(matches!(hold, Some(berth_engine::HoldChange::Set(hold)) if hold.group.name == "big"));
+
+        let state = |name| &pods.iter().find(|record| record.pod.key.name == name).unwrap().state;
+        assert_eq!(state("web").assignment().unwrap().allocations.len(), 2);
+        assert!(matches!(state("urgent"), State::Nominated(_, waiting) if waiting.victims[0].name == "victim"));
+    }
+}
+
+#[tokio::test]
+async fn every_line_that_the_release_stored_is_written_again_byte_for_byte() {
+    let mut connection = released_database().await.connect().await;
+    let sql = "SELECT entries FROM berth.batches UNION ALL SELECT records FROM berth.checkpoint_chunks";
+    let mut commands = HashSet::new();
+    for frames in sqlx::query_scalar::<_, Vec<u8>>(sql).fetch_all(&mut connection).await.unwrap() {
+        for line in String::from_utf8(zstd::decode_all(&frames[..]).unwrap()).unwrap().lines() {
+            let written = if line.starts_with('[') {
+                let (origin, Json(command)): (Origin, Json<Command>) = serde_json::from_str(line).unwrap();
+                commands.insert(discriminant(&command));
+                serde_json::to_string(&(origin, Json(&command)))
+            } else {
+                serde_json::to_string(&Json(&serde_json::from_str::<Json<Changes>>(line).unwrap().0))
+            };
+            assert_eq!(written.unwrap(), line);
+        }
+    }
+    assert_eq!(commands.len(), 9, "the release has nine kinds of command");
+}
+
+#[tokio::test]
+async fn the_releases_database_lists_and_verifies_as_it_did_under_the_release() {
+    let released = Server::builder().binary(released_binary()).database(&released_database().await).start().await;
+    let today = server_on_released_database().await;
+
+    let of_a_cluster = ["get nodes", "get pods", "get podgroups", "get quotas", "get queue", "profile get"];
+    let of_each =
+        ["default", "pruned"].into_iter().flat_map(|name| of_a_cluster.map(|it| format!("{it} --cluster {name}")));
+    let of_all = ["history --all-clusters --all-outcomes --limit all", "get fleetjobs", "profile list", "verify"];
+    for command in of_each.chain(of_all.map(String::from)) {
+        let answer =
+            async |server| ask_with_released_client(server, &format!("{command} -o json")).await.success().json();
+        assert_eq!(answer(&today).await, answer(&released).await, "{command}");
+    }
+
+    let outcomes: HashSet<_> = today.history("default").await.iter().map(|decision| decision.outcome).collect();
+    assert!(outcomes.is_superset(&EVERY_OUTCOME.into()), "{outcomes:?}");
+    assert_eq!(today.client().list_fleet_jobs(Default::default()).await.unwrap().jobs.len(), 1);
+    for view in ["decisions", "placements", "chain"] {
+        let digest = format!("SELECT sum(hashtext(row::text)) FROM berth.{view} row");
+        assert_eq!(today.database().count(&digest).await, released.database().count(&digest).await, "{view}");
+    }
+}
+
+#[tokio::test]
+async fn every_decision_of_the_release_is_explained_or_said_to_be_of_an_older_engine() {
+    let server = server_on_released_database().await;
+    let mut with_verdicts = 0;
+    for cluster in CLUSTERS {
+        for decision in server.history(cluster).await {
+            let ExplainResponse { decision: explained, discrepancy, nodes, .. } = explain(&server, &decision).await;
+            assert!(discrepancy.is_empty() || discrepancy.starts_with("Engine version 1 decided"), "{discrepancy}");
+            assert_eq!(explained, Some(decision));
+            with_verdicts += usize::from(!nodes.is_empty());
+        }
+    }
+    assert!(with_verdicts >= 10, "{with_verdicts}");
+}
+
+#[tokio::test]
+async fn work_goes_on_where_the_release_left_it() {
+    let server = server_on_released_database().await;
+    let once = server.history("default").await.into_iter().find(|decision| decision.pod == "default/once").unwrap();
+    for command in ["cluster set default --uncordon", "release pod/once", "delete pod/victim", "release podgroup/train"]
+    {
+        server.cli(command.split(' ')).run().await.success();
+    }
+    server.apply_in("west", berth_tests::node("huge").gpus(32)).await;
+
+    assert_eq!(server.client().schedule(request_with_an_id()).await.unwrap().decisions[0].id, once.id);
+    for (cluster, name) in
+        [("default", "default/urgent"), ("default", "default/big-worker-0"), ("west", "default/roams")]
+    {
+        let is_placed = async || placed(&server.history(cluster).await).iter().any(|(pod, _)| *pod == name);
+        berth_tests::eventually(name, is_placed).await;
+    }
+    assert_eq!(placed(&server.schedule(pod("new")).await).len(), 1);
+    server.verify().await;
+}
