@@ -18,7 +18,11 @@ pub(crate) struct Rpc {
 }
 
 pub(crate) fn every_rpc() -> Vec<Rpc> {
-    let files = FileDescriptorSet::decode(berth_proto::FILE_DESCRIPTOR_SET).unwrap().file;
+    rpcs_in(berth_proto::FILE_DESCRIPTOR_SET)
+}
+
+pub(crate) fn rpcs_in(descriptors: &[u8]) -> Vec<Rpc> {
+    let files = FileDescriptorSet::decode(descriptors).unwrap().file;
     let message = |name: &str| {
         let all = files.iter().flat_map(|file| file.message_type.iter().map(move |message| (file, message)));
         all.into_iter().find(|(file, message)| name == format!(".{}.{}", file.package(), message.name())).unwrap().1

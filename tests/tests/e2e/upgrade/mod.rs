@@ -3,6 +3,7 @@
 mod client;
 mod database;
 mod engine;
+mod forwarding;
 mod older_engine;
 mod replicas;
 mod write_fixture;
