@@ -119,6 +119,8 @@ pub enum Error {
     Invalid { object: ObjectRef, field: &'static str, problem: String },
     #[error("{0} does not exist")]
     NotFound(ObjectRef),
+    #[error("{object} cannot be deleted: {problem}")]
+    InUse { object: ObjectRef, problem: String },
     #[error("the queue is full: at most {limit} pods may wait in a cluster")]
     QueueFull { limit: usize },
 }

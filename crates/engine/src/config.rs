@@ -46,16 +46,57 @@ impl Config {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QueuePolicy {
     pub order: QueueOrder,
-    /// How long the first blocked gang waits before freed room is held for it. `None` never holds.
+    /// How long a blocked job waits before room and quota are held for it. `None` never holds.
     pub hold_after: Option<Duration>,
+    /// A job gets no hold while this many bind it. At least 1.
+    pub max_holds: u32,
     /// Whether jobs that end in time may use held room.
     pub backfill: bool,
+    pub lend_held_room_to: Lending,
+    pub borrowers: Borrowers,
+    /// How long a nominated job waits for its victims before it looks for others.
+    pub nomination_timeout: Duration,
+    /// How long a running gang may lack a needed member before it is evicted whole. `None` keeps no room for a
+    /// replacement, and never evicts.
+    pub replacement_timeout: Option<Duration>,
+    /// How fast past use stops counting against a queue's weight. `None` ignores past use.
+    pub usage_half_life: Option<Duration>,
+    /// The run time that starting again costs a victim, beside the work since its checkpoint.
+    pub restart_cost: Duration,
 }
 
 impl Default for QueuePolicy {
     fn default() -> Self {
-        Self { order: QueueOrder::Priority, hold_after: Some(Duration::from_secs(300)), backfill: true }
+        Self {
+            order: QueueOrder::Priority,
+            hold_after: Some(Duration::from_secs(300)),
+            max_holds: 4,
+            backfill: true,
+            lend_held_room_to: Lending::LowerPriority,
+            borrowers: Borrowers::AnyJob,
+            nomination_timeout: Duration::from_secs(600),
+            replacement_timeout: Some(Duration::from_secs(300)),
+            usage_half_life: None,
+            restart_cost: Duration::from_secs(60),
+        }
     }
+}
+
+/// Which preemptible jobs may use held room although they would not end in time. The holder then evicts them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lending {
+    LowerPriority,
+    /// Lower priorities too.
+    SamePriority,
+}
+
+/// Which jobs of a queue that is above what it deserves count as borrowing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Borrowers {
+    AnyJob,
+    /// Its unfinished jobs are counted in order until what it deserves is used up. Those are owed their room, even by
+    /// later jobs of the same queue, and only the rest borrow.
+    LatestJobs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! Gangs, whichever dialect of PodGroup they came in.
 
-use super::{Key, Name, Resources, SortedMap, Time};
+use super::{Key, Name, QueueRef, Resources, SortedMap, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodGroup {
@@ -14,6 +14,9 @@ pub struct PodGroup {
     /// How long its reservations wait for the minimum to be confirmed.
     pub schedule_timeout_seconds: Option<u32>,
     pub topology: Option<Topology>,
+    pub queue: Option<QueueRef>,
+    /// What a marker on the group says.
+    pub preemptible: Option<bool>,
     /// `status.scheduleStartTime`, when the manifest brings one.
     pub schedule_start_time: Option<Time>,
     /// As [`PodSpec::unsupported`](super::PodSpec::unsupported).

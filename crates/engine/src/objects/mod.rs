@@ -8,6 +8,7 @@ mod node;
 mod object;
 mod pod;
 mod policy;
+mod queue;
 mod selector;
 mod storage;
 
@@ -18,5 +19,6 @@ pub use node::*;
 pub use object::*;
 pub use pod::*;
 pub use policy::*;
+pub use queue::*;
 pub use selector::*;
 pub use storage::*;

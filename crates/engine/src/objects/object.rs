@@ -52,6 +52,9 @@ objects! {
     CSIDriver(CsiDriver) by |it| Key::global(it.name.clone());
     CSIStorageCapacity(StorageCapacity) by |it| it.key.clone();
     VolumeAttachment(VolumeAttachment) by |it| Key::global(it.name.clone());
+    Queue(Queue) by |it| Key::global(it.name.clone());
+    LocalQueue(LocalQueue) by |it| it.key.clone();
+    ResourceFlavor(ResourceFlavor) by |it| Key::global(it.name.clone());
 }
 
 impl Kind {
@@ -72,6 +75,8 @@ impl Kind {
                 | CSINode
                 | CSIDriver
                 | VolumeAttachment
+                | Queue
+                | ResourceFlavor
         )
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Key, Labels, Name, NodeAffinity, Resources, Selector, Time, Toleration, Volume, Weighted};
+use super::{Key, Labels, Name, NodeAffinity, QueueRef, Resources, Selector, Time, Toleration, Volume, Weighted};
 
 /// A pod as a caller gave it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -83,6 +83,12 @@ pub struct PodSpec {
     pub gates: Vec<Name>,
     /// The longest it will run (`activeDeadlineSeconds`), which lets it backfill.
     pub run_seconds: Option<u64>,
+    /// Its group's queue comes first.
+    pub queue: Option<QueueRef>,
+    /// What a marker on the pod says. It comes before one on its group.
+    pub preemptible: Option<bool>,
+    /// How often it saves its work, which bounds what an eviction loses.
+    pub checkpoint_seconds: Option<u32>,
     /// Constraints that Berth cannot honour, each a whole clause such as "dynamic resource allocation is
     /// unsupported". Such a pod is not placed, though it counts when someone else places it.
     pub unsupported: Vec<Name>,
