@@ -21,7 +21,7 @@ pub enum Command {
     Delete(Vec<Removal>),
     /// Forgets pods, and every member of the groups, freeing what they held.
     Release { pods: Vec<Removal>, groups: Vec<Key> },
-    /// Takes back reservations that could not be bound. The pods queue again.
+    /// Takes back reservations that could not be bound. The pods queue again. A pod that is bound is an error.
     Requeue { pods: Vec<Removal>, cause: String },
     /// Replaces the whole state with a snapshot, keeping the reserved and waiting pods that it cannot know of
     /// (those that have no UID, or that only Schedule has told of) and their groups.
@@ -30,6 +30,10 @@ pub enum Command {
     Retry(Job),
     /// Acts on a job's time limits. Comes from [`Cluster::next_due`](crate::Cluster::next_due).
     Expire(Job),
+    /// Plans a blocked job's hold, or plans it again. Comes from [`Cluster::next_due`](crate::Cluster::next_due).
+    Hold(Job),
+    /// Adds what queues use now to their past use. Comes from [`Cluster::next_due`](crate::Cluster::next_due).
+    RecordUse,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

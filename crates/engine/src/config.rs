@@ -36,6 +36,16 @@ impl Config {
         &self.queue
     }
 
+    /// Whether, under every profile, a pod needs all that it requests to be free on its node.
+    pub(crate) fn all_requests_count(&self) -> bool {
+        self.profiles.iter().all(|profile| {
+            let fit = &profile.args().fit;
+            profile.runs(Point::Filter, "NodeResourcesFit")
+                && fit.ignored_resources.is_empty()
+                && fit.ignored_resource_groups.is_empty()
+        })
+    }
+
     /// The profile for a pod's `schedulerName`.
     pub fn profile(&self, scheduler_name: &str) -> Option<&Arc<Profile>> {
         let name = if scheduler_name.is_empty() { DEFAULT_SCHEDULER_NAME } else { scheduler_name };

@@ -94,7 +94,7 @@ pub enum Outcome {
     /// A reservation was not confirmed in time.
     Expired,
     PhaseChanged,
-    /// Freed room is now held for a gang that has waited long.
+    /// Room is now held for a job.
     RoomHeld,
 }
 
@@ -114,7 +114,7 @@ pub enum Reason {
     NoFit,
     Gated,
     Unsupported,
-    /// Its profile, priority class or runtime class does not exist.
+    /// Its profile, queue, priority class or runtime class does not exist.
     MissingReference,
     /// It is terminating or has finished.
     NotPending,
@@ -131,11 +131,11 @@ pub enum Reason {
     Withdrawn,
     /// Evicted or nominated by priority.
     Preemption,
-    /// Evicted or nominated so that a namespace gets its minimum back.
+    /// Evicted or nominated so that a queue gets back what it deserves, or a job the room held for it.
     Reclaim,
     /// Placed after its victims left.
     VictimsGone,
-    /// Placed while room is held, because it ends in time.
+    /// Placed while room is held, because it ends in time or the holder may evict it.
     Backfill,
     /// Released because it succeeded or failed.
     Finished,

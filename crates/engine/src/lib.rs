@@ -14,6 +14,7 @@ mod planner;
 mod plugins;
 mod record;
 mod report;
+mod sharing;
 
 pub use cluster::Cluster;
 pub use command::*;
@@ -25,4 +26,4 @@ pub use record::*;
 pub use report::*;
 
 /// Stored with each decision. Raise it whenever the same inputs could give another outcome.
-pub const ENGINE_VERSION: u32 = 1;
+pub const ENGINE_VERSION: u32 = 2;

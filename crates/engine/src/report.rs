@@ -1,6 +1,6 @@
 //! Answers to questions that change nothing.
 
-use crate::{ElasticQuota, GroupStatus, Job, Key, Name, Node, PodGroup, Reason, Resources, Time};
+use crate::{ElasticQuota, GroupStatus, Job, Key, Labels, Name, Node, PodGroup, Queue, Reason, Resources, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeReport {
@@ -21,9 +21,48 @@ pub struct QuotaReport {
     pub used: Resources,
 }
 
+/// A node of the queue tree, with what it and the queues below it use.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueueReport {
+    /// `namespace/name` for an ElasticQuota.
+    pub name: Name,
+    pub parent: Option<Name>,
+    /// From 0.
+    pub depth: u32,
+    /// `None` for an ElasticQuota, for their common parent, and for a parent that is only named.
+    pub queue: Option<Queue>,
+    pub is_elastic_quota: bool,
+    /// As corrected by past use.
+    pub weight_millis: u32,
+    pub running_jobs: u32,
+    pub waiting_jobs: u32,
+    /// Why it starts no job, if it does not.
+    pub obstacle: Option<Name>,
+    pub resources: Vec<QueueResource>,
+}
+
+/// A queue's amounts of one resource on one kind of node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueueResource {
+    pub resource: Name,
+    pub node_labels: Labels,
+    pub reserved: i64,
+    pub deserved: i64,
+    pub limit: Option<i64>,
+    /// By placed pods.
+    pub used: i64,
+    /// What its waiting pods ask for.
+    pub waiting: i64,
+    /// What it would have if the cluster were divided afresh among all running and waiting work.
+    pub share: i64,
+}
+
+/// A waiting job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QueueEntry {
     pub job: Job,
+    /// The queue that it is in, if any.
+    pub queue: Option<Name>,
     /// From 1.
     pub position: u32,
     pub priority: i32,

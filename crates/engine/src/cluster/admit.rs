@@ -24,7 +24,10 @@ impl Transaction<'_> {
                 self.check_is_only_quota(quota)?;
             }
         }
+        self.check_queues(&input.objects)?;
         input.pods.iter().for_each(|pod| self.admit(pod, intent));
+        self.check_membership(&input.pods, |pod| !pod.uid.is_empty() && !matches!(intent, Intent::Schedule(_)))?;
+        self.start_new_runs();
         if !matches!(intent, Intent::Schedule(request) if request.if_unplaced != IfUnplaced::Queue) {
             self.check_queue_length(input)?;
         }
@@ -66,6 +69,12 @@ impl Transaction<'_> {
                         format!("a cluster's nodes may offer at most {} kinds of resource", Cluster::RESOURCE_LIMIT);
                     return Err(Error::Invalid { object: reference, field: "status.allocatable", problem });
                 }
+            }
+            (Some(Object::Queue(old)), Object::Queue(new))
+                if (old.source == QueueSource::Cohort) != (new.source == QueueSource::Cohort) =>
+            {
+                let problem = "a Cohort and a queue cannot share a name".into();
+                return Err(Error::Invalid { object: reference, field: "metadata.name", problem });
             }
             // A group made anew under the same name does not inherit a final phase.
             (Some(Object::PodGroup(old)), Object::PodGroup(new)) if are_different(&old.uid, &new.uid) => {
@@ -133,7 +142,14 @@ impl Transaction<'_> {
             };
             decision = self.note_release(known, reason, &message).or(decision).filter(|_| state.assignment().is_none());
         }
+        if let (Some(group), Some(_), None) =
+            (pod.group(), state.waiting(), known.as_ref().and_then(|known| known.state.waiting()))
+        {
+            *self.joined.entry(group).or_default() += 1;
+        }
         let record = PodRecord {
+            stuck: stays && known.as_ref().is_some_and(|known| known.stuck),
+            superseded: state == PodState::Finished && known.as_ref().is_some_and(|known| known.superseded),
             evicted: stays && known.as_ref().is_some_and(|known| known.evicted),
             unseen: matches!(intent, Intent::Schedule(_)) && known.as_ref().is_none_or(|known| known.unseen),
             pod,
@@ -168,7 +184,13 @@ impl Transaction<'_> {
                 let mut waiting = match (earlier, intent) {
                     (Some(earlier), _) => Waiting { victims: Vec::new(), ..earlier.clone() },
                     (None, Intent::Observe) => return PodState::Observed,
-                    (None, _) => self.waiting_since(pod.created.unwrap_or(self.context.now)),
+                    (None, _) => {
+                        // An evicted job waits again with its age.
+                        let (since, past) = (pod.created.unwrap_or(self.context.now), &self.cluster.model.evictions);
+                        let submitted =
+                            if past.is_empty() { None } else { past.get(&Job::of(pod)).map(|it| it.submitted) };
+                        self.waiting_since(submitted.map_or(since, |submitted| submitted.min(since)))
+                    }
                 };
                 if let Intent::Schedule(request) = intent {
                     waiting.forbid_preemption = request.forbid_preemption;
@@ -212,6 +234,21 @@ fn inherit(pod: &mut Pod, known: &PodRecord, intent: Intent) {
         spec.labels = if labels.is_empty() { spec.labels } else { labels };
         spec.owners = if owners.is_empty() { spec.owners } else { owners };
         pod.spec = Arc::new(spec);
+    }
+    // A pod's priority and queue never change, so a report need not repeat them.
+    let (is_report, spec) = (matches!(intent, Intent::Observe), &was.spec);
+    if pod.spec != *spec && (is_placed || is_report) {
+        let new = Arc::make_mut(&mut pod.spec);
+        if new.priority.is_none() && (new.priority_class.is_none() || new.priority_class == spec.priority_class) {
+            (new.priority, new.priority_class) = (spec.priority, spec.priority_class.clone());
+            new.preemption_policy = new.preemption_policy.or(spec.preemption_policy);
+        }
+        new.queue = new.queue.take().or_else(|| spec.queue.clone());
+        if is_report {
+            new.preemptible = new.preemptible.or(spec.preemptible);
+            new.checkpoint_seconds = new.checkpoint_seconds.or(spec.checkpoint_seconds);
+            new.run_seconds = new.run_seconds.or(spec.run_seconds);
+        }
     }
     // The real pods of a typed pod set need not carry the group's label.
     if pod.spec.group.is_none() && was.spec.group.is_some() && is_placed {

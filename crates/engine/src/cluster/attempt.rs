@@ -6,17 +6,18 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::Cluster;
-use super::backlog::{Rank, Retry};
+use super::backlog::Retry;
+use super::order::needed_pods;
 use super::transaction::Transaction;
 use crate::model::PodId;
 use crate::pipeline::{Events, Fit};
-use crate::planner::{Action, Nomination, Planner, Refused};
+use crate::planner::{Action, Nomination, Placement, Plan, Planner, Refused};
+use crate::sharing::{Demand, Entitlement, binding_holds};
 use crate::*;
 
-/// Refusals of lone pods since the cluster last changed, by template, priority and leave to preempt. A long queue of
-/// alike pods then costs one look at the nodes.
-pub(super) type RecentRefusals = HashMap<(u64, i32, bool), (Arc<Profile>, Refused)>;
-
+/// Refusals of lone pods since the cluster last changed, by template, priority, leave to preempt and number of holds
+/// that bind. A long queue of alike pods then costs one look at the nodes.
+pub(super) type RecentRefusals = HashMap<(u64, i32, bool, usize), (Arc<Profile>, Plan)>;
 const MOST_RECENT_REFUSALS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,136 +28,145 @@ pub(super) enum Asker {
     Backlog,
 }
 
+pub(super) struct Attempted {
+    /// The job now has room, or the promise of it, for its minimum.
+    pub(super) has_room: bool,
+    /// It has spares that were not tried.
+    pub(super) has_more: bool,
+}
+
 impl Cluster {
-    /// The job's pods that have no placement, in the order that they came.
-    pub(super) fn waiting_pods(&self, job: &Job) -> Vec<PodId> {
-        let pods = &self.model.pods;
-        let mut waiting: Vec<_> = pods.of_job(job).filter(|pod| pods[*pod].record.state.waiting().is_some()).collect();
-        waiting.sort_by_key(|pod| Rank::of_pod(&pods[*pod].record));
-        waiting
+    /// A planner that is bound by the holds that bind these pods of the job.
+    pub(super) fn planner<'a>(&'a mut self, job: &Job, waiting: &[PodId], context: &'a Context) -> Planner<'a> {
+        self.model.tidy();
+        let holds = match self.model.holds.is_empty() {
+            true => Vec::new(),
+            false => binding_holds(&self.model, context.config, job, &needed_pods(&self.model, job, waiting.to_vec())),
+        };
+        Planner::new(&mut self.model, &mut self.cache, context, holds)
     }
 
-    /// For each victim that these pods were promised, whether it is still there.
-    fn victims_remain(&self, pods: &[PodId]) -> impl Iterator<Item = bool> {
-        let all = &self.model.pods;
-        let victims = pods.iter().filter_map(|pod| all[*pod].record.state.waiting()).flat_map(|it| &it.victims);
-        victims.map(|victim| all.get(victim).is_some_and(|victim| victim.evicted))
-    }
-
-    /// Whether the hold keeps this job out. It does not bind its own gang, or a job ahead of that in the queue.
-    fn is_behind_hold(&self, job: &Job) -> bool {
-        let holder = self.hold.as_ref().map(|hold| Job::Gang(hold.group.clone())).filter(|holder| holder != job);
-        let holder = holder.and_then(|holder| self.backlog.rank(&holder));
-        holder.is_some_and(|holder| Rank::of(&self.model, job).is_none_or(|own| holder < own))
-    }
-
-    pub(super) fn planner<'a>(&'a mut self, job: &Job, context: &'a Context) -> Planner<'a> {
-        let is_bound = context.config.queue().hold_after.is_some() && self.is_behind_hold(job);
-        Planner::new(&mut self.model, &mut self.cache, context, self.hold.as_ref().filter(|_| is_bound))
-    }
-
-    fn plan_pod(&mut self, job: &Job, pod: PodId, context: &Context) -> Action {
-        let (record, template) = (&self.model.pods[pod].record, self.model.template(pod));
-        let is_plain = self.hold.is_none()
+    fn plan(&mut self, job: &Job, waiting: &[PodId], context: &Context) -> Plan {
+        self.model.tidy();
+        let (model, pod) = (&self.model, waiting[0]);
+        let (record, template) = (&model.pods[pod].record, model.template(pod));
+        let is_plain = matches!(job, Job::Pod(_))
             && context.explain.is_none()
             && template.spec.volumes.is_empty()
-            && template.spec.runtime_class.is_none();
-        let (PodState::Queued(waiting), Some(profile), true) =
+            && template.spec.runtime_class.is_none()
+            && model.holds.get(job).is_none()
+            && !model.evictions.contains_key(job)
+            && Entitlement::of(model, context.config.queue(), job, Demand::Pods(waiting)).senior.is_empty();
+        let (PodState::Queued(terms), Some(profile), true) =
             (&record.state, context.config.profile(&template.spec.scheduler_name), is_plain)
         else {
-            return self.planner(job, context).plan_pod(pod);
+            return self.planner(job, waiting, context).plan(job, waiting);
         };
-        let question = (template.serial, record.priority, waiting.forbid_preemption);
-        if let Some((_, refused)) = self.refusals.get(&question).filter(|(asked, _)| Arc::ptr_eq(asked, profile)) {
-            return Action::Refuse(refused.clone());
+        let holds = binding_holds(model, context.config, job, waiting);
+        let question = (template.serial, record.priority, terms.forbid_preemption, holds.len());
+        if let Some((_, plan)) = self.refusals.get(&question).filter(|(asked, _)| Arc::ptr_eq(asked, profile)) {
+            let mut plan = plan.clone();
+            plan.actions.iter_mut().for_each(|(refused, _)| *refused = pod);
+            return plan;
         }
-        let action = self.planner(job, context).plan_pod(pod);
-        if let Action::Refuse(refused) = &action
-            && self.refusals.len() < MOST_RECENT_REFUSALS
-        {
-            self.refusals.insert(question, (profile.clone(), refused.clone()));
+        let plan = Planner::new(&mut self.model, &mut self.cache, context, holds).plan(job, waiting);
+        if !plan.has_progress() && self.refusals.len() < MOST_RECENT_REFUSALS {
+            self.refusals.insert(question, (profile.clone(), plan.clone()));
         }
-        action
+        plan
     }
 }
 
 impl Transaction<'_> {
     pub(super) fn retry(&mut self, job: &Job) {
+        self.cancel_unfit_nomination(job);
         self.review_nomination(job);
         self.attempt(job, Asker::Backlog);
     }
 
-    /// Returns whether the job now has room, or the promise of it, for its minimum.
-    pub(super) fn attempt(&mut self, job: &Job, asker: Asker) -> bool {
-        let waiting = self.cluster.waiting_pods(job);
-        let Some(&first) = waiting.first() else { return true };
-        let is_nominated = waiting.iter().any(|pod| self.cluster.model.pods[*pod].is_nominated());
-        // A nominated job may move to room that opens elsewhere. Once a victim has left, that room could be the victim's.
-        if is_nominated && self.cluster.victims_remain(&waiting).any(|remains| !remains) {
-            return true;
+    pub(super) fn attempt(&mut self, job: &Job, asker: Asker) -> Attempted {
+        let waiting = self.cluster.model.pods.waiting(job);
+        if waiting.is_empty() {
+            return Attempted { has_room: true, has_more: false };
         }
-        let follows_others = !self.effects.decisions.is_empty();
-        let actions = match job {
-            Job::Pod(_) => vec![(first, self.cluster.plan_pod(job, first, self.context))],
-            Job::Gang(key) => self.cluster.planner(job, self.context).plan_gang(key, &waiting),
+        let (was_short, follows_others) = (self.lacks_minimum(job), !self.effects.decisions.is_empty());
+        let plan = self.cluster.plan(job, &waiting, self.context);
+        let (has_progress, has_more) = (plan.has_progress(), plan.has_more);
+        let mut retry = Retry {
+            job: job.clone(),
+            wake_on: plan.refusals().fold(Events::POLICY, |all, refused| all | refused.wake_on),
+            alarm: plan.alarm,
+            is_blocked: was_short && !has_progress && plan.refusals().any(Refused::is_for_lack_of_room),
+            is_particular: plan.is_particular,
+            backfill_seconds: plan.backfill_seconds,
+            is_requeued: false,
         };
-        let refusals =
-            || actions.iter().filter_map(|(_, action)| if let Action::Refuse(it) = action { Some(it) } else { None });
-        let (refused, lacks_room) = (refusals().count(), refusals().any(Refused::is_for_lack_of_room));
-        // A nominee looks out for better room.
-        let wake_on = refusals()
-            .fold(if is_nominated || refused == 0 { Events::ALL } else { Events::POLICY }, |all, it| all | it.wake_on);
-        let progressed = refused < actions.len();
-        if progressed || !is_nominated {
-            actions.into_iter().for_each(|(pod, action)| self.record_action(pod, action, asker));
+        for &nominee in &plan.displaced {
+            self.cancel_nomination(nominee, &format!("{job} could have evicted it, and needs the room."));
         }
-        let group = if let Job::Gang(key) = job { self.cluster.model.catalog.group(key) } else { None };
-        let has_room =
-            progressed || is_nominated || group.is_some_and(|group| self.cluster.model.shortfall(group) == 0);
+        plan.actions.into_iter().for_each(|(pod, action)| self.record_action(pod, action, asker));
+        if has_progress {
+            self.update_hold(job, was_short);
+        }
 
-        let mut retry = Retry::refused(job.clone(), waiting.len());
-        retry.wake_on = wake_on;
-        if let (Job::Gang(key), false) = (job, has_room) {
-            // Only the queue's own turns hold room, since a caller's gang may not stay to wait.
-            if asker == Asker::Backlog && self.hold_room(key, &waiting, lacks_room) {
-                retry.surveyed = self.cluster.model.pods.iter().len().saturating_sub(self.cluster.backlog.pod_count());
-            }
-            retry.alarm = self.hold_due(job).filter(|due| *due > self.context.now || asker == Asker::Caller);
+        let still_waiting = || waiting.iter().map(|pod| &self.cluster.model.pods[*pod]).filter(|pod| pod.is_waiting());
+        if let Some(nominated) =
+            still_waiting().filter_map(|pod| pod.record.state.assignment()).map(|it| it.since).min()
+        {
+            retry.wake_on |= Events::POD_LEFT | Events::NODE;
+            retry.alarm =
+                retry.alarm.into_iter().chain([nominated + self.context.config.queue().nomination_timeout]).min();
         }
-        if follows_others && asker == Asker::Caller {
-            // It could not preempt what this command placed, but the next command can.
-            retry.alarm = Some(self.context.now);
+        // It could not evict what this command placed, but the next command can.
+        let is_due_again = has_more || (follows_others && asker == Asker::Caller && !has_progress);
+        if still_waiting().next().is_some() {
+            self.retries.insert(job.clone(), (!is_due_again).then_some(retry));
         }
-        if refused > 0 || self.cluster.model.pods[first].is_nominated() {
-            self.retries.push(retry);
-        }
-        has_room
+        Attempted { has_room: has_progress || !was_short, has_more }
     }
 
-    fn record_action(&mut self, pod: PodId, action: Action, asker: Asker) {
-        let mut record = self.cluster.model.pods[pod].record.clone();
+    /// Whether the job has neither room nor the promise of it for its minimum.
+    pub(super) fn lacks_minimum(&self, job: &Job) -> bool {
+        let model = &self.cluster.model;
+        let group = if let Job::Gang(key) = job { model.catalog.group(key) } else { None };
+        let nominees = model.pods.of_job(job).filter(|pod| model.pods[*pod].is_nominated()).count();
+        group.map_or(1, |group| model.shortfall(group)) > nominees
+    }
+
+    pub(super) fn record_action(&mut self, pod: PodId, action: Action, asker: Asker) {
+        let slot = &self.cluster.model.pods[pod];
+        let refusal = if let Action::Refuse(refused) = &action { Some(refused.to_record()) } else { None };
+        let last = slot.record.state.waiting().and_then(|waiting| waiting.refusal.as_ref());
+        if asker == Asker::Backlog
+            && last.zip(refusal.as_ref()).is_some_and(|(last, new)| last.fingerprint == new.fingerprint)
+        {
+            return;
+        }
+        let mut record = slot.record.clone();
         let mut waiting = match std::mem::replace(&mut record.state, PodState::Observed) {
             PodState::Queued(waiting) | PodState::Nominated(_, waiting) => waiting,
             _ => return,
         };
+        waiting.refusal = refusal;
         let decision = match action {
-            Action::Place(fit, reason) => {
-                let assignment = Assignment { expires: self.expiry(&record, &waiting), ..self.assignment(&fit) };
-                record.state = PodState::Reserved(assignment.clone());
-                Decision {
-                    candidates: fit.candidates,
-                    feasible_nodes: fit.feasible as u32,
-                    verdicts: fit.verdicts,
-                    expires: assignment.expires,
-                    allocations: assignment.allocations,
-                    ..Decision::about(&record, Outcome::Placed, reason)
-                }
+            Action::Place(Placement { fit, reason, lent_by }) => {
+                let past = &self.cluster.model.evictions;
+                let evictions =
+                    if past.is_empty() { 0 } else { past.get(&Job::of(&record.pod)).map_or(0, |it| it.count) };
+                let Waiting { since, arrival, forbid_preemption, .. } = *waiting;
+                let (submission, expires) =
+                    (Some(Submission { since, arrival, forbid_preemption, evictions }), self.expiry(&record, &waiting));
+                let message = lent_by
+                    .first()
+                    .map(|holder| format!("It borrows room that is held for {holder}, which may evict it."));
+                record.state = PodState::Reserved(Assignment { expires, submission, lent_by, ..self.assignment(&fit) });
+                let placed = Decision::about(&record, Outcome::Placed, reason).saying(message.unwrap_or_default());
+                let Fit { candidates, feasible, verdicts, allocations, .. } = fit;
+                Decision { candidates, feasible_nodes: feasible as u32, verdicts, expires, allocations, ..placed }
             }
             Action::Nominate(Nomination { fit, victims, reason, refused }) => {
                 let assignment = self.assignment(&fit);
-                waiting.victims =
-                    victims.into_iter().map(|victim| self.evict(victim, &record.pod.key, reason)).collect();
-                waiting.refusal = None;
+                waiting.victims = victims.into_iter().map(|victim| self.evict_for(victim, &record.pod)).collect();
                 let victims = waiting.victims.clone();
                 let message = match (&record.pod.spec.group, victims.len()) {
                     (Some(_), _) => format!("{} is held for it until its gang's victims are gone.", assignment.node),
@@ -167,13 +177,6 @@ impl Transaction<'_> {
                 Decision { victims, rejections: refused.rejections, verdicts: refused.verdicts, ..nominated }
             }
             Action::Refuse(refused) => {
-                let refusal = refused.to_record();
-                if asker == Asker::Backlog
-                    && waiting.refusal.as_ref().is_some_and(|last| last.fingerprint == refusal.fingerprint)
-                {
-                    return;
-                }
-                waiting.refusal = Some(refusal);
                 waiting.victims.clear();
                 record.state = PodState::Queued(waiting);
                 let decision = Decision::about(&record, Outcome::Unschedulable, refused.reason).saying(refused.message);
@@ -186,7 +189,7 @@ impl Transaction<'_> {
 
     fn assignment(&self, fit: &Fit) -> Assignment {
         let node = self.cluster.model.nodes[fit.node].name.clone();
-        Assignment { node, since: self.context.now, expires: None, allocations: fit.allocations.clone() }
+        Assignment { node, since: self.context.now, allocations: fit.allocations.clone(), ..Assignment::default() }
     }
 
     fn expiry(&self, record: &PodRecord, waiting: &Waiting) -> Option<Time> {
@@ -194,109 +197,5 @@ impl Transaction<'_> {
             record.pod.group().and_then(|key| self.cluster.model.catalog.group(&key)?.schedule_timeout_seconds);
         let seconds = [of_gang, waiting.reservation_seconds].into_iter().flatten().find(|seconds| *seconds > 0)?;
         Some(self.context.now + Duration::from_secs(seconds.into()))
-    }
-
-    fn evict(&mut self, victim: PodId, preemptor: &Key, reason: Reason) -> Key {
-        let record = self.cluster.model.pods[victim].record.clone();
-        let key = record.pod.key.clone();
-        if !record.evicted {
-            let message = match reason {
-                Reason::Reclaim => format!("Its namespace is borrowing, and {preemptor} reclaims the room."),
-                _ => format!("Preempted by {preemptor}."),
-            };
-            let evicted = Decision::about(&record, Outcome::Evicted, reason).saying(message);
-            let decision = Some(self.record(Decision { preemptor: Some(preemptor.clone()), ..evicted }));
-            self.put_pod(PodRecord { evicted: true, decision, ..record });
-        }
-        key
-    }
-
-    /// Places a nominated job whose victims are gone, and queues again one whose promise no longer holds.
-    pub(super) fn review_nomination(&mut self, job: &Job) {
-        let model = &self.cluster.model;
-        if model.pods.nominated().next().is_none() {
-            return;
-        }
-        let mut nominees = self.cluster.waiting_pods(job);
-        nominees.retain(|pod| model.pods[*pod].is_nominated());
-        let slots = || nominees.iter().map(|pod| &model.pods[*pod]);
-        let is_whole = match job {
-            Job::Gang(key) => model.catalog.group(key).is_some_and(|group| model.shortfall(group) <= nominees.len()),
-            Job::Pod(_) => true,
-        };
-        let outcome = if nominees.is_empty() {
-            return;
-        } else if !is_whole {
-            Err("its gang no longer has its minimum.".into())
-        } else if !slots().all(|pod| pod.node.is_some_and(|node| model.nodes.present.contains(node))) {
-            Err("a nominated node is gone.".into())
-        } else if self.cluster.victims_remain(&nominees).any(|remains| remains) {
-            return;
-        } else {
-            let Cluster { model, cache, .. } = self.cluster;
-            Planner::new(model, cache, self.context, None).confirm(&nominees).map_err(|refused| refused.message)
-        };
-        match outcome {
-            Ok(actions) => {
-                actions.into_iter().for_each(|(pod, action)| self.record_action(pod, action, Asker::Backlog))
-            }
-            Err(cause) => nominees.into_iter().for_each(|pod| self.cancel_nomination(pod, &cause)),
-        }
-    }
-
-    fn cancel_nomination(&mut self, pod: PodId, cause: &str) {
-        let record = self.cluster.model.pods[pod].record.clone();
-        let Some(waiting) = record.state.waiting() else { return };
-        let state = PodState::Queued(Box::new(Waiting { victims: Vec::new(), ..waiting.clone() }));
-        let decision = self.note_release(&record, Reason::Requeued, &format!("The nomination was cancelled: {cause}"));
-        self.put_pod(PodRecord { state, decision, ..record });
-    }
-
-    /// When the job will have waited long enough for room to be held.
-    fn hold_due(&self, job: &Job) -> Option<Time> {
-        Some(Rank::of(&self.cluster.model, job)?.since + self.context.config.queue().hold_after?)
-    }
-
-    /// Holds room for a refused gang, unless one ahead of it does. The plan is made anew each time that it is refused.
-    /// Returns whether it made one, or tried to.
-    fn hold_room(&mut self, key: &Key, waiting: &[PodId], lacks_room: bool) -> bool {
-        let job = Job::Gang(key.clone());
-        if self.cluster.is_behind_hold(&job) {
-            return false;
-        }
-        let current = self.cluster.hold.clone().filter(|hold| hold.group == *key);
-        let is_due = lacks_room && self.hold_due(&job).is_some_and(|due| due <= self.context.now);
-        let hold = is_due
-            .then(|| self.cluster.planner(&job, self.context).plan_hold(key, waiting, current.as_ref()))
-            .flatten();
-        if let (Some(hold), None) = (&hold, &current) {
-            let outlook = match hold.start {
-                Some(start) => format!(
-                    "It can start within {} s; jobs that end by then may backfill.",
-                    start.since(self.context.now).as_secs()
-                ),
-                None => "A pod in its way declares no run time, so nothing may backfill.".into(),
-            };
-            let held = Decision { outcome: Outcome::RoomHeld, group: Some(key.clone()), ..Decision::default() };
-            self.record(
-                held.saying(format!("Room on {} node(s) is held for PodGroup {key}. {outlook}", hold.room.len())),
-            );
-        }
-        if hold.is_some() || current.is_some() {
-            self.journal.put_hold(self.cluster, hold);
-        }
-        is_due
-    }
-
-    /// Drops the hold once its gang no longer waits for room.
-    pub(super) fn review_hold(&mut self) {
-        let (model, Some(hold)) = (&self.cluster.model, &self.cluster.hold) else { return };
-        let states = || model.pods.members(&hold.group).map(|pod| &model.pods[pod].record.state);
-        let need = model.catalog.group(&hold.group).map_or(0, |group| model.shortfall(group));
-        let is_blocked = (1..=states().filter(|state| matches!(state, PodState::Queued(_))).count()).contains(&need)
-            && !states().any(|state| matches!(state, PodState::Nominated(..)));
-        if !is_blocked {
-            self.journal.put_hold(self.cluster, None);
-        }
     }
 }

@@ -3,8 +3,7 @@
 use foldhash::HashMap;
 
 use super::Cluster;
-use super::backlog::Rank;
-use crate::model::Totals;
+use crate::model::{Rank, Totals};
 use crate::{Job, Name, PodState};
 
 impl Cluster {
@@ -19,11 +18,12 @@ impl Cluster {
                 .filter(|key| self.model.catalog.group(key).is_none())
                 .map(|key| format!("PodGroup {key} has a status but does not exist")),
         );
-        if let Some(hold) =
-            self.hold.as_ref().filter(|hold| self.backlog.rank(&Job::Gang(hold.group.clone())).is_none())
-        {
-            problems.push(format!("room is held for PodGroup {}, which is not waiting", hold.group));
-        }
+        let is_unfinished = |pod| self.model.pods[pod].is_waiting() || self.model.pods[pod].is_live();
+        let idle = self.model.holds.iter().filter(|(job, _)| !self.model.pods.of_job(job).any(is_unfinished));
+        problems.extend(idle.map(|(job, _)| format!("room is held for {job}, which neither waits nor runs")));
+        problems.extend(
+            self.model.miscounted_queues().into_iter().map(|queue| format!("the use of {queue} is miscounted")),
+        );
         problems.sort();
         problems
     }
@@ -43,7 +43,7 @@ impl Cluster {
             if matches!(state, PodState::Reserved(_) | PodState::Nominated(..)) && pod.record.decision.is_none() {
                 problems.push(format!("pod {key} holds a node without a decision"));
             }
-            if let Some(rank) = Rank::of_pod(&pod.record) {
+            if let Some(rank) = pod.is_waiting().then(|| pod.rank()) {
                 waiting += 1;
                 ranks.entry(Job::of(&pod.record.pod)).and_modify(|best| *best = rank.min(*best)).or_insert(rank);
             }

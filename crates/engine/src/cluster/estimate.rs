@@ -32,15 +32,16 @@ impl Cluster {
             return Ok(Estimate::stopped(0, Refused::new(Reason::GroupIncomplete, "The job has no pods.")));
         }
 
+        transaction.cluster.model.tidy();
         let assumed = transaction.stand_ins(assumed);
-        let mut planner = transaction.cluster.planner(&nobody, context);
+        let mut planner = transaction.cluster.planner(&nobody, &assumed, context);
         planner.assume_some(&assumed);
         planner.keep();
 
         let copies = MOST_PODS_PLACED.div_ceil(job.pods.len()) as u64;
         for copy in 0..copies {
             let pods = transaction.stand_ins(&job.pods);
-            let mut planner = transaction.cluster.planner(&nobody, context);
+            let mut planner = transaction.cluster.planner(&nobody, &pods, context);
             if let Some(estimate) = (copy == 0).then(|| planner.count_copies(&pods, &group)).flatten() {
                 return Ok(estimate);
             }

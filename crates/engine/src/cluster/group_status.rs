@@ -35,7 +35,7 @@ impl GroupStatus {
 }
 
 impl GroupPhase {
-    fn is_final(self) -> bool {
+    pub(super) fn is_final(self) -> bool {
         matches!(self, Self::Finished | Self::Failed)
     }
 }
@@ -45,7 +45,8 @@ impl Transaction<'_> {
         let (now, Some(group)) = (self.context.now, self.cluster.model.catalog.group(key)) else { return };
         let stored = self.cluster.statuses.get(key);
         let before = stored.cloned().unwrap_or_default();
-        let members = self.cluster.members(key);
+        let mut members = self.cluster.members(key);
+        members.retain(|member| !member.superseded);
         let count =
             |is_counted: &dyn Fn(&PodRecord) -> bool| members.iter().filter(|member| is_counted(member)).count() as u32;
         let in_phase = |phase| count(&|member| member.pod.phase == phase);

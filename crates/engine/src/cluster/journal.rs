@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::Cluster;
-use crate::{Changes, GroupStatus, Hold, HoldChange, Key, Kind, Object, ObjectRef, PodRecord};
+use crate::{Changes, Evictions, GroupStatus, Hold, Job, Key, Kind, Object, ObjectRef, PastUse, PodRecord};
 
 /// Earlier values, oldest first.
 #[derive(Default)]
@@ -11,7 +11,9 @@ pub(super) struct Journal {
     pub(super) pods: Vec<(Key, Option<PodRecord>)>,
     pub(super) objects: Vec<(ObjectRef, Option<Object>)>,
     pub(super) statuses: Vec<(Key, Option<GroupStatus>)>,
-    pub(super) hold: Option<Option<Hold>>,
+    pub(super) holds: Vec<(Job, Option<Hold>)>,
+    pub(super) evictions: Vec<(Job, Option<Evictions>)>,
+    pub(super) past_use: Option<PastUse>,
 }
 
 impl Journal {
@@ -44,9 +46,23 @@ impl Journal {
         self.statuses.push((group, previous));
     }
 
-    pub(super) fn put_hold(&mut self, cluster: &mut Cluster, hold: Option<Hold>) {
-        let previous = std::mem::replace(&mut cluster.hold, hold);
-        self.hold.get_or_insert(previous);
+    pub(super) fn put_hold(&mut self, cluster: &mut Cluster, job: Job, hold: Option<Hold>) {
+        cluster.refusals.clear();
+        let previous = cluster.model.holds.put(&job, hold);
+        self.holds.push((job, previous));
+    }
+
+    pub(super) fn put_evictions(&mut self, cluster: &mut Cluster, job: Job, evictions: Option<Evictions>) {
+        let previous = match evictions {
+            Some(evictions) => cluster.model.evictions.insert(job.clone(), evictions),
+            None => cluster.model.evictions.remove(&job),
+        };
+        self.evictions.push((job, previous));
+    }
+
+    pub(super) fn put_past_use(&mut self, cluster: &mut Cluster, past_use: PastUse) {
+        let previous = cluster.model.put_past_use(past_use);
+        self.past_use.get_or_insert(previous);
     }
 
     /// Keeps, for each record, only the value that it had at the start.
@@ -54,6 +70,8 @@ impl Journal {
         keep_first(&mut self.pods);
         keep_first(&mut self.objects);
         keep_first(&mut self.statuses);
+        keep_first(&mut self.holds);
+        keep_first(&mut self.evictions);
         self
     }
 
@@ -62,7 +80,9 @@ impl Journal {
         originals.pods.into_iter().for_each(|(key, record)| ignored.put_pod(cluster, key, record));
         originals.objects.into_iter().for_each(|(reference, object)| ignored.put_object(cluster, reference, object));
         originals.statuses.into_iter().for_each(|(group, status)| ignored.put_status(cluster, group, status));
-        originals.hold.into_iter().for_each(|hold| ignored.put_hold(cluster, hold));
+        originals.holds.into_iter().for_each(|(job, hold)| ignored.put_hold(cluster, job, hold));
+        originals.evictions.into_iter().for_each(|(job, evictions)| ignored.put_evictions(cluster, job, evictions));
+        originals.past_use.into_iter().for_each(|past_use| ignored.put_past_use(cluster, past_use));
     }
 
     /// Takes originals. Drops those whose record ended as it began, and returns the others' new values.
@@ -91,10 +111,22 @@ impl Journal {
         self.statuses.retain(|(group, original)| cluster.statuses.get(group) != original.as_ref());
         let status = |(group, _): &(Key, _)| Some((group.clone(), cluster.statuses.get(group)?.clone()));
         changes.statuses = self.statuses.iter().filter_map(status).collect();
-        self.hold.take_if(|original| *original == cluster.hold);
-        changes.hold = self.hold.as_ref().map(|_| cluster.hold.clone().map_or(HoldChange::Cleared, HoldChange::Set));
+        let model = &cluster.model;
+        changes.holds = changed(&mut self.holds, |job| model.holds.get(job));
+        changes.evictions = changed(&mut self.evictions, |job| model.evictions.get(job));
+        self.past_use.take_if(|original| original == model.past_use());
+        changes.past_use = self.past_use.as_ref().map(|_| model.past_use().clone());
         changes
     }
+}
+
+/// Drops the originals that are still current, and returns the others' new values.
+fn changed<'a, V: Clone + PartialEq + 'a>(
+    originals: &mut Vec<(Job, Option<V>)>,
+    current: impl Fn(&Job) -> Option<&'a V>,
+) -> Vec<(Job, Option<V>)> {
+    originals.retain(|(job, original)| current(job) != original.as_ref());
+    originals.iter().map(|(job, _)| (job.clone(), current(job).cloned())).collect()
 }
 
 fn keep_first<K: std::hash::Hash + Eq, V>(entries: &mut Vec<(K, V)>) {

@@ -5,9 +5,16 @@ mod attempt;
 mod backlog;
 mod check;
 mod estimate;
+mod evict;
+mod gangs;
 mod group_status;
+mod holds;
 mod journal;
+mod nomination;
+mod order;
+mod past_use;
 mod queries;
+mod queues;
 mod remove;
 mod schedule;
 mod transaction;
@@ -19,14 +26,14 @@ use transaction::Transaction;
 
 use crate::model::Model;
 use crate::pipeline::Cache;
-use crate::{Changes, Command, Config, Context, Effects, Error, GroupStatus, Hold, HoldChange, Key, Kind, Time};
+use crate::{Changes, Command, Config, Context, Effects, Error, GroupStatus, Key, Kind, PastUse, Time};
 
 /// One cluster's state. The same state, command and context always give the same effects.
 #[derive(Default)]
 pub struct Cluster {
     model: Model,
     statuses: HashMap<Key, GroupStatus>,
-    hold: Option<Hold>,
+
     backlog: Backlog,
     cache: Cache,
     refusals: attempt::RecentRefusals,
@@ -50,13 +57,15 @@ impl Cluster {
         changes.objects.into_iter().for_each(|object| journal.put_object(self, object.reference(), Some(object)));
         changes.pods.into_iter().for_each(|record| journal.put_pod(self, record.pod.key.clone(), Some(record)));
         changes.statuses.into_iter().for_each(|(group, status)| journal.put_status(self, group, Some(status)));
-        match changes.hold {
-            Some(HoldChange::Set(hold)) => journal.put_hold(self, Some(hold)),
-            Some(HoldChange::Cleared) => journal.put_hold(self, None),
-            None => {}
+        if changes.clears_holds {
+            let jobs: Vec<_> = self.model.holds.iter().map(|(job, _)| job.clone()).collect();
+            jobs.into_iter().for_each(|job| journal.put_hold(self, job, None));
         }
-        self.update_backlog(&journal.into_originals());
+        changes.holds.into_iter().for_each(|(job, hold)| journal.put_hold(self, job, hold));
+        changes.evictions.into_iter().for_each(|(job, evictions)| journal.put_evictions(self, job, evictions));
+        changes.past_use.into_iter().for_each(|past_use| journal.put_past_use(self, past_use));
         self.model.tidy();
+        self.update_backlog(&journal.into_originals());
     }
 
     /// The whole durable state, sorted, so that equal states give equal snapshots.
@@ -65,19 +74,30 @@ impl Cluster {
         pods.sort_unstable_by_key(|record| &record.pod.key);
         let mut statuses: Vec<_> = self.statuses.clone().into_iter().collect();
         statuses.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        let mut evictions: Vec<_> =
+            self.model.evictions.iter().map(|(job, past)| (job.clone(), Some(past.clone()))).collect();
+        evictions.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Changes {
             objects: self.model.catalog.iter().cloned().collect(),
             pods: pods.into_iter().cloned().collect(),
             statuses,
-            removed: Vec::new(),
-            hold: self.hold.clone().map(HoldChange::Set),
+            holds: self.model.holds.iter().map(|(job, hold)| (job.clone(), Some(hold.clone()))).collect(),
+            evictions,
+            past_use: Some(self.model.past_use().clone()).filter(|it| *it != PastUse::default()),
+            ..Changes::default()
         }
     }
 
     /// The number of records that a snapshot would hold.
     pub fn record_count(&self) -> usize {
         let objects: usize = Kind::ALL.iter().map(|kind| self.model.catalog.count(*kind)).sum();
-        objects + self.model.pods.iter().len() + self.statuses.len() + self.hold.iter().len()
+        let (model, past_use) = (&self.model, usize::from(*self.model.past_use() != PastUse::default()));
+        objects
+            + model.pods.iter().len()
+            + self.statuses.len()
+            + model.holds.iter().len()
+            + model.evictions.len()
+            + past_use
     }
 
     /// Runs a command. On an error nothing has changed.
@@ -94,9 +114,9 @@ impl Cluster {
         Ok(transaction.abandon())
     }
 
-    /// The next piece of the cluster's own work: a retry or an expiry. Execute it, and ask again.
+    /// The next piece of the cluster's own work: a retry, an expiry or a hold to plan. Execute it, and ask again.
     pub fn next_due(&mut self, config: &Config, now: Time) -> Option<Command> {
-        self.backlog.next_due(&self.model, config.queue().order, now)
+        self.backlog.next_due(&self.model, config, now)
     }
 
     /// When [`Self::next_due`] will next have something, if no command comes first.

@@ -1,8 +1,9 @@
 //! Questions about a cluster.
 
 use super::Cluster;
-use crate::model::{NodeId, PodId, Totals, saturate};
-use crate::planner::dominant_share;
+use super::order::{Place, Precedence};
+use crate::model::{NodeId, PodId, ROOT, Totals, saturate};
+
 use crate::*;
 
 impl Cluster {
@@ -83,11 +84,12 @@ impl Cluster {
         self.model.catalog.quotas().map(report).collect()
     }
 
-    pub fn hold(&self) -> Option<&Hold> {
-        self.hold.as_ref()
+    /// By job.
+    pub fn holds(&self) -> impl Iterator<Item = (&Job, &Hold)> {
+        self.model.holds.iter()
     }
 
-    /// The waiting jobs in the order that they are tried. Under fair share, that is at the present shares.
+    /// The waiting jobs in the order that they are tried. Between queues, that is at their present shares.
     pub fn queue(&self, config: &Config) -> impl Iterator<Item = QueueEntry> {
         self.jobs_in_order(config).zip(1..).map(|((rank, job), position)| {
             let waiting = || self.model.pods.of_job(job).filter_map(|pod| self.model.pods[pod].record.state.waiting());
@@ -99,36 +101,41 @@ impl Cluster {
                 Some(refusal) => (refusal.reason, refusal.message.clone()),
                 None => Default::default(),
             };
+            let queue = self.backlog.needed(job).first().map(|pod| self.model.pods[*pod].membership.queue);
             QueueEntry {
                 job: job.clone(),
+                queue: queue.filter(|queue| *queue != ROOT).map(|queue| self.model.tree[queue].name.clone()),
                 position,
                 priority: rank.priority.0,
                 since: rank.since,
                 pods: waiting().count() as u32,
                 reason,
                 message,
-                holds_room: self.hold.as_ref().is_some_and(|hold| Job::Gang(hold.group.clone()) == *job),
+                holds_room: self.model.holds.get(job).is_some(),
             }
         })
     }
 
-    fn jobs_in_order(&self, config: &Config) -> Box<dyn Iterator<Item = &super::backlog::Place> + '_> {
-        if config.queue().order == QueueOrder::Priority {
+    fn jobs_in_order(&self, config: &Config) -> Box<dyn Iterator<Item = &Place> + '_> {
+        if config.queue().order == QueueOrder::Priority && self.model.tree.is_empty() {
             return Box::new(self.backlog.places());
         }
         let mut places: Vec<_> = self.backlog.places().collect();
-        places.sort_by_cached_key(|(_, job)| dominant_share(&self.model, &job.key().namespace));
+        places.sort_by_cached_key(|place| {
+            Precedence::of(&self.model, config, (*place).clone(), self.backlog.needed(&place.1), |_| Resources::new())
+        });
         Box::new(places.into_iter())
     }
 
     /// `None` unless the job is in the queue.
     pub fn diagnose(&mut self, job: &Job, context: &Context) -> Option<Diagnosis> {
         let position = self.jobs_in_order(context.config).position(|(_, other)| other == job)? as u32 + 1;
-        let waiting = self.waiting_pods(job);
-        let mut diagnosis = Diagnosis { position, ..self.planner(job, context).diagnose(job, &waiting) };
-        if let Some(hold) = self.hold.as_ref().filter(|hold| Job::Gang(hold.group.clone()) == *job) {
-            diagnosis.advice.push(format!("Room that is freed on {} node(s) is held for it.", hold.room.len()));
-        }
+        let waiting = self.model.pods.waiting(job);
+        let mut diagnosis = Diagnosis { position, ..self.planner(job, &waiting, context).diagnose(job, &waiting) };
+        diagnosis.advice.extend(self.model.holds.get(job).map(|hold| match hold.room.len() {
+            0 => "Quota that is freed is held for it.".into(),
+            nodes => format!("Room that is freed on {nodes} node(s) is held for it."),
+        }));
         Some(diagnosis)
     }
 

@@ -5,6 +5,7 @@ use foldhash::HashSet;
 use super::admit::{Intent, are_different};
 use super::backlog::Retry;
 use super::transaction::Transaction;
+use crate::model::Rank;
 use crate::*;
 
 impl Transaction<'_> {
@@ -51,15 +52,28 @@ impl Transaction<'_> {
         model.pods.of_job(job).map(|pod| model.pods[pod].record.clone()).collect()
     }
 
-    pub(super) fn requeue_reserved(&mut self, pods: &[Removal], cause: &str) {
+    pub(super) fn requeue_reserved(&mut self, pods: &[Removal], cause: &str) -> Result<(), Error> {
+        let mut bound = None;
         for removal in pods {
-            if let Some(record) = self.named(removal).filter(|record| matches!(record.state, PodState::Reserved(_))) {
-                let since = record.pod.created.unwrap_or(self.context.now);
-                self.requeue(record, since, |it| {
-                    Decision::about(it, Outcome::Released, Reason::Requeued).saying(cause)
-                });
+            match self.named(removal) {
+                Some(record @ PodRecord { state: PodState::Reserved(_), .. }) => {
+                    let since = Rank::of(&record).since;
+                    self.requeue(record, since, |it| {
+                        Decision::about(it, Outcome::Released, Reason::Requeued).saying(cause)
+                    });
+                }
+                Some(PodRecord { state: PodState::Bound(assignment), .. }) => {
+                    bound = bound.or(Some((removal, assignment.node)))
+                }
+                _ => {}
             }
         }
+        // In a batch of failed binds, one that succeeded after all must not keep the others from being queued.
+        let Some((removal, node)) = bound.filter(|_| self.effects.decisions.is_empty()) else { return Ok(()) };
+        let problem = format!(
+            "the pod is bound to {node}, and only a reservation can be requeued; release it, and submit it again"
+        );
+        Err(Error::Invalid { object: removal.object.clone(), field: "spec.nodeName", problem })
     }
 
     /// Releases the job's reservations if one has lapsed. A gang whose minimum is confirmed keeps them all.
@@ -103,12 +117,18 @@ impl Transaction<'_> {
             .state
             .assignment()
             .and_then(|assignment| Some(assignment.expires?.since(assignment.since).as_secs() as u32));
+        let forbid_preemption =
+            record.state.assignment().and_then(|it| it.submission).is_some_and(|it| it.forbid_preemption);
         let state = match record.evicted || record.pod.terminating {
             true => PodState::Observed,
-            false => PodState::Queued(Box::new(Waiting { reservation_seconds: limit, ..self.waiting_since(since) })),
+            false => PodState::Queued(Box::new(Waiting {
+                reservation_seconds: limit,
+                forbid_preemption,
+                ..self.waiting_since(since)
+            })),
         };
-        self.retries.push(Retry::requeued(Job::of(&record.pod)));
-        self.put_pod(PodRecord { state, decision, evicted: false, ..record });
+        self.retries.insert(Job::of(&record.pod), Some(Retry::requeued(Job::of(&record.pod))));
+        self.put_pod(PodRecord { state, decision, evicted: false, stuck: false, ..record });
     }
 
     pub(super) fn sync(&mut self, snapshot: &Input) -> Result<(), Error> {
@@ -123,11 +143,20 @@ impl Transaction<'_> {
             }
         }
         gone.sort();
+        // Queues are often kept in Berth alone, and a snapshot that has none says nothing about them.
+        let has_queues = snapshot.objects.iter().any(|object| matches!(object, Object::Queue(_)));
+        let is_of_tree =
+            |object: &ObjectRef| matches!(object.kind, Kind::Queue | Kind::LocalQueue | Kind::ResourceFlavor);
+        kept.extend(
+            self.cluster.model.catalog.iter().map(Object::reference).filter(|object| !has_queues && is_of_tree(object)),
+        );
         gone.extend(self.cluster.model.catalog.iter().map(Object::reference).filter(|object| !kept.contains(object)));
         let gone: Vec<_> = gone.into_iter().map(|object| Removal { object, uid: Name::default() }).collect();
         self.remove_all(&gone, Reason::Removed);
         snapshot.objects.iter().try_for_each(|object| self.store(object))?;
+        self.cluster.model.tidy();
         snapshot.pods.iter().for_each(|pod| self.admit(pod, Intent::Queue));
+        self.start_new_runs();
         Ok(())
     }
 }

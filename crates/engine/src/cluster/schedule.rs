@@ -1,14 +1,12 @@
 //! The Schedule command: take the input in, attempt each of its jobs, and answer for each pod.
 
-use std::collections::VecDeque;
-
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::admit::Intent;
-use super::attempt::Asker;
-use super::backlog::{Rank, first_in_order};
+use super::attempt::{Asker, Attempted};
+use super::order::{Order, needed_pods};
 use super::transaction::Transaction;
-use crate::planner::{missing_profile, reclaimable};
+use crate::planner::missing_profile;
 use crate::*;
 
 impl Transaction<'_> {
@@ -25,21 +23,20 @@ impl Transaction<'_> {
         self.effects.decisions.reserve(pods.len());
         self.apply(&request.input, Intent::Schedule(request))?;
 
-        let mut lines = self.lines(&pods);
+        let (mut order, mut gangs) = (Order::default(), HashSet::default());
+        // A pod's stored group counts, since the call need not repeat it.
+        for job in pods.iter().filter_map(|pod| self.cluster.pod(&pod.key)).map(|record| Job::of(&record.pod)) {
+            if matches!(job, Job::Pod(_)) || gangs.insert(job.clone()) {
+                self.line_up(job, &mut order);
+            }
+        }
         let mut all_have_room = true;
-        loop {
-            let (model, order) = (&self.cluster.model, config.queue().order);
-            let heads = lines.iter().filter_map(|(namespace, line)| Some((namespace, line.front()?)));
-            // A job within its quota's min goes first, since it could take the room back from a borrower anyway.
-            let is_owed = |(namespace, (_, job)): &(&Name, &(Rank, Job))| {
-                model.catalog.quota(namespace).is_some()
-                    && !reclaimable(model, &self.cluster.waiting_pods(job)).is_empty()
-            };
-            let first = first_in_order(model, order, heads.clone().filter(is_owed))
-                .or_else(|| first_in_order(model, order, heads));
-            let namespace = first.map(|(_, job)| job.key().namespace.clone());
-            let Some((_, job)) = namespace.and_then(|namespace| lines.get_mut(&namespace)?.pop_front()) else { break };
-            all_have_room &= self.attempt(&job, Asker::Caller);
+        while let Some(job) = order.pop(&self.cluster.model, config, request.if_unplaced == IfUnplaced::Queue) {
+            let Attempted { has_room, has_more } = self.attempt(&job, Asker::Caller);
+            all_have_room &= has_room;
+            if has_more {
+                self.line_up(job, &mut order);
+            }
         }
 
         self.effects.answers = pods.iter().map(|pod| self.answer(pod)).collect();
@@ -51,23 +48,13 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// The jobs that need an attempt, in queue order within each namespace.
-    fn lines(&self, pods: &[&Pod]) -> HashMap<Name, VecDeque<(Rank, Job)>> {
-        let model = &self.cluster.model;
-        let (mut lines, mut gangs) = (HashMap::<Name, VecDeque<_>>::default(), HashSet::default());
-        for record in pods.iter().filter_map(|pod| model.pods.get(&pod.key)) {
-            let rank = match record.pod.group() {
-                None => Rank::of_pod(record),
-                Some(group) if record.state.waiting().is_some() && gangs.insert(group.clone()) => {
-                    Rank::of(model, &Job::Gang(group))
-                }
-                Some(_) => None,
-            };
-            let line = lines.entry(record.pod.key.namespace.clone()).or_default();
-            line.extend(rank.map(|rank| (rank, Job::of(&record.pod))));
+    /// Adds the job to the order, if it waits.
+    fn line_up(&self, job: Job, order: &mut Order) {
+        let (model, waiting) = (&self.cluster.model, self.cluster.model.pods.waiting(&job));
+        if let Some(rank) = waiting.first().map(|pod| model.pods[*pod].rank()) {
+            let needed = needed_pods(model, &job, waiting);
+            order.insert(model, self.context.config, (rank, job), needed);
         }
-        lines.values_mut().for_each(|line| line.make_contiguous().sort_by_key(|(rank, _)| *rank));
-        lines
     }
 
     fn answer(&self, pod: &Pod) -> Answer {

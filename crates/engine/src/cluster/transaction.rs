@@ -1,6 +1,6 @@
 //! One command from start to end. Unless it is committed, dropping it undoes everything.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Cluster;
 use super::admit::Intent;
@@ -13,8 +13,12 @@ pub(super) struct Transaction<'a> {
     pub(super) context: &'a Context<'a>,
     pub(super) journal: Journal,
     pub(super) effects: Effects,
-    /// The jobs that were attempted and still wait.
-    pub(super) retries: Vec<Retry>,
+    /// The jobs that were attempted and still wait. One without a [`Retry`] is tried again at once.
+    pub(super) retries: BTreeMap<Job, Option<Retry>>,
+    /// The jobs that have been evicted, each with its evictor.
+    pub(super) evicted_jobs: BTreeSet<(Job, Option<Job>)>,
+    /// How many pods have begun to wait in each group.
+    pub(super) joined: BTreeMap<Key, usize>,
     /// Groups whose status must be looked at although no member changed.
     pub(super) stale_groups: BTreeSet<Key>,
     /// How many pods have been taken in, which orders those of the same age.
@@ -23,8 +27,8 @@ pub(super) struct Transaction<'a> {
 
 impl<'a> Transaction<'a> {
     pub(super) fn new(cluster: &'a mut Cluster, context: &'a Context) -> Self {
-        let (journal, effects, retries, stale_groups) = Default::default();
-        Self { cluster, context, journal, effects, retries, stale_groups, arrivals: 0 }
+        let (journal, effects, retries, evicted_jobs, joined, stale_groups) = Default::default();
+        Self { cluster, context, journal, effects, retries, evicted_jobs, joined, stale_groups, arrivals: 0 }
     }
 
     pub(super) fn run(&mut self, command: &Command) -> Result<(), Error> {
@@ -40,12 +44,22 @@ impl<'a> Transaction<'a> {
                 self.remove_all(removed, Reason::Removed);
                 observed.iter().for_each(|pod| self.admit(pod, Intent::Observe));
             }
-            Command::Delete(removals) => self.remove_all(removals, Reason::Removed),
+            Command::Delete(removals) => self.delete(removals)?,
             Command::Release { pods, groups } => self.release(pods, groups),
-            Command::Requeue { pods, cause } => self.requeue_reserved(pods, cause),
+            Command::Requeue { pods, cause } => self.requeue_reserved(pods, cause)?,
             Command::Sync(snapshot) => self.sync(snapshot)?,
             Command::Retry(job) => self.retry(job),
-            Command::Expire(job) => self.expire(job),
+            Command::Expire(job) => {
+                self.expire(job);
+                self.give_up_replacing(job);
+                self.forget_evictions(job, false);
+            }
+            Command::Hold(job) => self.plan_hold(job),
+            Command::RecordUse => self.record_use(),
+        }
+        // A caller who releases a member has not lost it.
+        if !matches!(command, Command::Release { .. }) {
+            self.hold_for_replacements();
         }
         self.follow_up();
         Ok(())
@@ -53,34 +67,50 @@ impl<'a> Transaction<'a> {
 
     /// Does what the command's changes entail, so that it commits with them.
     fn follow_up(&mut self) {
+        let model = &self.cluster.model;
         let mut jobs: BTreeSet<Job> = std::mem::take(&mut self.stale_groups).into_iter().map(Job::Gang).collect();
+        let mut ended = BTreeSet::new();
         for (key, previous) in &self.journal.pods {
             jobs.extend(self.cluster.backlog.jobs_awaiting(key).cloned());
-            jobs.extend(previous.as_ref().and_then(|record| record.pod.group()).map(Job::Gang));
+            let Some(previous) = previous else { continue };
+            jobs.extend(previous.pod.group().map(Job::Gang));
+            if !model.holds.is_empty() {
+                jobs.extend(Some(Job::of(&previous.pod)).filter(|job| model.holds.get(job).is_some()));
+            }
+            if !model.evictions.is_empty() && previous.state.placement().is_some() && !previous.evicted {
+                ended.insert(Job::of(&previous.pod));
+            }
         }
         let groups = self.journal.objects.iter().filter(|(reference, _)| reference.kind == Kind::PodGroup);
         jobs.extend(groups.map(|(reference, _)| Job::Gang(reference.key.clone())));
-        for job in &jobs {
-            self.review_nomination(job);
-        }
+
+        ended.iter().for_each(|job| self.forget_evictions(job, true));
+        jobs.iter().for_each(|job| self.review_nomination(job));
         for job in jobs {
+            self.update_hold(&job, false);
+            self.backdate_replacements(&job);
             if let Job::Gang(group) = job {
                 self.update_status(&group);
             }
         }
-        self.review_hold();
     }
 
     pub(super) fn commit(mut self) -> Effects {
         let mut originals = std::mem::take(&mut self.journal).into_originals();
         self.effects.changes = originals.reduce_to_changes(self.cluster);
+        self.cluster.model.tidy();
         self.cluster.update_backlog(&originals);
-        if self.effects.decisions.iter().any(|decision| decision.outcome == Outcome::Placed) {
+        if self
+            .effects
+            .decisions
+            .iter()
+            .any(|decision| matches!(decision.outcome, Outcome::Placed | Outcome::Nominated))
+        {
             // From now on those pods can be preempted.
             self.cluster.refusals.clear();
         }
-        for retry in self.retries.drain(..) {
-            self.cluster.backlog.park(retry, self.context.now);
+        for retry in std::mem::take(&mut self.retries).into_values().flatten() {
+            self.cluster.backlog.park(&self.cluster.model, retry, self.context.now);
         }
         std::mem::take(&mut self.effects)
     }
@@ -93,6 +123,11 @@ impl<'a> Transaction<'a> {
         std::mem::take(&mut self.journal).roll_back(self.cluster);
         self.retries.clear();
         self.stale_groups.clear();
+        self.evicted_jobs.clear();
+        // With queues or holds, a refusal also depends on the time and on who else waits.
+        if !self.cluster.model.tree.is_empty() || !self.cluster.model.holds.is_empty() {
+            self.cluster.refusals.clear();
+        }
         self.cluster.model.tidy();
     }
 
@@ -102,6 +137,7 @@ impl<'a> Transaction<'a> {
     }
 
     pub(super) fn forget_pod(&mut self, key: &Key) {
+        self.charge_budgets(key);
         self.journal.put_pod(self.cluster, key.clone(), None);
     }
 

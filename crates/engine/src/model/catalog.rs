@@ -37,7 +37,9 @@ look_ups! {
     RuntimeClass(RuntimeClass): named runtime_class;
     PodGroup(PodGroup): one group;
     ElasticQuota(ElasticQuota): all all_quotas;
-    PodDisruptionBudget(DisruptionBudget): all budgets;
+    Queue(Queue): named queue all queues;
+    LocalQueue(LocalQueue): one local_queue;
+    ResourceFlavor(ResourceFlavor): named flavor;
     PersistentVolume(PersistentVolume): named volume all volumes;
     PersistentVolumeClaim(PersistentVolumeClaim): one claim;
     StorageClass(StorageClass): named storage_class all storage_classes;
@@ -79,13 +81,12 @@ impl Catalog {
         objects.take_while(move |(key, _)| key.namespace == *namespace).map(|(_, object)| object)
     }
 
-    /// Only a snapshot can bring a namespace a second quota, and then the first by name counts.
-    pub(crate) fn quota(&self, namespace: &Name) -> Option<&ElasticQuota> {
-        let Object::ElasticQuota(quota) = self.within(Kind::ElasticQuota, namespace).next()? else { return None };
-        Some(quota)
+    pub(crate) fn budgets(&self, namespace: &Name) -> impl Iterator<Item = &DisruptionBudget> {
+        let objects = self.within(Kind::PodDisruptionBudget, namespace);
+        objects.filter_map(|object| if let Object::PodDisruptionBudget(budget) = object { Some(budget) } else { None })
     }
 
-    /// One for each namespace that has any.
+    /// One for each namespace that has any. Only a snapshot can bring a second, and then the first by name counts.
     pub(crate) fn quotas(&self) -> impl Iterator<Item = &ElasticQuota> {
         let mut previous = None;
         self.all_quotas().filter(move |quota| previous.replace(&quota.key.namespace) != Some(&quota.key.namespace))

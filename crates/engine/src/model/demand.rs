@@ -54,3 +54,8 @@ fn sum(spec: &PodSpec, pod_level: &Resources, assumed: &[(&str, i64)]) -> Resour
     running.insert(PODS, 1);
     running
 }
+
+/// What must fit, for a pod that has no template any more.
+pub(crate) fn requests_of(spec: &PodSpec) -> Resources {
+    sum(spec, &spec.requests, &[])
+}

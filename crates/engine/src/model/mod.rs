@@ -6,29 +6,36 @@ mod catalog;
 mod change_log;
 mod counts;
 mod demand;
+mod holds;
 mod labels;
 mod node_set;
 mod nodes;
 mod pods;
 mod resources;
+mod signature;
 mod templates;
+mod tree;
 
 use std::cell::{Ref, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
 pub(crate) use catalog::Catalog;
 pub(crate) use change_log::ChangeLog;
 pub(crate) use counts::{CarriedTerm, NodeCounts, PodClause, TermRole};
+pub(crate) use demand::requests_of;
+pub(crate) use holds::{Holder, Holds};
 pub(crate) use labels::LabelColumn;
 pub(crate) use node_set::{BLOCK, NodeSet, ones};
 pub(crate) use nodes::{NodeId, Nodes};
-pub(crate) use pods::{PodId, PodSlot, Pods};
+pub(crate) use pods::{PodId, PodSlot, Pods, Rank};
 pub(crate) use resources::ResourceColumn;
+pub(crate) use signature::Signature;
 pub(crate) use templates::{Template, TemplateId, Templates};
+pub(crate) use tree::{Dimensions, Ledger, Membership, Objection, Origin, Protection, QueueId, ROOT, Tree};
 
-use crate::{Allocation, Key, Kind, Name, Object, ObjectRef, PodRecord, SortedMap, Volume};
+use crate::{Allocation, Evictions, Job, Key, Kind, Name, Object, ObjectRef, PastUse, PodRecord, SortedMap, Volume};
 
 /// Exact sums of amounts, which cannot wrap.
 pub(crate) type Totals = SortedMap<i128>;
@@ -39,12 +46,15 @@ pub(crate) struct Model {
     pub(crate) nodes: Nodes,
     pub(crate) pods: Pods,
     pub(crate) templates: Templates,
+    pub(crate) tree: Tree,
+    pub(crate) holds: Holds,
+    pub(crate) evictions: HashMap<Job, Evictions>,
+    past_use: PastUse,
     /// Filled as plugins ask, hence the cell.
     counts: RefCell<counts::Counts>,
     /// What each namespace's pods occupy.
     usage: HashMap<Name, Totals>,
-    /// How many pods of each priority occupy a node.
-    priorities: BTreeMap<i32, usize>,
+
     /// The pods on nodes that name each claim.
     claim_users: HashMap<Key, BTreeSet<PodId>>,
     /// What plugins have allocated to the pods on nodes.
@@ -55,24 +65,34 @@ pub(crate) struct Model {
 pub(crate) struct Occupancy {
     pub(crate) node: NodeId,
     pub(crate) allocations: Vec<Allocation>,
+    /// It is a nominee, charged on top of its victims.
+    pub(crate) is_ahead: bool,
 }
 
 impl Model {
     /// Writes or removes an object, and returns what was there.
     pub(crate) fn put_object(&mut self, reference: &ObjectRef, object: Option<Object>) -> Option<Object> {
         if reference.kind == Kind::Node {
-            let node = match &object {
-                Some(Object::Node(node)) => Some(node.clone()),
-                _ => None,
-            };
-            let (pods, templates) = (&self.pods, &self.templates);
-            self.nodes.put(&reference.key.name, node, |pod| &templates[pods[pod].template].demand);
+            self.put_node(
+                &reference.key.name,
+                if let Some(Object::Node(node)) = &object { Some(node.clone()) } else { None },
+            );
         }
         let previous = self.catalog.put(reference, object);
         if reference.kind == Kind::Namespace {
             self.counts.get_mut().reset(&self.templates);
         }
+        self.update_tree(reference, previous.as_ref());
         previous
+    }
+
+    fn put_node(&mut self, name: &Name, object: Option<crate::Node>) {
+        let node = self.nodes.slot(name);
+        // Its labels decide which quotas its pods count against.
+        self.count_node(node, -1);
+        let (pods, templates) = (&self.pods, &self.templates);
+        self.nodes.put(name, object, |pod| &templates[pods[pod].template].demand);
+        self.count_node(node, 1);
     }
 
     /// Writes or removes a pod, and returns what was there. A pod keeps its id for as long as it exists.
@@ -81,14 +101,18 @@ impl Model {
         let left = id.and_then(|id| self.vacate(id));
         let slot = record.map(|mut record| {
             let template = self.templates.acquire(&key.namespace, &mut record.pod.spec);
-            PodSlot { record, template, node: None }
+            let membership = self.tree.membership(&self.catalog, &record);
+            PodSlot { record, template, node: None, is_charged_ahead: false, membership }
         });
-        let assignment = slot.as_ref().and_then(|slot| slot.record.state.assignment());
-        let occupancy = assignment.map(|assignment| Occupancy {
-            node: self.nodes.slot(&assignment.node),
-            allocations: assignment.allocations.clone(),
+        let occupancy = slot.as_ref().and_then(|slot| {
+            let assignment = slot.record.state.assignment()?;
+            let (node, allocations) = (self.nodes.slot(&assignment.node), assignment.allocations.clone());
+            Some(Occupancy { node, allocations, is_ahead: slot.is_nominated() })
         });
         let (id, previous) = self.pods.put(key, id, slot);
+        let current = id.map(|id| (id, &self.pods[id]));
+        self.tree.relist(previous.as_ref(), current);
+        previous.iter().chain(current.map(|(_, slot)| slot)).for_each(|slot| self.holds.pod_changed(slot));
         if let Some((id, occupancy)) = id.zip(occupancy) {
             self.occupy(id, occupancy);
         }
@@ -103,8 +127,9 @@ impl Model {
     }
 
     /// Charges a pod to a node without touching its record. Trials use this and [`Self::vacate`] directly.
-    pub(crate) fn occupy(&mut self, pod: PodId, Occupancy { node, allocations }: Occupancy) {
-        self.pods.set_node(pod, Some(node));
+    pub(crate) fn occupy(&mut self, pod: PodId, Occupancy { node, allocations, is_ahead }: Occupancy) {
+        let slot = self.pods.slot_mut(pod);
+        (slot.node, slot.is_charged_ahead) = (Some(node), is_ahead);
         self.nodes.add_pod(node, pod, &self.templates[self.pods[pod].template].demand);
         self.tally(pod, node, 1);
         if !allocations.is_empty() {
@@ -113,11 +138,11 @@ impl Model {
     }
 
     pub(crate) fn vacate(&mut self, pod: PodId) -> Option<Occupancy> {
-        let node = self.pods[pod].node?;
-        self.pods.set_node(pod, None);
+        let node = self.pods.slot_mut(pod).node.take()?;
         self.nodes.remove_pod(node, pod, &self.templates[self.pods[pod].template].demand);
         self.tally(pod, node, -1);
-        Some(Occupancy { node, allocations: self.allocations.remove(&pod).unwrap_or_default() })
+        let allocations = self.allocations.remove(&pod).unwrap_or_default();
+        Some(Occupancy { node, allocations, is_ahead: self.pods[pod].is_charged_ahead })
     }
 
     /// Adds a pod to every running count, or takes it out when `sign` is -1.
@@ -133,11 +158,7 @@ impl Model {
             self.usage.remove(&template.namespace);
         }
 
-        let at_priority = self.priorities.entry(record.priority).or_default();
-        *at_priority = at_priority.saturating_add_signed(sign as isize);
-        if *at_priority == 0 {
-            self.priorities.remove(&record.priority);
-        }
+        self.tree.charge(&self.pods[id], node, &template.demand.requests, sign);
 
         for volume in &template.spec.volumes {
             let Volume::Claim(claim) = volume else { continue };
@@ -154,6 +175,7 @@ impl Model {
     /// Brings lazily kept state up to date before pods are judged.
     pub(crate) fn tidy(&mut self) {
         self.nodes.rank_names();
+        self.rebuild_tree_if_stale();
         self.counts.get_mut().drop_if_overgrown(&self.templates);
     }
 
@@ -183,8 +205,20 @@ impl Model {
         self.usage.get(namespace).unwrap_or(&NONE)
     }
 
-    pub(crate) fn lowest_priority(&self) -> Option<i32> {
-        self.priorities.keys().next().copied()
+    pub(crate) fn past_use(&self) -> &PastUse {
+        &self.past_use
+    }
+
+    pub(crate) fn put_past_use(&mut self, past_use: PastUse) -> PastUse {
+        self.tree.correct_weights(&past_use);
+        std::mem::replace(&mut self.past_use, past_use)
+    }
+
+    /// The largest fraction of any one resource that these amounts are, in parts per billion.
+    pub(crate) fn dominant_share<'a>(&self, amounts: impl Iterator<Item = (&'a Name, i128)>) -> i64 {
+        let share =
+            |(resource, amount): (&Name, i128)| billionths(amount, self.nodes.resource(resource)?.total_allocatable);
+        amounts.filter(|(resource, _)| *resource != crate::PODS).filter_map(share).max().unwrap_or(0)
     }
 
     pub(crate) fn claim_users(&self, claim: &Key) -> impl Iterator<Item = PodId> + use<'_> {
@@ -216,4 +250,10 @@ impl Totals {
 
 pub(crate) fn saturate(total: i128) -> i64 {
     total.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
+/// `part / whole` in parts per billion. `None` of nothing.
+pub(crate) fn billionths(part: i128, whole: i128) -> Option<i64> {
+    // Floats are exact enough to order by, give the same result on every CPU, and divide far faster than `i128`.
+    (whole > 0).then(|| (saturate(part) as f64 / saturate(whole) as f64 * 1e9) as i64)
 }

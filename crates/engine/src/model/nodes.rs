@@ -105,6 +105,11 @@ impl Nodes {
         !self.images.is_empty()
     }
 
+    /// Its position in [`Self::by_name`].
+    pub(crate) fn name_rank(&self, node: NodeId) -> usize {
+        self.tie_break[node] as usize % RANKS
+    }
+
     pub(crate) fn by_name(&self) -> &[NodeId] {
         &self.by_name
     }

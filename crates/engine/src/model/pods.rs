@@ -1,20 +1,46 @@
 //! The pod table.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use slab::Slab;
 
-use super::{NodeId, TemplateId};
+use super::{Membership, NodeId, TemplateId};
 use crate::{Job, Key, Name, PodPhase, PodRecord, PodState, Time};
 
 pub(crate) type PodId = usize;
+
+/// A place in line. Lower goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank {
+    pub(crate) priority: Reverse<i32>,
+    pub(crate) since: Time,
+    arrival: (u64, u32),
+}
+
+impl Rank {
+    /// A placed pod keeps the rank that it waited with.
+    pub(crate) fn of(record: &PodRecord) -> Self {
+        let assignment = record.state.assignment();
+        let waited = record.state.waiting().map(|it| (it.since, it.arrival));
+        let (since, arrival) =
+            waited.or_else(|| assignment?.submission.map(|it| (it.since, it.arrival))).unwrap_or_else(|| {
+                let known = record.pod.created.or(record.pod.started).or(assignment.map(|it| it.since));
+                (known.unwrap_or_default(), (0, 0))
+            });
+        Self { priority: Reverse(record.priority), since, arrival }
+    }
+}
 
 pub(crate) struct PodSlot {
     pub(crate) record: PodRecord,
     pub(crate) template: TemplateId,
     /// The node that it is charged to. Differs from the record's assignment only during a trial.
     pub(crate) node: Option<NodeId>,
+    /// Whether that charge is a nominee's, on top of its victims.
+    pub(super) is_charged_ahead: bool,
+    pub(crate) membership: Membership,
 }
 
 impl PodSlot {
@@ -26,6 +52,23 @@ impl PodSlot {
         self.record.evicted || self.record.pod.terminating
     }
 
+    /// Whether it has a node and is not leaving it.
+    pub(crate) fn is_live(&self) -> bool {
+        self.record.state.placement().is_some() && !self.is_leaving()
+    }
+
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.record.state.waiting().is_some()
+    }
+
+    pub(crate) fn job(&self) -> Job {
+        Job::of(&self.record.pod)
+    }
+
+    pub(crate) fn rank(&self) -> Rank {
+        Rank::of(&self.record)
+    }
+
     pub(crate) fn is_nominated(&self) -> bool {
         matches!(self.record.state, PodState::Nominated(..))
     }
@@ -33,7 +76,7 @@ impl PodSlot {
     /// Whether it helps its gang reach the minimum.
     pub(crate) fn counts_toward_minimum(&self) -> bool {
         match self.record.state {
-            PodState::Finished => self.record.pod.phase == PodPhase::Succeeded,
+            PodState::Finished => self.record.pod.phase == PodPhase::Succeeded && !self.record.superseded,
             PodState::Reserved(_) | PodState::Bound(_) => self.node.is_some() && !self.is_leaving(),
             PodState::Observed => self.record.pod.phase == PodPhase::Running && !self.is_leaving(),
             PodState::Queued(_) | PodState::Nominated(..) => false,
@@ -102,8 +145,15 @@ impl Pods {
         self.nominated.iter().copied()
     }
 
-    pub(super) fn set_node(&mut self, pod: PodId, node: Option<NodeId>) {
-        self.slots[pod].node = node;
+    /// The job's pods that have no placement, in the order that they came.
+    pub(crate) fn waiting(&self, job: &Job) -> Vec<PodId> {
+        let mut waiting: Vec<_> = self.of_job(job).filter(|pod| self.slots[*pod].is_waiting()).collect();
+        waiting.sort_by_key(|pod| self.slots[*pod].rank());
+        waiting
+    }
+
+    pub(super) fn slot_mut(&mut self, pod: PodId) -> &mut PodSlot {
+        &mut self.slots[pod]
     }
 
     /// Takes the key's present id, and returns its new one with the slot that was replaced.

@@ -1,13 +1,14 @@
 //! Pods with the same namespace and spec share one template, so that what follows from a spec is worked out once.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use slab::Slab;
 
-use super::NodeCounts;
 use super::counts::label_bits;
 use super::demand::Demand;
+use super::{NodeCounts, Signature};
 use crate::{Name, PodSpec};
 
 pub(crate) type TemplateId = usize;
@@ -22,6 +23,26 @@ pub(crate) struct Template {
     /// Where its pods are.
     pub(super) presence: NodeCounts,
     users: usize,
+    shape: OnceCell<Signature>,
+}
+
+impl Template {
+    /// Equal for templates that fit the same nodes under the same rules, as long as no filter compares pods' labels.
+    pub(crate) fn shape(&self) -> Signature {
+        *self.shape.get_or_init(|| {
+            let (labels, group, owners, containers, run_seconds, checkpoint_seconds) = Default::default();
+            let spec = PodSpec {
+                labels,
+                group,
+                owners,
+                containers,
+                run_seconds,
+                checkpoint_seconds,
+                ..PodSpec::clone(&self.spec)
+            };
+            Signature::of((&self.namespace, spec, &self.demand.requests))
+        })
+    }
 }
 
 #[derive(Default)]
@@ -56,6 +77,7 @@ impl Templates {
                     label_bits: label_bits(spec.labels.iter()),
                     presence: NodeCounts::default(),
                     users: 0,
+                    shape: OnceCell::new(),
                 })
             });
         }

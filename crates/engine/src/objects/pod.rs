@@ -83,7 +83,7 @@ pub struct PodSpec {
     pub gates: Vec<Name>,
     /// The longest it will run (`activeDeadlineSeconds`), which lets it backfill.
     pub run_seconds: Option<u64>,
-    /// Its group's queue comes first.
+    /// Its group's comes first, unless only this one is Berth's own label.
     pub queue: Option<QueueRef>,
     /// What a marker on the pod says. It comes before one on its group.
     pub preemptible: Option<bool>,

@@ -48,7 +48,7 @@ pub enum QueueSource {
     Berth,
     /// Kueue's. Its jobs run only on nodes for which it has a quota.
     ClusterQueue,
-    /// Kueue's. It deserves its own quota on top of its children's, and a cohort with no parent is limited to that.
+    /// Kueue's. Its amounts are on top of what its children deserve. With no parent, it is limited to what it deserves.
     Cohort,
     Volcano,
     /// Its jobs with a priority of 100 or more are not preemptible, unless they say that they are.

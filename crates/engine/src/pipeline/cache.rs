@@ -1,33 +1,11 @@
 //! Results by node, shared between pods that ask the same question, in which only changed nodes are worked out again.
 
 use std::any::Any;
-use std::hash::{Hash, Hasher};
+use std::hash::Hash;
 
 use foldhash::HashMap;
 
-use crate::model::{ChangeLog, NodeId, Nodes};
-
-/// Identifies a question. At 128 bits, a collision is less likely than a fault in the hardware.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Signature(u128);
-
-impl Signature {
-    pub(crate) fn of(question: impl Hash) -> Self {
-        struct Bytes(Vec<u8>);
-        impl Hasher for Bytes {
-            fn write(&mut self, bytes: &[u8]) {
-                self.0.extend_from_slice(bytes);
-            }
-
-            fn finish(&self) -> u64 {
-                xxhash_rust::xxh3::xxh3_64(&self.0)
-            }
-        }
-        let mut bytes = Bytes(Vec::with_capacity(128));
-        question.hash(&mut bytes);
-        Self(xxhash_rust::xxh3::xxh3_128(&bytes.0))
-    }
-}
+use crate::model::{ChangeLog, NodeId, Nodes, Signature};
 
 /// What a step's answer for a node depends on, besides what went into the signature.
 #[derive(Clone, Copy, Hash)]

@@ -189,11 +189,15 @@ impl<'a> Filters<'a> {
         self.steps.retain(|step| matches!(step.reads, Reads::Node(_)));
     }
 
+    /// Whether every verdict follows from the node and the pods on it.
+    pub(crate) fn are_node_local(&self) -> bool {
+        self.steps.iter().all(|step| step.reads.is_cached())
+    }
+
     /// `None` if a verdict could change without its node changing.
     pub(crate) fn signature(&self) -> Option<Signature> {
-        let cached = self.steps.iter().all(|step| step.reads.is_cached());
         let steps = || self.steps.iter().map(|step| (step.plugin, step.reads)).collect::<Vec<_>>();
-        cached.then(|| Signature::of((steps(), &self.rejected)))
+        self.are_node_local().then(|| Signature::of((steps(), &self.rejected)))
     }
 
     pub(crate) fn feasible(&self, cache: &mut Cache) -> NodeSet {

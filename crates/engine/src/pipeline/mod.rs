@@ -8,12 +8,12 @@ mod score;
 
 use std::sync::Arc;
 
-pub(crate) use cache::{Cache, Reads, Signature};
+pub(crate) use cache::{Cache, Reads};
 pub(crate) use events::Events;
 pub(crate) use filter::{Faults, Filter, Filtering, Filters, Without};
 pub(crate) use score::{AbsoluteScorer, Range, RelativeScorer, Score, Scoring, UNSCORED};
 
-use crate::model::{Model, NodeId, PodId, Template, TemplateId};
+use crate::model::{Model, NodeId, PodId, Signature, Template, TemplateId};
 use crate::{Allocation, Candidate, Key, Name, NodeVerdict, PodSpec, Profile, Verdicts};
 
 /// The pod being judged, and everything that a plugin may read.
@@ -41,6 +41,7 @@ pub(crate) struct Detail {
     pub(crate) verdicts: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct Fit {
     pub(crate) node: NodeId,
     pub(crate) allocations: Vec<Allocation>,

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::quota::{self, Limit};
-use super::{Action, Planner, Refused};
-use crate::model::{Model, NodeSet, PodId, saturate};
-use crate::{Diagnosis, Holder, Job, Name, Reason, Shortage, format_amount};
+use super::Planner;
+use super::job::describe_standing;
+use crate::model::{Ledger, Model, NodeSet, Origin, PodId, saturate};
+use crate::sharing::{Demand, Entitlement, headroom};
+use crate::{Diagnosis, Holder, Job, Key, Name, Reason, Shortage, format_amount};
 
 const MOST_HOLDERS: usize = 5;
 
@@ -23,14 +24,8 @@ impl Planner<'_> {
                 ..diagnosis
             };
         }
-        let actions = match job {
-            Job::Gang(key) => self.plan_gang(key, waiting).into_iter().map(|(_, action)| action).collect(),
-            Job::Pod(_) => waiting.iter().map(|pod| self.plan_pod(*pod)).collect::<Vec<_>>(),
-        };
-        self.undo_to(0);
-        let refusal = |action| if let Action::Refuse(refused) = action { Some(refused) } else { None };
-        let refusals: Option<Vec<Refused>> = actions.into_iter().map(refusal).collect();
-        let Some(refused) = refusals.and_then(|mut refusals| refusals.pop()) else {
+        let plan = self.plan(job, waiting);
+        let Some(refused) = plan.refusals().last().filter(|_| !plan.has_progress()).cloned() else {
             diagnosis.advice.push("It can have room now, and will at its next turn.".into());
             return diagnosis;
         };
@@ -49,13 +44,23 @@ impl Planner<'_> {
         if diagnosis.advice.is_empty() {
             diagnosis.advice.push(refused.message.to_string());
         }
+        if refused.is_for_lack_of_room() && refused.reason != Reason::Quota {
+            let entitlement = Entitlement::of(self.model, self.context.config.queue(), job, Demand::Pods(&needed));
+            diagnosis.advice.extend(describe_standing(self.model, &entitlement));
+        }
+        if let Some(seconds) = plan.alarm.map(|alarm| alarm.since(self.context.now).as_secs()) {
+            diagnosis
+                .advice
+                .push(format!("A pod that it could evict has {seconds} s of its queue's minimum run time left."));
+        }
         Diagnosis { reason: refused.reason, message: refused.message, ..diagnosis }
     }
 
     fn awaited_victims(&self, waiting: &[PodId]) -> Option<String> {
         let pods = &self.model.pods;
         let nominees = waiting.iter().filter_map(|pod| pods[*pod].record.state.waiting());
-        let victims = nominees.flat_map(|it| &it.victims).filter(|key| pods.get(key).is_some_and(|it| it.evicted));
+        let victims =
+            nominees.flat_map(|it| &it.victims).filter(|key| pods.id(key).is_some_and(|it| pods[it].is_leaving()));
         let victims: Vec<String> = victims.map(ToString::to_string).collect();
         (!victims.is_empty()).then(|| {
             format!("It has room, and waits for these evicted pods to be reported gone: {}.", victims.join(", "))
@@ -63,27 +68,32 @@ impl Planner<'_> {
     }
 
     fn diagnose_quota(&self, needed: &[PodId], diagnosis: &mut Diagnosis) {
-        let model = &*self.model;
-        let total =
-            |resource: &Name| -> i128 { needed.iter().map(|pod| i128::from(request(model, *pod, resource))).sum() };
-        let mut limits = needed.iter().flat_map(|pod| quota::limits(model, *pod));
-        let Some(limit) = limits.find(|limit| limit.used + total(limit.resource) > limit.allowed) else { return };
-        let (resource, key) = (limit.resource, &limit.quota.key);
-        let [needed, left] =
-            [total(resource), (limit.allowed - limit.used).max(0)].map(|it| format_amount(resource, it));
-        diagnosis.advice.push(match limit.limit {
-            Limit::Max => format!("It needs {needed} {resource}, and the max of ElasticQuota {key} leaves {left}."),
-            Limit::TotalMin => {
-                format!("It needs {needed} {resource}, and {left} of all quotas' min is left to borrow.")
-            }
-        });
-        diagnosis.quota = Some(key.clone());
-        let shares_limit = |namespace: &Name| match limit.limit {
-            Limit::Max => *namespace == key.namespace,
-            Limit::TotalMin => model.catalog.quota(namespace).is_some(),
+        let (model, tree) = (&*self.model, &self.model.tree);
+        let queue = model.pods[needed[0]].membership.queue;
+        let total = |index| -> i128 {
+            needed.iter().map(|pod| tree.amount(&model.template(*pod).demand.requests, index)).sum()
         };
-        let users = model.pods.iter().filter(|(_, pod)| pod.node.is_some() && shares_limit(&pod.key().namespace));
-        diagnosis.holders = holders(model, users.map(|(pod, _)| pod), resource);
+        let mut limits =
+            (tree[queue].limited & tree.unlabelled).iter().filter(|index| total(*index) > 0).flat_map(|index| {
+                [Ledger::Lasting, Ledger::Present]
+                    .map(|ledger| headroom(model, queue, index, ledger, 0, self.holds_in_force(needed[0])))
+            });
+        let Some(limit) = limits.find_map(|limit| limit.filter(|it| it.room < total(it.dimension))) else { return };
+        let (dimension, limiter) = (&tree.dimensions[limit.dimension], &tree[limit.limiter]);
+        let (needed, left) = (dimension.describe(total(limit.dimension)), dimension.format(limit.room.max(0)));
+        diagnosis.advice.push(match limiter.origin {
+            Origin::ElasticQuota => format!("It needs {needed}, and the max of {limiter} leaves {left}."),
+            Origin::ElasticQuotas => format!("It needs {needed}, and {left} of all quotas' min is left to borrow."),
+            Origin::Queue(_) => format!("It needs {needed}, and the limit of {limiter} leaves {left}."),
+            Origin::Root => format!("It needs {needed}, and other queues' reservations leave {left}."),
+        });
+        let name = Some(&tree[queue].name).filter(|_| tree[queue].origin == Origin::ElasticQuota);
+        diagnosis.quota = name.and_then(|name| name.split_once('/')).map(|(namespace, name)| Key::new(namespace, name));
+        let users = model
+            .pods
+            .iter()
+            .filter(|(_, pod)| pod.node.is_some() && tree.is_within(pod.membership.queue, limit.limiter));
+        diagnosis.holders = holders(model, users.map(|(pod, _)| pod), &dimension.resource);
     }
 
     fn diagnose_nodes(&mut self, job: &Job, needed: &[PodId], diagnosis: &mut Diagnosis) {
@@ -111,10 +121,11 @@ impl Planner<'_> {
             let others = on_usable.filter(|pod| Job::of(&model.pods[*pod].record.pod) != *job);
             diagnosis.holders = holders(model, others, &worst.resource);
         }
-        if let Some(hold) = self.hold {
+        for hold in self.holds_in_force(needed[0]) {
+            let kind = if matches!(hold.job, Job::Gang(_)) { "PodGroup" } else { "Pod" };
             diagnosis
                 .advice
-                .push(format!("Room is held for PodGroup {}, which is ahead of it in the queue.", hold.group));
+                .push(format!("Room is held for {kind} {}, which is ahead of it in the queue.", hold.job.key()));
         }
     }
 }

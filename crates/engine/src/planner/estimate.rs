@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Planner, Refused, quota};
-use crate::model::PodId;
+use super::{Planner, Refused};
+use crate::model::{Ledger, PodId, Protection};
 use crate::pipeline::NoFit;
-use crate::{Estimate, Name, PodGroup};
+use crate::sharing::headroom;
+use crate::{Estimate, Name, PodGroup, Reason};
 
 impl Estimate {
     pub(crate) fn stopped(copies: u64, refused: Refused) -> Self {
@@ -25,6 +26,10 @@ impl Planner<'_> {
             return None;
         }
         let pod = class.members[0];
+        let (tree, membership) = (&self.model.tree, self.model.pods[pod].membership);
+        if tree.has_node_kinds() || (membership.protection != Protection::None && !tree.is_empty()) {
+            return None;
+        }
         let counted = self.with_filters(pod, &[], |subject, filters, cache| {
             let feasible = filters.feasible(cache);
             if feasible.is_empty() {
@@ -42,15 +47,23 @@ impl Planner<'_> {
         });
         let (on_nodes, no_fit) = counted.ok()??;
 
-        let under = |limit: &quota::Breach| (limit.allowed - limit.used).max(0) / limit.requested;
-        let tightest = quota::limits(self.model, pod).min_by_key(under).filter(|limit| under(limit) < on_nodes.into());
-        let (copies, refused) = match tightest {
-            Some(limit) => (
-                under(&limit) as u64,
-                quota::Breach { used: limit.used + under(&limit) * limit.requested, ..limit }.into(),
-            ),
-            None => (on_nodes, no_fit.into()),
-        };
+        let (model, queue) = (&*self.model, membership.queue);
+        let requests = model.tree[queue]
+            .limited
+            .iter()
+            .map(|index| (index, model.tree.amount(&model.template(pod).demand.requests, index)));
+        let limits = requests.filter(|(_, request)| *request > 0).flat_map(|(index, request)| {
+            let rooms = [Ledger::Lasting, Ledger::Present]
+                .map(|ledger| headroom(model, queue, index, ledger, 0, self.holds_in_force(pod)));
+            rooms.into_iter().flatten().map(move |limit| (limit.room.max(0) / request, request, limit))
+        });
+        let (copies, refused) =
+            match limits.min_by_key(|(copies, ..)| *copies).filter(|(copies, ..)| *copies < on_nodes.into()) {
+                Some((copies, request, limit)) => {
+                    (copies as u64, Refused::new(Reason::Quota, limit.after(copies * request).describe(model, request)))
+                }
+                None => (on_nodes, no_fit.into()),
+            };
         Some(Estimate::stopped(copies / pods.len() as u64, refused))
     }
 

@@ -1,14 +1,23 @@
-//! Gangs: the minimum is placed as a whole or not at all, and spares as they fit.
+//! A gang's minimum, which is placed as a whole or not at all.
 
 use std::collections::BTreeSet;
 
 use super::search::{Members, Shortfall};
 use super::topology::Arrangement;
-use super::{Action, Planner, Refused};
-use crate::model::PodId;
+use super::{Planner, Refused};
+use crate::model::{Model, NodeSet, PodId};
 use crate::pipeline::Events;
 use crate::plugins::first_untolerated;
-use crate::{Key, PodGroup, Reason, format_amount};
+use crate::{Key, Name, PodGroup, Reason, format_amount};
+
+/// A resource of a gang's minResources of which too little is free.
+pub(super) struct Lack {
+    pub(super) resource: Name,
+    pub(super) wanted: i128,
+    pub(super) available: i128,
+    /// The nodes that count.
+    pub(super) nodes: NodeSet,
+}
 
 /// A gang that has enough members to try.
 pub(super) struct Gang {
@@ -20,24 +29,9 @@ pub(super) struct Gang {
 }
 
 impl Planner<'_> {
-    /// Gives an action for every one of `waiting`, the gang's members that have no placement.
-    pub(crate) fn plan_gang(&mut self, key: &Key, waiting: &[PodId]) -> Vec<(PodId, Action)> {
-        self.explain_among(waiting);
-        let was_nominated = self.vacate(waiting);
-        let (mut actions, mut ready) = (Vec::new(), Vec::new());
-        for &pod in waiting {
-            match self.inadmissible(pod) {
-                Some(refused) => actions.push((pod, Action::Refuse(refused))),
-                None => ready.push(pod),
-            }
-        }
-        let outcome = self.gang(key, &ready).and_then(|gang| match self.assume_minimum(&gang) {
-            Ok(arrangement) => Ok(self.place_all(&ready, arrangement)),
-            Err(refused) if was_nominated => Err(refused),
-            Err(refused) => self.nominate(&gang, &ready, refused),
-        });
-        actions.extend(outcome.unwrap_or_else(|refused| refuse_all(ready, &refused)));
-        actions
+    /// A lone pod or a spare, as a gang of one.
+    pub(super) fn gang_of_one(&mut self, pod: PodId) -> Gang {
+        Gang { group: PodGroup::default(), members: self.classify(&[pod]), need: 1 }
     }
 
     pub(super) fn gang(&mut self, key: &Key, ready: &[PodId]) -> Result<Gang, Refused> {
@@ -51,6 +45,12 @@ impl Planner<'_> {
             let has = minimum - need + ready.len();
             let message = format!("PodGroup {key} has {has} of the {minimum} members that it needs.");
             return Err(Refused::new(Reason::GroupIncomplete, message));
+        }
+        let queue = |pod: &PodId| self.model.pods[*pod].membership.queue;
+        if let Some(other) = ready.iter().find(|pod| queue(pod) != queue(&ready[0])) {
+            let [a, b] = [&ready[0], other].map(|pod| &self.model.pods[*pod].key().name);
+            let message = format!("The members of PodGroup {key} must be in one queue, and {a} and {b} are not.");
+            return Err(Refused::new(Reason::Unsupported, message));
         }
         let (members, need) = match self.required_by_tasks(&group, ready, need)? {
             Some(required) => (self.classify(&required), required.len()),
@@ -82,62 +82,46 @@ impl Planner<'_> {
     }
 
     pub(super) fn assume_minimum(&mut self, gang: &Gang) -> Result<Arrangement, Refused> {
-        self.check_min_resources(gang)?;
+        if let Some(Lack { resource, wanted, available, .. }) = self.lack(gang) {
+            let [wanted, available] = [wanted, available].map(|amount| format_amount(&resource, amount));
+            let message = format!(
+                "PodGroup {} has minResources of {wanted} {resource}, and nodes that can take its pods have {available} free.",
+                gang.group.key
+            );
+            return Err(Refused::new(Reason::MinResources, message));
+        }
         self.arrange(&gang.group, &gang.members, gang.need).map_err(|shortfall| self.describe(gang, shortfall))
     }
 
-    fn place_all(
-        &mut self,
-        ready: &[PodId],
-        Arrangement { mut assumed, spare_room }: Arrangement,
-    ) -> Vec<(PodId, Action)> {
-        let spares: Vec<PodId> = ready.iter().copied().filter(|pod| self.model.pods[*pod].node.is_none()).collect();
-        let (members, mut left_out) = (self.classify(&spares), Vec::new());
-        for domain in &spare_room {
-            let (spares, refusals) = self.assume_greedily(&members, domain.as_ref());
-            assumed.extend(spares);
-            left_out = refusals;
+    /// Where the spares of a gang that has its minimum may go, best first.
+    pub(super) fn spare_room(&mut self, gang: &Gang) -> Vec<Option<NodeSet>> {
+        if gang.group.topology.is_none() {
+            return vec![None];
         }
-        let placed = assumed.into_iter().map(|(pod, fit)| (pod, self.place(pod, fit)));
-        placed.chain(left_out.into_iter().map(|(pod, refused)| (pod, Action::Refuse(refused)))).collect()
+        let mark = self.mark();
+        let arrangement = self.arrange(&gang.group, &gang.members, 0);
+        self.undo_to(mark);
+        arrangement.map_or_else(|_| vec![Some(self.model.nodes.none())], |it| it.spare_room)
     }
 
-    fn nominate(&mut self, gang: &Gang, ready: &[PodId], refused: Refused) -> Result<Vec<(PodId, Action)>, Refused> {
-        let Some(evictions) = self.preempt_for_gang(gang) else { return Err(refused) };
-        let mut actions: Vec<_> = evictions.into_iter().map(|eviction| eviction.into_action(refused.clone())).collect();
-        let message = format!("PodGroup {} preempts only for its minimum, and this member is a spare.", gang.group.key);
-        let spares = ready.iter().copied().filter(|pod| self.model.pods[*pod].node.is_none());
-        actions.extend(refuse_all(spares, &Refused { reason: Reason::NoFit, message: message.into(), ..refused }));
-        Ok(actions)
-    }
-
-    /// The free room on nodes that some member could use, with what members hold already, must cover minResources.
-    pub(super) fn check_min_resources(&self, Gang { group, members, need }: &Gang) -> Result<(), Refused> {
+    /// The room that is free and not held on nodes that some member could use, with what members have already, must cover
+    /// minResources.
+    pub(super) fn lack(&self, Gang { group, members, need }: &Gang) -> Option<Lack> {
         if *need == 0 || group.min_resources.is_empty() {
-            return Ok(());
+            return None;
         }
-        let (model, nodes) = (&*self.model, &self.model.nodes);
-        let mut usable = nodes.present.clone();
-        usable.subtract(&nodes.cordoned);
-        usable.retain(|node| {
-            let mut kinds = members.classes.iter().map(|class| &model.template(class.members[0]).spec);
-            kinds.any(|spec| first_untolerated(&nodes[node], &spec.tolerations).is_none())
-        });
-        for (resource, wanted) in group.min_resources.iter() {
-            let holders = model.pods.members(&group.key).filter(|pod| model.pods[*pod].node.is_some());
-            let held = holders.map(|pod| model.template(pod).demand.requests.amount(resource));
-            let available: i128 =
-                usable.iter().map(|node| nodes.free(node, resource).max(0)).chain(held).map(i128::from).sum();
-            if available < i128::from(*wanted) {
-                let (wanted, available) = (format_amount(resource, *wanted), format_amount(resource, available));
-                let message = format!(
-                    "PodGroup {} has minResources of {wanted} {resource}, and nodes that can take its pods have {available} free.",
-                    group.key
-                );
-                return Err(Refused::new(Reason::MinResources, message));
-            }
-        }
-        Ok(())
+        let model = &*self.model;
+        let kinds: Vec<PodId> = members.classes.iter().map(|class| class.members[0]).collect();
+        let nodes = tolerated_nodes(model, &kinds);
+        let holds: Vec<_> = self.holds_in_force(kinds[0]).map(|it| &*it.hold).collect();
+        let (resource, wanted, available) = group.min_resources.iter().find_map(|(resource, wanted)| {
+            let placed = model.pods.members(&group.key).filter(|pod| model.pods[*pod].node.is_some());
+            let own = placed.map(|pod| i128::from(model.template(pod).demand.requests.amount(resource)));
+            let free = nodes.iter().map(|node| super::hold::unheld(model, &holds, node, resource).max(0));
+            let available: i128 = free.chain(own).sum();
+            (available < i128::from(*wanted)).then(|| (resource.clone(), i128::from(*wanted), available))
+        })?;
+        Some(Lack { resource, wanted, available, nodes })
     }
 
     fn describe(&self, Gang { group, need, members }: &Gang, shortfall: Shortfall) -> Refused {
@@ -163,6 +147,13 @@ impl Planner<'_> {
     }
 }
 
-fn refuse_all(pods: impl IntoIterator<Item = PodId>, refused: &Refused) -> Vec<(PodId, Action)> {
-    pods.into_iter().map(|pod| (pod, Action::Refuse(refused.clone()))).collect()
+/// The nodes that are not cordoned, and whose taints one of the pods tolerates.
+pub(super) fn tolerated_nodes(model: &Model, pods: &[PodId]) -> NodeSet {
+    let nodes = &model.nodes;
+    let mut tolerated = nodes.present.clone();
+    tolerated.subtract(&nodes.cordoned);
+    let tolerates =
+        |pod: &PodId, node| first_untolerated(&nodes[node], &model.template(*pod).spec.tolerations).is_none();
+    tolerated.retain(|node| !nodes.tainted.contains(node) || pods.iter().any(|pod| tolerates(pod, node)));
+    tolerated
 }

@@ -1,49 +1,124 @@
-//! Keeps a blocked gang from starving: room is held for it, and only jobs that end in time may use that room.
+//! Holds: keeping to those of other jobs, and planning a job's own.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Planner;
-use super::gang::Gang;
-use crate::model::{NodeId, NodeSet, PodId, PodSlot};
-use crate::pipeline::{Events, Faults, Filter, Reads, Subject, Without};
-use crate::{Hold, Key, Name, Resources, Time, format_amount};
-
-impl Hold {
-    pub(super) fn room_on(&self, node: &Name) -> Option<&Resources> {
-        self.room.binary_search_by(|(name, _)| name.cmp(node)).ok().map(|index| &self.room[index].1)
-    }
-}
+use super::gang::{Gang, tolerated_nodes};
+use super::search::Assumed;
+use super::{Planner, Refused};
+use crate::model::{Model, NodeId, NodeSet, PodId, PodSlot, billionths, saturate};
+use crate::sharing::{BindingHold, Limits};
+use crate::{Context, Hold, Job, Name, PodGroup, Resources, Time};
 
 /// When a pod on a node will have left, if that is known.
 fn end(pod: &PodSlot) -> Option<Time> {
     match pod.record.pod.spec.run_seconds {
+        _ if pod.record.stuck => None,
         _ if pod.is_leaving() => Some(Time::default()),
         Some(seconds) if !pod.is_nominated() => Some(pod.start() + Duration::from_secs(seconds)),
         _ => None,
     }
 }
 
+fn ends_in_time(model: &Model, context: &Context, pod: PodId, hold: &Hold) -> bool {
+    let run = model.template(pod).spec.run_seconds.map(Duration::from_secs);
+    context.config.queue().backfill && run.zip(hold.time_left(context.now)).is_some_and(|(run, left)| run <= left)
+}
+
+/// The holds that keep this pod out.
+pub(super) fn in_force<'a>(
+    holds: &'a [BindingHold],
+    is_borrowing: bool,
+    model: &'a Model,
+    context: &'a Context,
+    pod: PodId,
+) -> impl Iterator<Item = &'a BindingHold> + Clone {
+    holds.iter().filter(move |it| !(is_borrowing && it.is_lendable) && !ends_in_time(model, context, pod, &it.hold))
+}
+
+/// What is free on a node beyond these holds.
+pub(super) fn unheld(model: &Model, holds: &[&Hold], node: NodeId, resource: &str) -> i128 {
+    let held = holds
+        .iter()
+        .filter_map(|hold| hold.room_on(&model.nodes[node].name))
+        .map(|room| i128::from(room.amount(resource)));
+    i128::from(model.nodes.free(node, resource)) - held.sum::<i128>()
+}
+
 impl Planner<'_> {
-    pub(super) fn ends_in_time(&self, pod: PodId, hold: &Hold) -> bool {
-        let end =
-            self.model.template(pod).spec.run_seconds.map(|seconds| self.context.now + Duration::from_secs(seconds));
-        self.context.config.queue().backfill && end.zip(hold.start).is_some_and(|(end, start)| end <= start)
+    pub(super) fn holds_in_force(&self, pod: PodId) -> impl Iterator<Item = &BindingHold> + Clone {
+        in_force(&self.holds, self.is_borrowing_held_room, self.model, self.context, pod)
     }
 
-    /// Finds where the gang would fit once the fewest pods have left. `None` if it would not fit the empty cluster.
-    pub(crate) fn plan_hold(&mut self, key: &Key, waiting: &[PodId], current: Option<&Hold>) -> Option<Hold> {
+    /// Whether the pod may be on this node only because it ends in time.
+    pub(super) fn backfills(&self, pod: PodId, node: NodeId) -> bool {
+        let name = &self.model.nodes[node].name;
+        self.holds
+            .iter()
+            .any(|it| ends_in_time(self.model, self.context, pod, &it.hold) && it.hold.room_on(name).is_some())
+    }
+
+    /// The longest run time that would free the pod of one more hold.
+    pub(super) fn backfill_seconds(&self, pod: PodId) -> Option<u64> {
+        let left = self.holds_in_force(pod).filter_map(|it| it.hold.time_left(self.context.now)).max();
+        left.filter(|_| self.context.config.queue().backfill).map(|left| left.as_secs())
+    }
+
+    /// Tries to place a job, and failing that tries again in held room that it may borrow. Returns the holds that it
+    /// was then let off.
+    pub(super) fn borrowing_held_room<T>(
+        &mut self,
+        may_borrow: bool,
+        mut place: impl FnMut(&mut Self) -> Result<T, Refused>,
+    ) -> Result<(T, Vec<usize>), Refused> {
+        let refused = match place(self) {
+            Ok(placed) => return Ok((placed, Vec::new())),
+            Err(refused) => refused,
+        };
+        let lendable: Vec<usize> = (0..self.holds.len()).filter(|index| self.holds[*index].is_lendable).collect();
+        if lendable.is_empty() || !may_borrow {
+            return Err(refused);
+        }
+        self.is_borrowing_held_room = true;
+        let placed = place(self);
+        self.is_borrowing_held_room = false;
+        placed.map(|placed| (placed, lendable)).map_err(|_| refused)
+    }
+
+    /// Finds where the job would fit once the fewest pods have left. `None` if it would not fit the empty cluster, beside
+    /// the holds that bind it.
+    pub(crate) fn plan_hold(&mut self, job: &Job, waiting: &[PodId], current: &Hold) -> Option<Hold> {
         let ready: Vec<PodId> = waiting.iter().copied().filter(|pod| self.inadmissible(*pod).is_none()).collect();
-        let gang = self.gang(key, &ready).ok().filter(|gang| gang.need > 0)?;
-        let leavers = self.leaving_order(&gang, current)?;
+        let gang = match job {
+            Job::Gang(key) => self.gang(key, &ready).ok().filter(|gang| gang.need > 0)?,
+            Job::Pod(_) => self.gang_of_one(*ready.first()?),
+        };
+        let is_limited = !self.model.tree[self.model.pods[ready[0]].membership.queue].limited.is_empty();
+        let has_room = is_limited && self.under(Limits::Fixed, |planner| planner.assume_minimum(&gang).is_ok());
+        self.undo_to(0);
+        let leavers = self.leaving_order(job, &gang, current, is_limited)?;
+        let (assumed, left) =
+            self.room_after_fewest(&gang, &leavers.iter().map(|(pod, _)| *pod).collect::<Vec<_>>())?;
+
+        let (mut room, mut amount) = (BTreeMap::<Name, Resources>::new(), Resources::new());
+        for (pod, fit) in assumed.iter().take(gang.need) {
+            let requests = &self.model.template(*pod).demand.requests;
+            room.entry(self.model.nodes[fit.node].name.clone()).or_default().add(requests);
+            amount.add(requests);
+        }
+        let room = room.into_iter().filter(|_| !has_room).collect();
+        Some(Hold { room, amount, start: leavers[..left].last().and_then(|(_, end)| *end), ..*current })
+    }
+
+    /// The gang's arrangement once the shortest run of `leavers` that suffices has left, and its length.
+    fn room_after_fewest(&mut self, gang: &Gang, leavers: &[PodId]) -> Option<(Assumed, usize)> {
         let room_after = |planner: &mut Self, left: usize| {
             // Each pod vacated is one move, so the undo log's length is the number that have left.
             planner.undo_to(left.min(planner.mark()));
             planner.vacate(&leavers[planner.mark()..left]);
-            planner.assume_minimum(&gang).ok().map(|arrangement| {
-                planner.undo_to(left);
-                arrangement.assumed
-            })
+            let arrangement = planner.assume_minimum(gang).ok()?;
+            planner.undo_to(left);
+            Some(arrangement.assumed)
         };
         // Doubling first keeps the usual case, in which few must leave, from vacating the whole cluster.
         let (mut too_few, mut enough) = (0, leavers.len().min(1));
@@ -61,105 +136,108 @@ impl Planner<'_> {
                 None => too_few = middle,
             }
         }
-        let mut room = BTreeMap::<Name, Resources>::new();
-        for (pod, fit) in assumed.iter().take(gang.need) {
-            room.entry(self.model.nodes[fit.node].name.clone())
-                .or_default()
-                .add(&self.model.template(*pod).demand.requests);
-        }
-        let start = leavers[..enough].last().and_then(|last| end(&self.model.pods[*last]));
-        Some(Hold { group: key.clone(), room: room.into_iter().collect(), start })
+        Some((assumed, enough))
     }
 
-    /// The pods that may be in the gang's way, in the order that they are expected to leave: by declared end, and then
-    /// node by node from the emptiest. `None` if the nodes are plainly too small even when empty.
-    fn leaving_order(&mut self, gang: &Gang, current: Option<&Hold>) -> Option<Vec<PodId>> {
+    /// The pods that may be in the job's way, each with its end, in the order that they are expected to leave: those
+    /// that it may evict, then by declared end, then node by node from the emptiest. `None` if the nodes are plainly too
+    /// small even when empty.
+    fn leaving_order(
+        &mut self,
+        job: &Job,
+        gang: &Gang,
+        current: &Hold,
+        is_limited: bool,
+    ) -> Option<Vec<(PodId, Option<Time>)>> {
         let mut usable = self.model.nodes.none();
         for class in &gang.members.classes {
             usable.unite(&self.usable_when_empty(class.members[0]));
         }
+        if usable.is_empty() {
+            return None;
+        }
+        let needed: Vec<PodId> = gang.members.pods().take(gang.need).collect();
+        let mut may_evict = self.may_evict(job, &needed);
         let (nodes, pods) = (&self.model.nodes, &self.model.pods);
+        let is_own = |pod: &PodSlot| pod.record.pod.spec.group.is_some() && pod.job() == *job;
         let mut order = Vec::new();
-        for (rank, &node) in nodes.by_name().iter().enumerate().filter(|(_, node)| usable.contains(**node)) {
-            let others =
-                nodes.pods(node).iter().filter(|pod| pods[**pod].record.pod.group().as_ref() != Some(&gang.group.key));
-            let open_ended = others.clone().filter(|pod| end(&pods[**pod]).is_none()).count();
-            let is_held = current.is_some_and(|hold| hold.room_on(&nodes[node].name).is_some());
-            order.extend(others.map(|id| {
-                let pod = &pods[*id];
-                (end(pod).unwrap_or(Time(i64::MAX)), open_ended, !is_held, rank, pod.start(), pod.key(), *id)
+        // Quota can be freed on any node.
+        for (rank, &node) in
+            nodes.by_name().iter().enumerate().filter(|(_, node)| is_limited || usable.contains(**node))
+        {
+            let others = nodes.pods(node).iter().filter(|pod| !is_own(&pods[**pod]));
+            let ends: Vec<_> = others
+                .map(|pod| (*pod, if may_evict(*pod) { Some(Time::default()) } else { end(&pods[*pod]) }))
+                .collect();
+            let open_ended = ends.iter().filter(|(_, end)| end.is_none()).count();
+            let is_held = current.room_on(&nodes[node].name).is_some();
+            order.extend(ends.into_iter().map(|(id, end)| {
+                let place =
+                    (end.unwrap_or(Time(i64::MAX)), open_ended, !is_held, rank, pods[id].start(), pods[id].key());
+                (place, id, end)
             }));
         }
         order.sort_unstable();
-        (!usable.is_empty()).then(|| order.into_iter().map(|(.., pod)| pod).collect())
+        Some(order.into_iter().map(|(_, pod, end)| (pod, end)).collect())
     }
 
-    /// The nodes that the pod's constraints allow and that are large enough, whatever is on them now.
-    pub(super) fn usable_when_empty(&mut self, pod: PodId) -> NodeSet {
-        let usable = self.with_filters(pod, &[], |subject, mut filters, cache| {
-            filters.keep_fixed();
-            let mut usable = filters.feasible(cache);
-            for (resource, amount) in subject.template.demand.requests.iter() {
-                if let Some(column) = subject.model.nodes.resource(resource) {
-                    usable.retain(|node| column.allocatable[node] >= *amount);
-                }
-            }
-            usable
+    /// Where to keep the part of a gang's minResources that its members do not use yet: on as few nodes as will do.
+    /// `None` once they use it all.
+    pub(crate) fn plan_min_resources(&self, group: &PodGroup, current: &Hold) -> Option<Hold> {
+        let (model, nodes) = (&*self.model, &self.model.nodes);
+        let has_room = |pod: &PodId| model.pods[*pod].counts_toward_minimum() || model.pods[*pod].is_nominated();
+        let mut members: Vec<PodId> = model.pods.members(&group.key).filter(has_room).collect();
+        let mut used = Resources::new();
+        members.iter().for_each(|pod| used.add(&model.template(*pod).demand.requests));
+        let unused =
+            group.min_resources.iter().map(|(resource, wanted)| (resource.clone(), wanted - used.amount(resource)));
+        let amount =
+            Some(unused.filter(|(_, unused)| *unused > 0).collect::<Resources>()).filter(|it| !it.is_empty())?;
+
+        let job = Job::Gang(group.key.clone());
+        let others: Vec<&Hold> = model.holds.iter().filter(|(other, _)| **other != job).map(|(_, hold)| hold).collect();
+        let free = |node: NodeId, resource: &Name| {
+            let leaving = nodes.pods(node).iter().filter(|pod| end(&model.pods[**pod]) == Some(Time::default()));
+            let freed: i128 =
+                leaving.map(|pod| i128::from(model.template(*pod).demand.requests.amount(resource))).sum();
+            saturate(unheld(model, &others, node, resource) + freed).max(0)
+        };
+        members.dedup_by_key(|pod| model.pods[*pod].template);
+        let mut order: Vec<NodeId> = tolerated_nodes(model, &members).iter().collect();
+        order.sort_by_cached_key(|node| {
+            let parts = amount
+                .iter()
+                .map(|(resource, wanted)| billionths(free(*node, resource).min(*wanted).into(), (*wanted).into()));
+            (std::cmp::Reverse((parts.min(), current.room_on(&nodes[*node].name).is_some())), nodes.name_rank(*node))
         });
-        usable.unwrap_or_else(|_| self.model.nodes.none())
-    }
-}
-
-/// Keeps a pod out of the room that is held for another job.
-pub(super) struct HeldRoom<'a> {
-    pub(super) subject: Subject<'a>,
-    pub(super) hold: &'a Hold,
-}
-
-impl HeldRoom<'_> {
-    fn encroachment(&self, node: NodeId, without: &Without) -> Option<(&Name, i64)> {
-        let (nodes, requests) = (&self.subject.model.nodes, &self.subject.template.demand.requests);
-        let held = self.hold.room_on(&nodes[node].name)?.iter().map(|(resource, held)| (resource, *held));
-        held.into_iter().find(|(resource, held)| {
-            let left = i128::from(nodes.free(node, resource)) + without.freed(resource) - i128::from(*held);
-            let request = requests.amount(resource);
-            *held > 0 && request > 0 && i128::from(request) > left
-        })
-    }
-}
-
-impl Filter for HeldRoom<'_> {
-    fn reads(&self) -> Reads {
-        Reads::Cluster
+        let (mut room, mut left) = (BTreeMap::new(), amount.clone());
+        for node in order {
+            let taken = left.iter().map(|(resource, wanted)| (resource.clone(), free(node, resource).min(*wanted)));
+            let taken: Resources = taken.filter(|(_, amount)| *amount > 0).collect();
+            let rest = left.iter().map(|(resource, wanted)| (resource.clone(), wanted - taken.amount(resource)));
+            left = rest.filter(|(_, amount)| *amount > 0).collect();
+            room.extend((!taken.is_empty()).then(|| (nodes[node].name.clone(), taken)));
+        }
+        Some(Hold { room: room.into_iter().collect(), amount, start: None, ..*current })
     }
 
-    fn check(&self, node: NodeId, without: &Without) -> Faults {
-        Faults::unless(self.encroachment(node, without).is_none())
+    /// The nodes that the pod's own constraints allow, whatever is on them.
+    pub(super) fn allowed_nodes(&mut self, pod: PodId) -> NodeSet {
+        let allowed = self.with_plugin_filters(pod, |_, mut filters, cache| {
+            filters.keep_fixed();
+            filters.feasible(cache)
+        });
+        allowed.unwrap_or_else(|_| self.model.nodes.none())
     }
 
-    fn sweep(&self, nodes: &mut NodeSet) {
-        for node in self.hold.room.iter().filter_map(|(name, _)| self.subject.model.nodes.known(name)) {
-            if nodes.contains(node) && self.encroachment(node, Without::NOBODY).is_some() {
-                nodes.set(node, false);
+    /// Those of them that are large enough.
+    pub(super) fn usable_when_empty(&mut self, pod: PodId) -> NodeSet {
+        let mut usable = self.allowed_nodes(pod);
+        for (resource, amount) in self.model.template(pod).demand.requests.iter() {
+            if let Some(column) = self.model.nodes.resource(resource) {
+                usable.retain(|node| column.allocatable[node] >= *amount);
             }
         }
-    }
-
-    fn wake_on(&self) -> Events {
-        Events::POD_LEFT
-    }
-
-    fn reason(&self, _: usize) -> Name {
-        format!("node(s) were held for PodGroup {}", self.hold.group).into()
-    }
-
-    fn detail(&self, node: NodeId) -> String {
-        self.encroachment(node, Without::NOBODY).map_or_else(String::new, |(resource, held)| {
-            format!("{} {resource} is held for PodGroup {}", format_amount(resource, held), self.hold.group)
-        })
-    }
-
-    fn eviction_could_help(&self, _: Faults) -> bool {
-        true
+        usable
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Planner;
-use crate::model::PodId;
+use crate::model::{Objection, PodId};
 use crate::pipeline::{Events, NoFit};
 use crate::{Config, Name, Point, Reason, Refusal, Verdicts};
 
@@ -32,9 +32,12 @@ impl Refused {
         Self { reason, message: message.into(), rejections: Arc::default(), verdicts: None, members_fit: 0, wake_on }
     }
 
-    /// Whether freed room could change it.
+    /// Whether freed room or quota could change it.
     pub(crate) fn is_for_lack_of_room(&self) -> bool {
-        matches!(self.reason, Reason::NoFit | Reason::GangCannotFit | Reason::SearchGaveUp | Reason::MinResources)
+        matches!(
+            self.reason,
+            Reason::NoFit | Reason::GangCannotFit | Reason::SearchGaveUp | Reason::MinResources | Reason::Quota
+        )
     }
 
     pub(crate) fn to_record(&self) -> Refusal {
@@ -62,7 +65,8 @@ pub(crate) fn missing_profile(config: &Config, scheduler_name: &str) -> String {
 
 impl Planner<'_> {
     pub(super) fn inadmissible(&self, pod: PodId) -> Option<Refused> {
-        let (catalog, pod) = (&self.model.catalog, &self.model.pods[pod].record.pod);
+        let (catalog, slot) = (&self.model.catalog, &self.model.pods[pod]);
+        let pod = &slot.record.pod;
         let spec = &pod.spec;
         let missing = |message| Some(Refused::new(Reason::MissingReference, message));
         let Some(profile) = self.context.config.profile(&spec.scheduler_name) else {
@@ -80,6 +84,17 @@ impl Planner<'_> {
             && catalog.priority(spec).is_none()
         {
             return missing(format!("no PriorityClass with name {class} was found"));
+        }
+        if slot.membership.is_refused {
+            let group = pod.group().and_then(|key| catalog.group(&key));
+            match self.model.tree.resolve(catalog, &pod.key.namespace, spec, group).1 {
+                Some(Objection::Invalid(problem)) => return missing(problem),
+                Some(Objection::Paused(problem)) => return Some(Refused::new(Reason::Gated, problem)),
+                None => {}
+            }
+        }
+        if let Some(obstacle) = &self.model.tree[slot.membership.queue].obstacle {
+            return Some(Refused::new(Reason::Gated, obstacle.clone()));
         }
         // A pod with a UID has been through the API server, which has already applied its runtime class.
         let class =

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::{Confine, Planner, Refused};
-use crate::model::{NodeId, NodeSet, PodId};
-use crate::pipeline::{Fit, Signature};
-use crate::{Name, PodSpec, Point, Reason, Volume, WhenUnsatisfiable};
+use super::filters::{Confine, in_domain};
+use super::{Planner, Refused};
+use crate::model::{NodeId, NodeSet, PodId, Signature};
+use crate::pipeline::Fit;
+use crate::{Name, PodSpec, Reason, Volume, WhenUnsatisfiable};
 
 /// How many more times members may be judged once the first pass has failed.
-const BACKTRACKING_STEPS: usize = 2000;
+pub(super) const BACKTRACKING_STEPS: usize = 2000;
 
 /// Members that fit exactly where each other would.
 pub(super) struct Class {
@@ -55,10 +56,6 @@ struct Choice {
     refuted: Vec<NodeId>,
 }
 
-pub(super) fn in_domain(nodes: Option<&NodeSet>) -> Option<Confine<'_>> {
-    nodes.map(|nodes| Confine { nodes, plugin: "Topology", reason: "node(s) were outside the gang's topology domain" })
-}
-
 fn is_greedy_exact(spec: &PodSpec) -> bool {
     let hard = spec.spread.iter().filter(|rule| rule.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule);
     let keys =
@@ -76,12 +73,17 @@ impl Planner<'_> {
         let (mut by_template, mut by_signature) = (HashMap::default(), HashMap::default());
         for &pod in members {
             let template = self.model.template(pod);
-            let greedy_is_exact = is_greedy_exact(&template.spec);
+            // The first member to use a claim that is not bound yet decides its node for the others.
+            let is_unbound = |volume: &Volume| {
+                let claim = volume.claim(self.model.pods[pod].key()).and_then(|key| self.model.catalog.claim(&key));
+                matches!(volume, Volume::Claim(_)) && claim.is_some_and(|claim| claim.volume.is_none())
+            };
+            let greedy_is_exact = is_greedy_exact(&template.spec) && !template.spec.volumes.iter().any(is_unbound);
             let has_own_claims = template.spec.volumes.iter().any(|volume| matches!(volume, Volume::Ephemeral(_)));
             let identity = (template.serial, has_own_claims.then_some(pod));
             // Members of an indexed job differ only in their labels, and should still count as alike.
             let class = *by_template.entry(identity).or_insert_with(|| {
-                let alike = self.with_filters(pod, &[], |subject, filters, _| {
+                let alike = self.with_plugin_filters(pod, |subject, filters, _| {
                     let signature =
                         filters.signature().filter(|_| !labels_matter && subject.spec.volumes.is_empty())?;
                     Some(Signature::of((signature, &subject.template.demand.requests, subject.spec.run_seconds)))
@@ -105,7 +107,7 @@ impl Planner<'_> {
 
     /// For each node that could take the pod, at most how many like it.
     pub(super) fn capacity(&mut self, pod: PodId) -> Vec<(NodeId, u64)> {
-        let capacity = self.with_filters(pod, &[], |_, mut filters, cache| {
+        let capacity = self.with_plugin_filters(pod, |_, mut filters, cache| {
             filters.keep_node_local();
             filters.feasible(cache).iter().map(|node| (node, filters.copies(node))).collect()
         });
@@ -177,12 +179,7 @@ impl Planner<'_> {
             }
             could_fit += copies.min(class.members.len() as u64) as usize;
         }
-        let all_requests_count = self.context.config.profiles().iter().all(|profile| {
-            let fit = &profile.args().fit;
-            profile.runs(Point::Filter, "NodeResourcesFit")
-                && fit.ignored_resources.is_empty()
-                && fit.ignored_resource_groups.is_empty()
-        });
+        let all_requests_count = self.context.config.all_requests_count();
         let model = &*self.model;
         let is_short = |resource: &Name| {
             let mut requests: Vec<i64> =

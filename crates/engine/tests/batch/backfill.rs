@@ -10,7 +10,7 @@ fn blocked(run_seconds: Option<u64>) -> World {
     }
     world.apply(gang("large", &[8, 8]));
     world.wait(299);
-    assert_eq!(world.cluster.hold(), None);
+    assert_eq!(world.holders(), [""; 0]);
     world.wait(1);
     assert_eq!(world.history.last().unwrap().outcome, Outcome::RoomHeld);
     world
@@ -24,7 +24,7 @@ fn freed_room_is_held_for_the_gang_across_a_restart() {
     let refusal = world.schedule(pod("small", 1).runs_for(1)).remove(0);
     assert_eq!(refusal.message, "0/2 nodes are available: 2 node(s) were held for PodGroup default/large.");
     world.delete(&["on-b"]);
-    assert_eq!((world.placed(), world.cluster.hold()), (vec!["large-0", "large-1"], None));
+    assert_eq!((world.placed(), world.holders()), (vec!["large-0", "large-1"], vec![]));
 }
 
 #[test]
@@ -56,8 +56,8 @@ fn a_gang_that_would_not_fit_the_empty_cluster_holds_nothing_and_the_next_one_do
     world.apply(pod("running", 4));
     world.apply(gang("impossible", &[8, 8]));
     world.wait(400);
-    assert_eq!(world.cluster.hold(), None);
+    assert_eq!(world.holders(), [""; 0]);
     world.apply(gang("possible", &[8]));
     world.wait(400);
-    assert_eq!(world.cluster.hold().unwrap().group, key("possible"));
+    assert_eq!(world.holders(), ["possible"]);
 }

@@ -240,6 +240,10 @@ impl World {
         self.names(|record| record.state.placement().is_some())
     }
 
+    pub(crate) fn holders(&self) -> Vec<&str> {
+        self.cluster.holds().map(|(job, _)| job.key().name.as_str()).collect()
+    }
+
     pub(crate) fn evicted(&self) -> Vec<&str> {
         self.names(|record| record.evicted)
     }

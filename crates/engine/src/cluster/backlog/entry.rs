@@ -1,0 +1,149 @@
+//! What the backlog keeps about one waiting job.
+
+use foldhash::HashMap;
+
+use crate::cluster::order::{Line, needed_pods};
+use crate::model::{Model, PodId, Rank, Signature};
+use crate::sharing::{Demand, Entitlement, may_preempt, outranks_any};
+use crate::{Config, Job, Key, Name, Time, Volume};
+
+/// Jobs of one shape are refused alike, so only the first of them need be tried.
+pub(super) type Shape = Signature;
+
+pub(super) struct Entry {
+    pub(super) rank: Rank,
+    pub(super) shape: Shape,
+    pub(super) waiting: Vec<PodId>,
+    pub(super) needed: Vec<PodId>,
+    pub(super) victims: Vec<Key>,
+    /// The longest that any of its pods declares.
+    pub(super) run_seconds: Option<u64>,
+    is_nominated: bool,
+    /// Every waiting pod asks for the same.
+    is_uniform: bool,
+    pub(super) state: State,
+    /// It is tried even if it plainly lacks room, so that its refusal is on record.
+    pub(super) must_try: bool,
+    /// It lost a reservation, and lets others at the room until then.
+    pub(super) rests_until: Option<Time>,
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) enum State {
+    Idle,
+    /// To be put in order.
+    Woken,
+    Ready(Line),
+}
+
+/// How closely jobs must agree to share a shape.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Likeness {
+    /// In all but their labels and run times.
+    Loose,
+    /// In their whole specs, since a filter compared labels.
+    Exact,
+    Unique,
+}
+
+impl Entry {
+    /// `None` if none of the job's pods waits.
+    pub(super) fn of(model: &Model, job: &Job) -> Option<Self> {
+        let waiting = model.pods.waiting(job);
+        let (first, slots) = (*waiting.first()?, || waiting.iter().map(|pod| &model.pods[*pod]));
+        let requests = |pod: PodId| &model.template(pod).demand.requests;
+        Some(Self {
+            rank: model.pods[first].rank(),
+            shape: shape(model, job, &waiting, Likeness::Loose),
+            needed: needed_pods(model, job, waiting.clone()),
+            victims: slots().filter_map(|pod| pod.record.state.waiting()).flat_map(|it| &it.victims).cloned().collect(),
+            run_seconds: slots().try_fold(0, |longest, pod| Some(pod.record.pod.spec.run_seconds?.max(longest))),
+            is_nominated: slots().all(|pod| pod.is_nominated()),
+            is_uniform: slots().all(|pod| pod.template == model.pods[first].template)
+                || waiting.iter().all(|pod| requests(*pod) == requests(first)),
+            waiting,
+            state: State::Idle,
+            must_try: false,
+            rests_until: None,
+        })
+    }
+}
+
+pub(super) fn shape(model: &Model, job: &Job, waiting: &[PodId], likeness: Likeness) -> Shape {
+    let has_own_claims =
+        |pod: &PodId| model.template(*pod).spec.volumes.iter().any(|it| matches!(it, Volume::Ephemeral(_)));
+    let is_unique = likeness == Likeness::Unique
+        || model.holds.get(job).is_some()
+        || (likeness == Likeness::Exact && model.evictions.contains_key(job))
+        || model.pods.of_job(job).count() > waiting.len()
+        || waiting.iter().any(|pod| model.pods[*pod].is_nominated() || has_own_claims(pod));
+    if is_unique {
+        return Signature::of(job);
+    }
+    let of_pod = |id: &PodId| {
+        let (pod, template) = (&model.pods[*id], model.template(*id));
+        let serial = (likeness == Likeness::Exact).then_some(template.serial);
+        (
+            template.shape(),
+            serial,
+            pod.record.priority,
+            pod.record.pod.uid.is_empty(),
+            pod.record.state.waiting().map(|it| it.forbid_preemption),
+        )
+    };
+    let group = if let Job::Gang(key) = job { Some(model.catalog.group(key)) } else { None };
+    let terms = group.map(|group| {
+        group.map(|it| {
+            let topology = it.topology.as_ref().map(|topology| (&topology.levels, topology.required));
+            (it.min_member, &it.min_resources, &it.min_per_task, topology, &it.queue, it.preemptible, &it.unsupported)
+        })
+    });
+    Signature::of((waiting.iter().map(of_pod).collect::<Vec<_>>(), terms))
+}
+
+/// Tells, at far less cost than an attempt, that a job still lacks room.
+#[derive(Default)]
+pub(super) struct RoomCheck {
+    /// How many pieces of each size are free, as of a position in the log of changed nodes.
+    pieces: HashMap<(Name, i64), usize>,
+    position: u64,
+}
+
+impl RoomCheck {
+    pub(super) fn is_hopeless(&mut self, model: &Model, config: &Config, job: &Job, entry: &Entry) -> bool {
+        if entry.must_try || !entry.is_uniform || !config.all_requests_count() {
+            return false;
+        }
+        // A nominee has its room, and looks only for better.
+        let count = if entry.is_nominated { 1 } else { entry.needed.len() };
+        let requests = model.template(entry.needed[0]).demand.requests.iter();
+        let mut requests = requests.filter(|(_, amount)| **amount > 0);
+        let could_evict = || {
+            let is_owed =
+                || !Entitlement::of(model, config.queue(), job, Demand::Pods(&entry.needed)).owed().is_empty();
+            (model.holds.get(job).is_some() || outranks_any(model, entry.needed[0]) || is_owed())
+                && may_preempt(model, config, entry.needed[0])
+        };
+        requests.any(|(resource, amount)| !self.has_pieces(model, resource, *amount, count))
+            && (entry.is_nominated || !could_evict())
+    }
+
+    fn has_pieces(&mut self, model: &Model, resource: &Name, size: i64, count: usize) -> bool {
+        if std::mem::replace(&mut self.position, model.nodes.load_log.position()) != self.position {
+            self.pieces.clear();
+        }
+        let key = (resource.clone(), size);
+        if let Some(pieces) = self.pieces.get(&key) {
+            return *pieces >= count;
+        }
+        let mut pieces = 0_usize;
+        let mut large_enough =
+            model.nodes.resource(resource).into_iter().flat_map(|column| &column.free).filter(|free| **free >= size);
+        let has_enough = large_enough.any(|free| {
+            pieces = pieces.saturating_add((free / size) as usize);
+            pieces >= count
+        });
+        self.pieces.extend((!has_enough).then_some((key, pieces)));
+        has_enough
+    }
+}

@@ -1,0 +1,129 @@
+//! When to plan a hold, and for whom.
+
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+
+use super::entry::{Entry, State};
+use super::timers::Timers;
+use crate::cluster::order::Precedence;
+use crate::model::Model;
+use crate::sharing::has_hold_to_spare;
+use crate::{Config, Job, Resources, Time};
+
+/// A hold is planned again, as room is freed, once it has aged by a tenth, within these bounds.
+const REPLANNING: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(600));
+/// A plan goes through every placed pod. In a large cluster, plans are spaced so as to take a small part of the time.
+const PAUSE_FOR_EACH_POD: Duration = Duration::from_micros(10);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub(super) struct HoldPlanning {
+    /// Blocked jobs, each the first of its shape, by when they began to wait.
+    blocked: Timers,
+    /// Those that have waited long enough.
+    due: HashSet<Job>,
+    /// Those for which no hold could be planned.
+    impossible: HashSet<Job>,
+    /// One of `due` may be able to have a hold that it could not before.
+    has_opening: bool,
+    replans: Timers,
+    planned: HashMap<Job, Time>,
+    paused_until: Time,
+    hold_after: Option<Duration>,
+}
+
+impl HoldPlanning {
+    pub(super) fn note_blocked(&mut self, model: &Model, job: &Job, since: Time, now: Time) {
+        match model.holds.get(job) {
+            Some(hold) if !self.replans.contains(job) => {
+                let interval = (now.since(hold.since) / 10).clamp(REPLANNING.0, REPLANNING.1);
+                self.replans.set(job, Some(self.planned.get(job).map_or(now, |planned| *planned + interval)));
+            }
+            None if !(self.due.contains(job) || self.blocked.contains(job) || self.impossible.contains(job)) => {
+                self.blocked.set(job, Some(since))
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn forget(&mut self, model: &Model, job: &Job) {
+        self.blocked.set(job, None);
+        self.due.remove(job);
+        self.impossible.remove(job);
+        if model.holds.get(job).is_none() {
+            self.replans.set(job, None);
+            self.planned.remove(job);
+        }
+    }
+
+    /// A hold has ended, or nodes or policy have changed.
+    pub(super) fn reopen(&mut self) {
+        self.due.extend(self.impossible.drain());
+        self.has_opening = true;
+    }
+
+    pub(super) fn outdate_plans(&mut self) {
+        self.planned.clear();
+        self.replans = Timers::default();
+    }
+
+    pub(super) fn next_wake(&self) -> Option<Time> {
+        let first_due = self.blocked.next().zip(self.hold_after).map(|(since, after)| since + after);
+        let opening =
+            (self.has_opening && !self.due.is_empty() && self.hold_after.is_some()).then_some(self.paused_until);
+        [first_due, opening, self.replans.next()].into_iter().flatten().min().map(|time| time.max(self.paused_until))
+    }
+
+    /// The job whose hold is to be planned now.
+    pub(super) fn next_due(
+        &mut self,
+        model: &Model,
+        config: &Config,
+        entries: &HashMap<Job, Entry>,
+        placed_pods: usize,
+        now: Time,
+    ) -> Option<Job> {
+        self.hold_after = config.queue().hold_after;
+        if now < self.paused_until {
+            return None;
+        }
+        let job = self.replans.pop_due(now).or_else(|| self.next_holder(model, config, entries, now))?;
+        let pause = PAUSE_FOR_EACH_POD.saturating_mul(u32::try_from(placed_pods).unwrap_or(u32::MAX));
+        self.paused_until = if pause < SHORTEST_PAUSE { Time::default() } else { now + pause };
+        self.planned.insert(job.clone(), now);
+        Some(job)
+    }
+
+    /// The first in order, with what is held counted as used, so that holds too are shared out by weight.
+    fn next_holder(&mut self, model: &Model, config: &Config, entries: &HashMap<Job, Entry>, now: Time) -> Option<Job> {
+        let waited_since = Time(now.0.saturating_sub(i64::try_from(self.hold_after?.as_micros()).unwrap_or(i64::MAX)));
+        while let Some(job) = self.blocked.pop_due(waited_since) {
+            self.due.insert(job);
+            self.has_opening = true;
+        }
+        let due = || self.due.iter().filter_map(|job| Some((job, entries.get(job)?)));
+        // One that is about to be tried may not need a hold.
+        if !self.has_opening || due().any(|(_, entry)| entry.state != State::Idle) {
+            return None;
+        }
+        let held = |queue| {
+            let holds = model.holds.with_holders(&model.pods);
+            let within =
+                holds.filter(|(.., holder)| model.tree.is_within(model.pods[holder.pod].membership.queue, queue));
+            within.fold(Resources::new(), |mut sum, (_, hold, _)| {
+                sum.add(&hold.amount);
+                sum
+            })
+        };
+        let eligible = due().filter(|(job, entry)| has_hold_to_spare(model, config, job, &entry.needed));
+        let first = eligible.min_by_key(|(job, entry)| {
+            Precedence::of(model, config, (entry.rank, (*job).clone()), &entry.needed, held)
+        });
+        let job = first.map(|(job, _)| job.clone());
+        self.has_opening = job.is_some();
+        // Until its new hold says otherwise.
+        self.impossible.extend(job.as_ref().and_then(|job| self.due.take(job)));
+        job
+    }
+}

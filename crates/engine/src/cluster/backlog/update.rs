@@ -1,0 +1,120 @@
+//! Keeps the backlog in step with the records.
+
+use foldhash::HashSet;
+
+use super::Backlog;
+use super::entry::Entry;
+use crate::cluster::Cluster;
+use crate::cluster::evict::EVICTIONS_KEPT;
+use crate::cluster::journal::Journal;
+use crate::model::Model;
+use crate::pipeline::Events;
+use crate::*;
+
+impl Backlog {
+    /// Brings a job's entry in line with its records. A job that still waits is then tried.
+    fn update(&mut self, model: &Model, job: &Job, timeout: Option<Time>) {
+        let expiries = model.pods.of_job(job).filter_map(|pod| model.pods[pod].record.state.assignment()?.expires);
+        let replacement = model.holds.get(job).and_then(|hold| match hold.purpose {
+            HoldPurpose::Replacement { until } => Some(until),
+            HoldPurpose::Waiting | HoldPurpose::MinResources => None,
+        });
+        let forgetting = model.evictions.get(job).map(|past| past.latest + EVICTIONS_KEPT);
+        self.deadlines.set(job, expiries.chain(timeout).chain(replacement).chain(forgetting).min());
+
+        let previous = self.unlist(job);
+        if let Some(previous) = &previous {
+            self.alarms.set(job, None);
+            self.holds.forget(model, job);
+            self.places.remove(&(previous.rank, job.clone()));
+            self.pod_count -= previous.waiting.len();
+            for victim in &previous.victims {
+                if self.awaiting.get_mut(victim).is_some_and(|jobs| jobs.remove(job) && jobs.is_empty()) {
+                    self.awaiting.remove(victim);
+                }
+            }
+        }
+        let entry = Entry::of(model, job);
+        let left = previous.map(|it| it.shape).filter(|shape| entry.as_ref().is_none_or(|entry| entry.shape != *shape));
+        if let Some(entry) = entry {
+            for victim in &entry.victims {
+                self.awaiting.entry(victim.clone()).or_default().insert(job.clone());
+            }
+            self.pod_count += entry.waiting.len();
+            self.places.insert((entry.rank, job.clone()));
+            self.list(job.clone(), entry);
+            self.wake_job(job, true);
+        }
+        left.into_iter().for_each(|shape| self.leave_shape(shape, true));
+    }
+}
+
+impl Cluster {
+    /// Updates the jobs whose records changed, and wakes those that the changes could help.
+    pub(in crate::cluster) fn update_backlog(&mut self, originals: &Journal) {
+        let model = &self.model;
+        let mut jobs: HashSet<Job> = originals.statuses.iter().map(|(group, _)| Job::Gang(group.clone())).collect();
+        jobs.extend(originals.evictions.iter().map(|(job, _)| job.clone()));
+        let mut events = Events::NONE;
+        for (reference, original) in &originals.objects {
+            match reference.kind {
+                Kind::PodGroup => drop(jobs.insert(Job::Gang(reference.key.clone()))),
+                kind => events |= Events::of_object(kind),
+            }
+            // Its running members may now be spares.
+            if reference.kind == Kind::PodGroup
+                && original.is_some()
+                && model.pods.members(&reference.key).next().is_some()
+            {
+                events |= Events::POD_LEFT;
+            }
+        }
+        for (job, original) in &originals.holds {
+            jobs.insert(job.clone());
+            events |= original.as_ref().map_or(Events::NONE, |_| Events::POD_LEFT);
+            if model.holds.get(job).is_none() {
+                self.backlog.holds.reopen();
+            }
+        }
+        for (key, before) in &originals.pods {
+            let (before, after) = (before.as_ref(), model.pods.get(key));
+            let is_tracked = |record: &&PodRecord| {
+                record.state.waiting().is_some()
+                    || record.pod.spec.group.is_some()
+                    || record.state.assignment().is_some_and(|it| it.expires.is_some())
+            };
+            jobs.extend(before.into_iter().chain(after).filter(is_tracked).map(|record| Job::of(&record.pod)));
+            if presence(before) != presence(after) {
+                events |= presence(before).map_or(Events::NONE, |_| Events::POD_LEFT);
+                events |= presence(after).map_or(Events::NONE, |_| Events::POD_ADDED);
+            }
+            // The jobs behind it in its queue may now be owed.
+            if after.is_none() && before.is_some_and(|it| it.state.waiting().is_some()) && !model.tree.is_empty() {
+                events |= Events::POD_LEFT;
+            }
+        }
+
+        for job in &jobs {
+            let timeout =
+                if let Job::Gang(key) = job { self.statuses.get(key).and_then(GroupStatus::deadline) } else { None };
+            self.backlog.update(model, job, timeout);
+        }
+        let is_rare = events.intersects(Events::NODE | Events::POLICY | Events::STORAGE);
+        if is_rare {
+            self.backlog.holds.reopen();
+            self.backlog.holds.outdate_plans();
+        }
+        if is_rare || events.intersects(Events::POD_LEFT) || originals.past_use.is_some() {
+            self.backlog.ready.reconsider(model);
+        }
+        self.backlog.has_changed_since_sweep |= events != Events::NONE;
+        self.backlog.wake(events, is_rare);
+    }
+}
+
+/// All that a pod on a node means to others.
+fn presence(record: Option<&PodRecord>) -> Option<(&Name, &PodSpec, [bool; 4])> {
+    let record = record?;
+    let flags = [record.pod.terminating, record.evicted, record.stuck, record.state.placement().is_some()];
+    Some((&record.state.assignment()?.node, &record.pod.spec, flags))
+}

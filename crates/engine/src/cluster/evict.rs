@@ -1,0 +1,74 @@
+//! Evictions, and what is remembered of them.
+
+use std::time::Duration;
+
+use super::transaction::Transaction;
+use crate::model::PodId;
+use crate::planner::{Victim, covering_budgets};
+use crate::*;
+
+/// How long after its latest eviction a job's record of them is kept, unless it finishes first.
+pub(super) const EVICTIONS_KEPT: Duration = Duration::from_secs(24 * 60 * 60);
+const MOST_EVICTORS_KEPT: usize = 8;
+
+impl Transaction<'_> {
+    /// Evicts the victim unless it is leaving already, and returns its key.
+    pub(super) fn evict_for(&mut self, Victim { pod, eviction }: Victim, preemptor: &Pod) -> Key {
+        if let Some((reason, message)) = eviction {
+            self.evict(pod, reason, message, Some(preemptor));
+        }
+        self.cluster.model.pods[pod].key().clone()
+    }
+
+    pub(super) fn evict(&mut self, pod: PodId, reason: Reason, message: Name, preemptor: Option<&Pod>) {
+        let slot = &self.cluster.model.pods[pod];
+        let (record, job, submitted) = (slot.record.clone(), slot.job(), slot.rank().since);
+        let evictor = preemptor.map(Job::of);
+        if self.evicted_jobs.insert((job.clone(), evictor.clone())) {
+            let mut past = self
+                .cluster
+                .model
+                .evictions
+                .get(&job)
+                .cloned()
+                .unwrap_or(Evictions { submitted, ..Evictions::default() });
+            past.by.retain(|other| Some(other) != evictor.as_ref());
+            past.by.extend(evictor);
+            past.by.drain(..past.by.len().saturating_sub(MOST_EVICTORS_KEPT));
+            let past = Evictions { count: past.count.saturating_add(1), latest: self.context.now, ..past };
+            self.journal.put_evictions(self.cluster, job, Some(past));
+        }
+        let evicted = Decision::about(&record, Outcome::Evicted, reason).saying(message);
+        let decision = Some(self.record(Decision { preemptor: preemptor.map(|pod| pod.key.clone()), ..evicted }));
+        self.put_pod(PodRecord { evicted: true, decision, ..record });
+    }
+
+    /// Counts an evicted pod that is about to be forgotten in its budgets, since it no longer shows among the evictions
+    /// under way. One that was seen terminating has been counted by the cluster.
+    pub(super) fn charge_budgets(&mut self, key: &Key) {
+        let model = &self.cluster.model;
+        let Some(pod) =
+            model.pods.id(key).map(|pod| &model.pods[pod]).filter(|it| it.record.evicted && !it.record.pod.terminating)
+        else {
+            return;
+        };
+        let spent = |budget: &DisruptionBudget| DisruptionBudget {
+            disruptions_allowed: budget.disruptions_allowed - 1,
+            ..budget.clone()
+        };
+        let budgets: Vec<_> = covering_budgets(model, pod).filter(|it| it.disruptions_allowed > 0).map(spent).collect();
+        for budget in budgets.into_iter().map(Object::PodDisruptionBudget) {
+            self.journal.put_object(self.cluster, budget.reference(), Some(budget));
+        }
+    }
+
+    /// Drops the job's record of evictions once it is old, or the job `has_ended` by itself.
+    pub(super) fn forget_evictions(&mut self, job: &Job, has_ended: bool) {
+        let (model, now) = (&self.cluster.model, self.context.now);
+        let is_gone = || model.pods.of_job(job).all(|pod| model.pods[pod].record.state == PodState::Finished);
+        if model.evictions.get(job).is_some_and(|past| past.latest + EVICTIONS_KEPT <= now || (has_ended && is_gone()))
+        {
+            self.journal.put_evictions(self.cluster, job.clone(), None);
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! A gang after it has started: members that it loses, and a second run under the same name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::transaction::Transaction;
+use crate::model::{PodSlot, Protection};
+use crate::*;
+
+impl Transaction<'_> {
+    /// Keeps the room of members that this command took from a running gang which needs them.
+    pub(super) fn hold_for_replacements(&mut self) {
+        let Some(timeout) = self.context.config.queue().replacement_timeout else { return };
+        let model = &self.cluster.model;
+        let mut losses = BTreeMap::<Key, BTreeMap<&Key, &PodRecord>>::new();
+        for (key, before) in self.journal.pods.iter().filter_map(|(key, before)| Some((key, before.as_ref()?))) {
+            let was_live = before.state.placement().is_some() && !before.evicted && !before.pod.terminating;
+            let is_lost = || {
+                model
+                    .pods
+                    .id(key)
+                    .map(|pod| &model.pods[pod])
+                    .is_none_or(|now| !now.counts_toward_minimum() && !now.record.evicted)
+            };
+            if let Some(group) = before.pod.group().filter(|_| was_live && is_lost()) {
+                losses.entry(group).or_default().insert(key, before);
+            }
+        }
+
+        let mut holds = Vec::new();
+        for (key, lost) in losses {
+            let (job, members) = (Job::Gang(key.clone()), || model.pods.members(&key).map(|pod| &model.pods[pod]));
+            let current = model.holds.get(&job).filter(|hold| matches!(hold.purpose, HoldPurpose::Replacement { .. }));
+            let need = model.catalog.group(&key).map_or(0, |group| model.shortfall(group));
+            // A gang in which a member has succeeded is finishing, and its controller replaces nobody.
+            let is_finishing =
+                members().any(|pod| pod.counts_toward_minimum() && pod.record.state == PodState::Finished);
+            if need == 0 || (current.is_none() && need > lost.len()) || is_finishing || !members().any(PodSlot::is_live)
+            {
+                continue;
+            }
+            let purpose = HoldPurpose::Replacement { until: self.context.now + timeout };
+            let mut hold = current.cloned().unwrap_or(Hold { purpose, since: self.context.now, ..Hold::default() });
+            let mut room: BTreeMap<Name, Resources> = std::mem::take(&mut hold.room).into_iter().collect();
+            // A member that was queued again gave its room up on purpose.
+            let is_requeued = |record: &PodRecord| {
+                model
+                    .pods
+                    .get(&record.pod.key)
+                    .is_some_and(|now| now.state.waiting().is_some() && now.pod.uid == record.pod.uid)
+            };
+            for record in lost.into_values().filter(|record| !is_requeued(record)).take(need) {
+                let requests = crate::model::requests_of(&record.pod.spec);
+                room.entry(record.state.assignment().map(|it| it.node.clone()).unwrap_or_default())
+                    .or_default()
+                    .add(&requests);
+                hold.amount.add(&requests);
+            }
+            holds.push((job, Hold { room: room.into_iter().collect(), ..hold }));
+        }
+        holds.into_iter().for_each(|(job, hold)| self.journal.put_hold(self.cluster, job, Some(hold)));
+    }
+
+    /// Gives a replacement the age of its gang.
+    pub(super) fn backdate_replacements(&mut self, job: &Job) {
+        let model = &self.cluster.model;
+        if !model.holds.get(job).is_some_and(|hold| matches!(hold.purpose, HoldPurpose::Replacement { .. })) {
+            return;
+        }
+        let members = || model.pods.of_job(job).map(|pod| &model.pods[pod]);
+        let Some(since) = members().filter(|pod| pod.is_live()).map(|pod| pod.rank().since).min() else { return };
+        let younger = members().filter(|pod| pod.is_waiting() && pod.rank().since > since);
+        for mut record in younger.map(|pod| pod.record.clone()).collect::<Vec<_>>() {
+            if let PodState::Queued(waiting) | PodState::Nominated(_, waiting) = &mut record.state {
+                waiting.since = since;
+            }
+            self.put_pod(record);
+        }
+    }
+
+    /// Evicts what is left of a gang whose lost members were not replaced in time, so that it can start again whole.
+    pub(super) fn give_up_replacing(&mut self, job: &Job) {
+        let model = &self.cluster.model;
+        let Some(&Hold { purpose: HoldPurpose::Replacement { until }, since, .. }) = model.holds.get(job) else {
+            return;
+        };
+        if self.context.now < until {
+            return;
+        }
+        let live: Vec<_> = model.pods.of_job(job).filter(|pod| model.pods[*pod].is_live()).collect();
+        let is_protected = live.iter().any(|pod| model.pods[*pod].membership.protection != Protection::None);
+        let group = model
+            .catalog
+            .group(job.key())
+            .filter(|_| !is_protected && self.context.config.queue().replacement_timeout.is_some());
+        if let Some(PodGroup { key, min_member, .. }) = group {
+            let (count, seconds) = (live.len(), until.since(since).as_secs());
+            let message = format!(
+                "PodGroup {key} has had only {count} of the {min_member} members that it needs for {seconds} s, and must start again whole."
+            );
+            live.into_iter().for_each(|pod| self.evict(pod, Reason::Timeout, message.as_str().into(), None));
+        }
+        self.journal.put_hold(self.cluster, job.clone(), None);
+    }
+
+    /// Where the pods that have just joined a group are a new run of it, sets the last run's members and phase aside.
+    pub(super) fn start_new_runs(&mut self) {
+        for (key, joined) in std::mem::take(&mut self.joined) {
+            let model = &self.cluster.model;
+            let members = || model.pods.members(&key).map(|pod| &model.pods[pod]);
+            let (Some(group), phase) = (model.catalog.group(&key), self.cluster.statuses.get(&key).map(|it| it.phase))
+            else {
+                continue;
+            };
+            let finished = || members().filter(|pod| pod.record.state == PodState::Finished && !pod.record.superseded);
+            let is_idle =
+                !members().any(PodSlot::is_live) && members().filter(|pod| pod.is_waiting()).count() <= joined;
+            let (minimum, succeeded) =
+                (group.minimum() as usize, finished().filter(|pod| pod.counts_toward_minimum()).count());
+            let is_over = phase == Some(GroupPhase::Finished)
+                || (joined >= minimum && (phase == Some(GroupPhase::Failed) || succeeded >= minimum));
+            // A controller that makes its pods in waves is still on the same run.
+            let controllers = |pod: &PodSlot| {
+                pod.record
+                    .pod
+                    .spec
+                    .owners
+                    .iter()
+                    .filter(|it| it.controller)
+                    .map(|it| (it.kind.clone(), it.name.clone()))
+                    .collect::<Vec<_>>()
+            };
+            let is_same_run = || {
+                let old: BTreeSet<_> = finished().flat_map(controllers).collect();
+                joined < minimum
+                    && members().filter(|pod| pod.is_waiting()).flat_map(controllers).any(|it| old.contains(&it))
+            };
+            let old: Vec<_> = (is_idle && is_over && !is_same_run())
+                .then(finished)
+                .into_iter()
+                .flatten()
+                .map(|pod| pod.record.clone())
+                .collect();
+            old.into_iter().for_each(|record| self.put_pod(PodRecord { superseded: true, ..record }));
+            if let Some(status) = self.cluster.statuses.get(&key).filter(|status| status.phase.is_final()) {
+                let status = GroupStatus { phase: GroupPhase::Pending, schedule_start_time: None, ..status.clone() };
+                self.journal.put_status(self.cluster, key, Some(status));
+            }
+        }
+    }
+}

@@ -1,0 +1,292 @@
+//! Whom a job may evict, and on what ground.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::cost::{Level, spent_budgets};
+use crate::model::{
+    Dimensions, Model, NodeId, Origin, PodId, PodSlot, Protection, QueueId, ROOT, Template, TemplateId,
+};
+use crate::sharing::{Demand, Entitlement, level, may_preempt, outranks_any, senior_in};
+use crate::{Context, Job, Key, PodState, Resources, Time};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ground {
+    /// It is on its way out already.
+    Leaving,
+    /// It uses room that was held for the job.
+    Lent,
+    /// It borrows in these dimensions, in which the job is owed.
+    Reclaim(Dimensions),
+    Priority,
+}
+
+/// What follows from who the job is.
+pub(super) struct Rights {
+    pub(super) job: Job,
+    pub(super) entitlement: Entitlement,
+    pub(super) queue: QueueId,
+    /// That of its lowest member.
+    pub(super) priority: i32,
+    /// Work of its own queue that started after this is safe from its priority: it went first because it was owed its
+    /// room, and would otherwise be evicted as soon as it had started.
+    overtaken_since: Option<Time>,
+    /// The jobs that have evicted it.
+    banned: Vec<Job>,
+    /// It is a lone pod in a cluster with no queues, and gets kube-scheduler's victims.
+    pub(super) is_plain: bool,
+    pub(super) has_hold: bool,
+}
+
+impl Rights {
+    /// `None` if these pods, which must start together, may evict nobody.
+    pub(super) fn of(model: &Model, context: &Context, job: &Job, pods: &[PodId]) -> Option<Self> {
+        let lowest = *pods.iter().min_by_key(|pod| model.pods[**pod].record.priority)?;
+        let entitlement = Entitlement::of(model, context.config.queue(), job, Demand::Pods(pods));
+        let has_hold = model.holds.get(job).is_some();
+        let has_ground = has_hold || !entitlement.owed().is_empty() || outranks_any(model, lowest);
+        if !has_ground || !pods.iter().all(|pod| may_preempt(model, context.config, *pod)) {
+            return None;
+        }
+        let (pod, queue) = (&model.pods[lowest], model.pods[lowest].membership.queue);
+        let deserving = entitlement.wanted & model.tree[queue].deserving;
+        let is_within =
+            !deserving.is_empty() && deserving.iter().all(|index| model.tree[queue].accounts[index].borrowed() <= 0);
+        Some(Self {
+            job: job.clone(),
+            queue,
+            priority: pod.record.priority,
+            overtaken_since: (is_within && !has_hold && entitlement.owed().is_empty()).then(|| pod.rank().since),
+            banned: model.evictions.get(job).map(|past| past.by.clone()).unwrap_or_default(),
+            is_plain: model.tree.is_empty() && matches!(job, Job::Pod(_)),
+            has_hold,
+            entitlement,
+        })
+    }
+
+    pub(super) fn bans_any(&self) -> bool {
+        !self.banned.is_empty()
+    }
+}
+
+/// A queue as the job sees it.
+#[derive(Clone, Copy)]
+pub(super) struct Lender {
+    /// Where its path meets the job's.
+    pub(super) ancestor: QueueId,
+    /// The dimensions in which the job may reclaim from it.
+    pub(super) borrowing: Dimensions,
+    pub(super) level: Level,
+}
+
+/// What evicting from a running gang entails.
+pub(super) struct Standing {
+    pub(super) spares: usize,
+    /// Its members on nodes, unless one of them may not be evicted on any ground.
+    pub(super) members: Option<Rc<[PodId]>>,
+    pub(super) top_priority: i32,
+    pub(super) lost: i64,
+    has_system_pod: bool,
+    senior: Dimensions,
+}
+
+impl Standing {
+    /// Whether a ground for evicting one member reaches all of them.
+    pub(super) fn yields_to(&self, ground: Ground, rights: &Rights) -> bool {
+        self.members.is_some()
+            && match ground {
+                Ground::Leaving | Ground::Lent => !self.has_system_pod && self.top_priority <= rights.priority,
+                Ground::Reclaim(dimensions) => !self.has_system_pod && !(dimensions - self.senior).is_empty(),
+                Ground::Priority => self.top_priority < rights.priority,
+            }
+    }
+}
+
+/// What one search has worked out, and keeps from one member to the next.
+#[derive(Default)]
+pub(super) struct Memo {
+    /// How many evictions each disruption budget has yet to learn of.
+    pub(super) spent: BTreeMap<Key, i32>,
+    pub(super) lenders: HashMap<QueueId, Lender>,
+    pub(super) gangs: HashMap<Key, Standing>,
+    pub(super) sizes: HashMap<TemplateId, i64>,
+    /// When the first pod that its minimum run time protected will have had it.
+    pub(super) alarm: Option<Time>,
+    /// A pod was safe from this job that would not be from another of its shape.
+    pub(super) is_particular: bool,
+}
+
+impl Memo {
+    /// Forgets what depends on the trial. `victims` have been vacated in it.
+    pub(super) fn reset(&mut self, model: &Model, victims: impl Iterator<Item = PodId>) {
+        self.lenders.clear();
+        self.gangs.clear();
+        self.spent = spent_budgets(model, victims);
+    }
+}
+
+/// Judges victims for one job, in the trial as it stands.
+pub(super) struct Selection<'a> {
+    pub(super) model: &'a Model,
+    pub(super) context: &'a Context<'a>,
+    pub(super) rights: &'a Rights,
+    pub(super) memo: &'a mut Memo,
+}
+
+impl Selection<'_> {
+    /// The dimensions in which `pod` may reclaim on this node: those that it is short of, if it is owed all of them.
+    pub(super) fn owed_on(&self, pod: &Template, node: NodeId) -> Dimensions {
+        let (model, tree, owed) = (self.model, &self.model.tree, self.rights.entitlement.owed());
+        if owed.is_empty() {
+            return Dimensions::NONE;
+        }
+        let here = tree.on_node(node);
+        let lacks = |index: usize| {
+            tree.amount(&pod.demand.requests, index)
+                - i128::from(model.nodes.free(node, &tree.dimensions[index].resource))
+        };
+        let short = (here & self.rights.entitlement.wanted & tree[self.rights.queue].deserving)
+            .filter(|index| lacks(index) > 0);
+        let stays_short = |index: usize| {
+            let leaving = model.nodes.pods(node).iter().filter(|pod| model.pods[**pod].is_leaving());
+            lacks(index) > leaving.map(|pod| tree.amount(&model.template(*pod).demand.requests, index)).sum()
+        };
+        match short {
+            Dimensions::NONE => here,
+            _ if short
+                .iter()
+                .any(|index| !tree.dimensions[index].siblings.intersects(owed & here) && stays_short(index)) =>
+            {
+                Dimensions::NONE
+            }
+            _ => short,
+        }
+    }
+
+    /// Why the pod may be evicted, when the job may reclaim in `owed`.
+    pub(super) fn ground(&mut self, id: PodId, owed: Dimensions) -> Option<Ground> {
+        let (model, rights) = (self.model, self.rights);
+        let (pod, queue) = (&model.pods[id], model.pods[id].membership.queue);
+        if pod.is_leaving() {
+            return (!pod.record.stuck).then_some(Ground::Leaving);
+        }
+        let is_outranked = pod.record.priority < rights.priority && (queue == rights.queue || queue == ROOT);
+        let ground =
+            if rights.has_hold && pod.record.state.assignment().is_some_and(|it| it.lent_by.contains(&rights.job)) {
+                Ground::Lent
+            } else if let Some(dimensions) = self.reclaimable(id, owed) {
+                Ground::Reclaim(dimensions)
+            } else if is_outranked
+                && queue == rights.queue
+                && rights.overtaken_since.is_some_and(|since| pod.start() > since)
+            {
+                self.memo.is_particular = true;
+                return None;
+            } else {
+                is_outranked.then_some(Ground::Priority)?
+            };
+        (!self.is_safe(pod)).then_some(ground)
+    }
+
+    fn reclaimable(&mut self, id: PodId, owed: Dimensions) -> Option<Dimensions> {
+        let (model, tree, pod) = (self.model, &self.model.tree, &self.model.pods[id]);
+        if owed.is_empty() || pod.membership.protection != Protection::None {
+            return None;
+        }
+        let borrowed = self.lender(pod.membership.queue).borrowing & owed & tree.on_node(pod.node?);
+        let requests = &model.template(id).demand.requests;
+        let used = borrowed.filter(|index| tree.amount(requests, index) > 0);
+        // A borrower's pod that uses nothing shared may still be what is in the way.
+        let uses_nothing =
+            || pod.membership.queue != ROOT && tree.shared.iter().all(|index| tree.amount(requests, index) == 0);
+        let dimensions = if used.is_empty() && !borrowed.is_empty() && uses_nothing() { borrowed } else { used };
+        Some(dimensions - senior_in(model, self.context.config.queue(), id, dimensions)).filter(|it| !it.is_empty())
+    }
+
+    /// Whether no ground is enough to evict it.
+    fn is_safe(&mut self, pod: &PodSlot) -> bool {
+        let rights = self.rights;
+        let is_own = matches!(&rights.job, Job::Gang(key) if pod.record.pod.spec.group.as_ref() == Some(&key.name) && pod.key().namespace == key.namespace);
+        if is_own || pod.membership.protection == Protection::NonPreemptible || self.is_unannounced(pod) {
+            return true;
+        }
+        if rights.bans_any() && rights.banned.contains(&pod.job()) {
+            self.memo.is_particular = true;
+            return true;
+        }
+        let min_run = self.model.tree[pod.membership.queue].min_run;
+        let end = (!min_run.is_zero() && !pod.is_nominated())
+            .then(|| pod.start() + min_run)
+            .filter(|end| *end > self.context.now);
+        self.memo.alarm = self.memo.alarm.into_iter().chain(end).min();
+        end.is_some()
+    }
+
+    /// Whether this same command gave it its node. Its caller could not report gone a pod that it never heard of.
+    pub(super) fn is_unannounced(&self, pod: &PodSlot) -> bool {
+        !matches!(pod.record.state, PodState::Bound(_))
+            && !pod.record.evicted
+            && pod.record.decision.is_some_and(|id| id.revision == self.context.revision)
+    }
+
+    pub(super) fn lender(&mut self, queue: QueueId) -> Lender {
+        let (model, rights) = (self.model, self.rights);
+        if rights.entitlement.owed().is_empty() {
+            return Lender { ancestor: queue, borrowing: Dimensions::NONE, level: Level::default() };
+        }
+        *self.memo.lenders.entry(queue).or_insert_with(|| {
+            let (tree, entitlement) = (&model.tree, &rights.entitlement);
+            let ancestor = tree.common_ancestor(queue, rights.queue);
+            let below = || tree.path(queue).take_while(|above| *above != ancestor);
+            let owed = match queue {
+                _ if queue == rights.queue => entitlement.senior,
+                // An ElasticQuota shares out the sum of min, of which other work takes nothing.
+                ROOT if tree[rights.queue].origin == Origin::ElasticQuota => Dimensions::NONE,
+                _ => entitlement.owed_below(tree[ancestor].depth),
+            };
+            let borrowing = owed.filter(|index| below().all(|above| tree[above].accounts[index].borrowed() > 0));
+            let of = |queue| {
+                level(
+                    model,
+                    queue,
+                    if borrowing.is_empty() { entitlement.owed() } else { borrowing },
+                    &Resources::new(),
+                )
+            };
+            let level = match below().last() {
+                Some(top) => Level::new(of(top), of(queue)),
+                None if queue == rights.queue => Level::new(of(queue), of(queue)),
+                None => Level::HIGHEST,
+            };
+            Lender { ancestor, borrowing, level }
+        })
+    }
+
+    /// `None` for a pod that counts toward no gang's minimum.
+    pub(super) fn standing(&mut self, pod: PodId) -> Option<(Key, &Standing)> {
+        let model = self.model;
+        let key = model.pods[pod].record.pod.group().filter(|_| model.pods[pod].counts_toward_minimum())?;
+        if !self.memo.gangs.contains_key(&key) {
+            let group = model.catalog.group(&key)?;
+            // With minimums by task, a count cannot tell which members are spares.
+            let minimum = if group.min_per_task.is_empty() { group.minimum() as usize } else { usize::MAX };
+            let counted = || model.pods.members(&key).filter(|pod| model.pods[*pod].counts_toward_minimum());
+            let members: Rc<[PodId]> = counted().filter(|pod| model.pods[*pod].node.is_some()).collect();
+            let slots = || members.iter().map(|pod| &model.pods[*pod]);
+            let senior = |pod: &PodId| senior_in(model, self.context.config.queue(), *pod, model.tree.shared);
+            let standing = Standing {
+                spares: counted().count().saturating_sub(minimum),
+                top_priority: slots().map(|pod| pod.record.priority).max().unwrap_or(i32::MIN),
+                has_system_pod: slots().any(|pod| pod.membership.protection == Protection::System),
+                senior: members.iter().map(senior).fold(Dimensions::NONE, |a, b| a | b),
+                lost: members.iter().map(|pod| self.lost(*pod)).fold(0, i64::saturating_add),
+                members: (!slots().any(|pod| self.is_safe(pod))).then(|| members.clone()),
+            };
+            self.memo.gangs.insert(key.clone(), standing);
+        }
+        let standing = self.memo.gangs.get(&key)?;
+        Some((key, standing))
+    }
+}

@@ -1,0 +1,34 @@
+//! The sharing policy: what a job is owed, what limits it, which holds bind it, and where it stands in line.
+//!
+//! Everything here is a question about the model, and changes nothing.
+
+mod entitlement;
+mod holds;
+mod limits;
+mod shares;
+
+pub(crate) use entitlement::{Class, Demand, Entitlement, senior_in};
+pub(crate) use holds::{BindingHold, binding_holds, has_hold_to_spare};
+pub(crate) use limits::{Limits, NodeKinds, headroom};
+pub(crate) use shares::{describe_use, divide, level, levels};
+
+use crate::model::{Model, PodId, ROOT};
+use crate::{Config, Point, PreemptionPolicy};
+
+/// Whether the pod's profile, class and caller all let it evict.
+pub(crate) fn may_preempt(model: &Model, config: &Config, pod: PodId) -> bool {
+    let record = &model.pods[pod].record;
+    let is_enabled = config.profile(&record.pod.spec.scheduler_name).is_some_and(|profile| {
+        ["DefaultPreemption", "CapacityScheduling"].iter().any(|plugin| profile.runs(Point::PostFilter, plugin))
+    });
+    let placed = || Some(record.state.assignment()?.submission?.forbid_preemption);
+    let is_forbidden = record.state.waiting().map(|it| it.forbid_preemption).or_else(placed).unwrap_or(false);
+    is_enabled && !is_forbidden && model.catalog.preemption_policy(&record.pod.spec) != PreemptionPolicy::Never
+}
+
+/// Whether a pod of lower priority is within this one's reach, which is its own queue and work in no queue.
+pub(crate) fn outranks_any(model: &Model, pod: PodId) -> bool {
+    let pod = &model.pods[pod];
+    let lowest = [pod.membership.queue, ROOT].map(|queue| model.tree[queue].lowest_priority());
+    lowest.into_iter().flatten().any(|lowest| lowest < pod.record.priority)
+}
