@@ -13,6 +13,13 @@ use crate::syntax::Field;
 pub(crate) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub(crate) const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
+#[rustfmt::skip]
+pub(crate) const METADATA_FIELDS: &[&str] = &[
+    "name", "namespace", "labels", "annotations", "uid", "creationTimestamp", "resourceVersion", "generation",
+    "generateName", "ownerReferences", "finalizers", "managedFields", "deletionTimestamp", "deletionGracePeriodSeconds",
+    "selfLink", "clusterName",
+];
+
 pub(crate) const TAINT_EFFECTS: &[(&str, TaintEffect)] = &[
     ("NoSchedule", TaintEffect::NoSchedule),
     ("PreferNoSchedule", TaintEffect::PreferNoSchedule),

@@ -9,6 +9,7 @@ mod error;
 mod kinds;
 mod label_selector;
 pub mod limits;
+mod markers;
 mod names;
 mod pod;
 mod quantity;
@@ -19,8 +20,9 @@ use std::borrow::Cow;
 
 use berth_engine::{Config, Input, ObjectRef, PodSpec};
 pub use error::Error;
-pub use kinds::{PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, validate_pod_group};
+pub use kinds::{kind_named, validate_pod_group, validate_queue};
 pub use label_selector::parse_selector;
+pub use markers::{PREFERRED_TOPOLOGY, QUEUE_LABEL, REQUIRED_TOPOLOGY, labelled_queue};
 pub use names::{validate_label_key, validate_label_value, validate_name, validate_namespace, validate_uid};
 pub use quantity::{parse_quantity, validate_resource_name};
 use syntax::Field;

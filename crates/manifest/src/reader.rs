@@ -6,6 +6,7 @@ use std::collections::hash_map::Entry;
 use berth_engine::{Key, Kind, Object, ObjectRef, Pod};
 use foldhash::{HashMap, HashSet};
 
+use crate::common::METADATA_FIELDS;
 use crate::error::{Error, Result, quoted};
 use crate::kinds::{self, Controller, Workload, owned_by_controllers};
 use crate::limits::{MAX_OBJECTS, MAX_VALUES, MAX_WARNINGS};
@@ -13,13 +14,6 @@ use crate::names::{Rule, validate_name, validate_namespace};
 use crate::pod::{self, Specs};
 use crate::syntax::{self, Field};
 use crate::{Manifests, Options, Refusal, Source};
-
-#[rustfmt::skip]
-const METADATA_FIELDS: &[&str] = &[
-    "name", "namespace", "labels", "annotations", "uid", "creationTimestamp", "resourceVersion", "generation",
-    "generateName", "ownerReferences", "finalizers", "managedFields", "deletionTimestamp", "deletionGracePeriodSeconds",
-    "selfLink", "clusterName",
-];
 
 #[derive(Clone, Copy, Default)]
 struct Type<'a> {
@@ -41,7 +35,8 @@ impl<'a> Type<'a> {
 
     /// The proper name of a kind that Berth reads.
     fn known_name(self) -> Option<&'static str> {
-        self.stored_kind().map(Kind::name).or_else(|| Controller::named(self.kind, self.group()).map(Controller::name))
+        let stored = kinds::find(self.kind, self.group()).map(|(name, _)| name);
+        stored.or_else(|| Controller::named(self.kind, self.group()).map(Controller::name))
     }
 
     /// A misspelt kind is an error. Otherwise it would be skipped as unknown.
@@ -56,7 +51,7 @@ impl<'a> Type<'a> {
     }
 
     fn stored_kind(self) -> Option<Kind> {
-        Kind::named(self.kind).filter(|kind| self.group().is_none_or(|group| kinds::is_in_group(*kind, group)))
+        kinds::find(self.kind, self.group()).map(|(_, kind)| kind)
     }
 }
 
@@ -156,7 +151,7 @@ impl<'a> Reader<'a> {
             Some(kind) => {
                 object.get("metadata").known(METADATA_FIELDS)?;
                 let key = self.reference(kind, object)?.key;
-                match kinds::read(kind, type_.group().unwrap_or(""), key.clone(), object)? {
+                match kinds::read(kind, type_.kind, type_.group().unwrap_or(""), key.clone(), object)? {
                     Some(object) => self.add_object(object),
                     None => {
                         pod::read(key, object, &mut self.specs, self.options.reports).and_then(|pod| self.add_pod(pod))
@@ -239,6 +234,13 @@ impl<'a> Reader<'a> {
     }
 
     fn add_object(&mut self, object: Object) -> Result<()> {
+        if let Object::Queue(queue) = &object
+            && let Some(position) = self.object_positions.get(&object.reference())
+            && matches!(&self.read.input.objects[*position], Object::Queue(earlier) if earlier.source != queue.source)
+        {
+            let problem = "is also that of another kind of queue; all queues and cohorts share one set of names";
+            return Err(Error::invalid("metadata.name", problem).into());
+        }
         add_once(&mut self.object_positions, &mut self.read.input.objects, object.reference(), object, PartialEq::eq)?;
         self.check_room()
     }

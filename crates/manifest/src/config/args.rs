@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use berth_engine::{AllocatableMode, FitStrategy, Labels, Name, Plugin, PluginArgs, QueueOrder, QueuePolicy};
+use berth_engine::{
+    AllocatableMode, Borrowers, FitStrategy, Labels, Lending, Name, Plugin, PluginArgs, QueueOrder, QueuePolicy,
+};
 
 use crate::common::node_affinity;
 use crate::error::{Result, quoted, suggestion};
@@ -153,16 +155,31 @@ fn affinity(field: Field, args: &mut PluginArgs) -> Result<()> {
 }
 
 fn batch_queue(field: Field) -> Result<QueuePolicy> {
-    only(field, &["order", "holdAfterSeconds", "backfill"])?;
+    #[rustfmt::skip]
+    only(field, &[
+        "order", "holdAfterSeconds", "maxHolds", "backfill", "lendHeldRoomTo", "borrowers", "nominationTimeoutSeconds",
+        "replacementTimeoutSeconds", "usageHalfLifeSeconds", "restartCostSeconds",
+    ])?;
     let default = QueuePolicy::default();
     let orders = [("Priority", QueueOrder::Priority), ("FairShare", QueueOrder::FairShare)];
+    let lendings = [("LowerPriority", Lending::LowerPriority), ("SamePriority", Lending::SamePriority)];
+    let borrowers = [("AnyJob", Borrowers::AnyJob), ("LatestJobs", Borrowers::LatestJobs)];
+    let seconds =
+        |key, least| field.get(key).integer(least..=i32::MAX as u64).map(|seconds| seconds.map(Duration::from_secs));
+    let seconds_or_off = |key| -> Result<_> {
+        Ok(field.get(key).integer(-1..=i32::MAX)?.map(|seconds| u64::try_from(seconds).ok().map(Duration::from_secs)))
+    };
     Ok(QueuePolicy {
         order: field.get("order").choice(&orders)?.unwrap_or(default.order),
-        hold_after: match field.get("holdAfterSeconds").integer(-1..=i32::MAX)? {
-            Some(seconds) => u64::try_from(seconds).ok().map(Duration::from_secs),
-            None => default.hold_after,
-        },
+        hold_after: seconds_or_off("holdAfterSeconds")?.unwrap_or(default.hold_after),
+        max_holds: field.get("maxHolds").integer(1..=64)?.unwrap_or(default.max_holds),
         backfill: field.get("backfill").optional(Field::flag)?.unwrap_or(default.backfill),
+        lend_held_room_to: field.get("lendHeldRoomTo").choice(&lendings)?.unwrap_or(default.lend_held_room_to),
+        borrowers: field.get("borrowers").choice(&borrowers)?.unwrap_or(default.borrowers),
+        nomination_timeout: seconds("nominationTimeoutSeconds", 1)?.unwrap_or(default.nomination_timeout),
+        replacement_timeout: seconds_or_off("replacementTimeoutSeconds")?.unwrap_or(default.replacement_timeout),
+        usage_half_life: seconds("usageHalfLifeSeconds", 0)?.filter(|span| !span.is_zero()),
+        restart_cost: seconds("restartCostSeconds", 0)?.unwrap_or(default.restart_cost),
     })
 }
 

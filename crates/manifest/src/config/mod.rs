@@ -64,7 +64,7 @@ fn profiles(list: Field) -> Result<Config> {
         {
             return Err(field
                 .get("pluginConfig")
-                .invalid("BatchQueue differs from an earlier profile's; there is one queue"));
+                .invalid("BatchQueue differs from an earlier profile's; a cluster has one backlog"));
         }
         profiles.push(plugins::resolve(field.get("plugins"), Profile::new(name, args))?);
     }

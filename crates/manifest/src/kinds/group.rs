@@ -5,14 +5,10 @@ use berth_engine::{ElasticQuota, Key, Kind, Name, PodGroup, PreemptionPolicy, Re
 use crate::common::resources;
 use crate::error::{Error, Result, quoted};
 use crate::limits::MAX_RESOURCES;
+use crate::markers::{Markers, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY};
 use crate::names::{validate_label_key, validate_label_value, validate_name, validate_namespace, validate_uid};
 use crate::pod::{NO_DYNAMIC_RESOURCES, PREEMPTION_POLICIES};
 use crate::syntax::Field;
-
-/// On a PodGroup: node labels, narrowest first and separated by commas. The gang stays within one domain.
-pub const REQUIRED_TOPOLOGY: &str = "berth.dev/required-topology";
-/// As [`REQUIRED_TOPOLOGY`], but a gang that fits in no domain spreads out instead of waiting.
-pub const PREFERRED_TOPOLOGY: &str = "berth.dev/preferred-topology";
 
 /// The API group of scheduler-plugins, and its former one.
 pub(super) const PLUGINS: [&str; 2] = ["scheduling.x-k8s.io", "scheduling.sigs.k8s.io"];
@@ -63,8 +59,11 @@ fn check_levels(levels: &[Name]) -> Result<(), String> {
 
 pub(super) fn pod_group(api_group: &str, key: Key, object: Field) -> Result<PodGroup> {
     let (metadata, spec) = (object.get("metadata"), object.get("spec"));
+    let markers = Markers::read_group(metadata, (api_group == VOLCANO).then(|| spec.get("queue")));
     let mut group = PodGroup {
         key,
+        queue: markers.queue,
+        preemptible: markers.preemptible,
         uid: metadata.get("uid").name(validate_uid)?,
         topology: annotated_topology(metadata.get("annotations"))?,
         schedule_start_time: object.get("status").get("scheduleStartTime").time()?,
@@ -90,13 +89,9 @@ fn minimum(spec: Field, group: &mut PodGroup) -> Result<()> {
 }
 
 fn annotated_topology(annotations: Field) -> Result<Option<Topology>> {
-    const KEYS: [&str; 2] = [REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY];
     let mut topology = None;
-    for (key, field) in annotations.entries()?.filter(|(key, _)| key.starts_with("berth.dev/")) {
-        if !KEYS.contains(&key) {
-            field.warn(format!("unknown annotation{}", crate::error::suggestion(key, KEYS)));
-            continue;
-        }
+    for (key, field) in annotations.entries()?.filter(|(key, _)| [REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY].contains(key))
+    {
         let levels: Vec<Name> = field.text()?.split(',').map(|level| level.trim().into()).collect();
         field.check(check_levels(&levels))?;
         if topology.replace(Topology { levels, required: key == REQUIRED_TOPOLOGY }).is_some() {
@@ -111,6 +106,7 @@ fn volcano(spec: Field, group: &mut PodGroup) -> Result<()> {
     spec.known(&[
         "minMember", "minResources", "minTaskMember", "queue", "priorityClassName", "networkTopology", "subGroupPolicy",
     ])?;
+    spec.get("queue").text()?;
     minimum(spec, group)?;
     // Volcano writes these in the form of a ResourceQuota, beside the plain names.
     let is_plain = |name: &str| !["count/", "requests.", "limits."].iter().any(|prefix| name.starts_with(prefix));
@@ -138,9 +134,6 @@ fn volcano(spec: Field, group: &mut PodGroup) -> Result<()> {
     }
     if spec.get("subGroupPolicy").items()?.next().is_some() {
         group.unsupported.push("subGroupPolicy is unsupported".into());
-    }
-    if !matches!(spec.get("queue").text()?, "" | "default") {
-        spec.get("queue").warn("is not used: Berth shares a cluster by ElasticQuota");
     }
     if !spec.get("priorityClassName").text()?.is_empty() {
         spec.get("priorityClassName").warn(OWN_PRIORITY);

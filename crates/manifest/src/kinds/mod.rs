@@ -2,19 +2,36 @@
 
 mod cluster;
 mod group;
+mod queue;
 mod storage;
 mod workload;
 
 use berth_engine::{Key, Kind, Object};
-pub use group::{PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, validate_pod_group};
+pub use group::validate_pod_group;
+use queue::kueue;
+pub use queue::validate_queue;
 pub(crate) use workload::{Controller, Workload, owned_by_controllers};
 
 use crate::error::Result;
 use crate::names::{Rule, validate_name, validate_namespace, validate_path_segment};
 use crate::syntax::Field;
 
+/// As [`Kind::named`], but it knows that a ClusterQueue or Cohort is stored as a Queue.
+pub fn kind_named(name: &str) -> Option<Kind> {
+    find(name, None).map(|(_, kind)| kind)
+}
+
+/// The proper spelling of a kind that is read, and the kind that it is stored as.
+pub(crate) fn find(name: &str, group: Option<&str>) -> Option<(&'static str, Kind)> {
+    if let Some(kind) = Kind::named(name) {
+        return group.is_none_or(|group| is_in_group(kind, group)).then(|| (kind.name(), kind));
+    }
+    let name = [kueue::CLUSTER_QUEUE, kueue::COHORT].into_iter().find(|known| known.eq_ignore_ascii_case(name))?;
+    group.is_none_or(|group| group == kueue::GROUP).then_some((name, Kind::Queue))
+}
+
 /// Whether `kind` in this API group is the one that Berth knows. Knative has a Service too.
-pub(crate) fn is_in_group(kind: Kind, group: &str) -> bool {
+fn is_in_group(kind: Kind, group: &str) -> bool {
     use Kind::*;
     match kind {
         Pod | Node | Namespace | Service | ReplicationController | PersistentVolume | PersistentVolumeClaim => {
@@ -27,6 +44,8 @@ pub(crate) fn is_in_group(kind: Kind, group: &str) -> bool {
         StorageClass | CSINode | CSIDriver | CSIStorageCapacity | VolumeAttachment => group == "storage.k8s.io",
         ElasticQuota => group::PLUGINS.contains(&group),
         PodGroup => group::PLUGINS.contains(&group) || [group::VOLCANO, group::NATIVE].contains(&group),
+        Queue => queue::GROUPS.contains(&group),
+        LocalQueue | ResourceFlavor => group == kueue::GROUP,
     }
 }
 
@@ -38,8 +57,8 @@ pub(crate) fn name_rule(kind: Kind) -> Rule {
     }
 }
 
-/// `None` for a pod, which is no [`Object`].
-pub(crate) fn read(kind: Kind, group: &str, key: Key, object: Field) -> Result<Option<Object>> {
+/// `None` for a pod, which is no [`Object`]. `given_kind` is the kind as the manifest has it.
+pub(crate) fn read(kind: Kind, given_kind: &str, group: &str, key: Key, object: Field) -> Result<Option<Object>> {
     Ok(Some(match kind {
         Kind::Pod => return Ok(None),
         Kind::Node => Object::Node(cluster::node(key.name, object)?),
@@ -49,6 +68,9 @@ pub(crate) fn read(kind: Kind, group: &str, key: Key, object: Field) -> Result<O
         Kind::PodDisruptionBudget => Object::PodDisruptionBudget(cluster::disruption_budget(key, object)?),
         Kind::PodGroup => Object::PodGroup(group::pod_group(group, key, object)?),
         Kind::ElasticQuota => Object::ElasticQuota(group::elastic_quota(key, object)?),
+        Kind::Queue => Object::Queue(queue::read(given_kind, group, key.name, object)?),
+        Kind::LocalQueue => Object::LocalQueue(kueue::local_queue(key, object)?),
+        Kind::ResourceFlavor => Object::ResourceFlavor(kueue::flavor(key.name, object)?),
         Kind::Service => Object::Service(workload::service(key, object)?),
         Kind::ReplicationController => Object::ReplicationController(workload::replication_controller(key, object)?),
         Kind::ReplicaSet => Object::ReplicaSet(workload::selection(key, object)?),

@@ -8,6 +8,7 @@ use foldhash::HashSet;
 use super::storage;
 use crate::common::{label_selector, labels};
 use crate::error::Result;
+use crate::markers::Markers;
 use crate::names::validate_name;
 use crate::pod;
 use crate::syntax::Field;
@@ -101,6 +102,7 @@ impl Workload {
             values_per_pod: 0,
             key,
         };
+        Markers::read(object.get("metadata")).pass_to(&mut workload.template);
         let (api_version, kind) = match controller {
             Controller::Deployment => {
                 workload.replica_set = Some(Object::ReplicaSet(workload.read_replicas(object)?));

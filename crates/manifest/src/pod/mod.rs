@@ -13,6 +13,7 @@ pub(crate) use volumes::{migrated_provisioner, migrated_volume};
 
 use crate::common::{labels, node_affinity, resources, toleration};
 use crate::error::{Result, quoted};
+use crate::markers::Markers;
 use crate::names::{any_text, validate_label_key, validate_name, validate_path_segment, validate_uid};
 use crate::quantity::validate_resource_name;
 use crate::syntax::Field;
@@ -111,7 +112,11 @@ pub(crate) fn template(object: Field) -> Result<PodSpec> {
 
 /// The pod's identity, without its spec.
 fn identity(metadata: Field, spec: Field) -> Result<PodSpec> {
+    let Markers { queue, preemptible, checkpoint_seconds } = Markers::read(metadata);
     Ok(PodSpec {
+        queue,
+        preemptible,
+        checkpoint_seconds,
         labels: labels(metadata.get("labels"))?,
         group: group(metadata, spec)?,
         task: task(metadata)?,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_engine::{AllocatableMode, Config, Point, QueueOrder, QueuePolicy};
+use berth_engine::{AllocatableMode, Borrowers, Config, Lending, Point, QueueOrder, QueuePolicy};
 
 use crate::config;
 
@@ -35,6 +35,14 @@ fn a_mistake_is_refused_with_its_path() {
         (with_args("NodeResourcesFit", "kind: NodeAffinityArgs"), "args.kind", "NodeResourcesFitArgs"),
         (with_args("NodeAffinity", "addedAffinity: {required: {}}"), "addedAffinity.required", "unknown field"),
         (with_args("PodTopologySpread", "defaultConstraints: [{labelSelector: {}}]"), "labelSelector", "left out"),
+        (with_args("BatchQueue", "maxHolds: 0"), "args.maxHolds", "from 1 to 64"),
+        (with_args("BatchQueue", "maxHolds: 65"), "args.maxHolds", "from 1 to 64"),
+        (with_args("BatchQueue", "lendHeldRoomTo: Any"), "args.lendHeldRoomTo", "SamePriority"),
+        (with_args("BatchQueue", "borrowers: Latest"), "args.borrowers", "LatestJobs"),
+        (with_args("BatchQueue", "nominationTimeoutSeconds: 0"), "args.nominationTimeoutSeconds", "from 1"),
+        (with_args("BatchQueue", "replacementTimeoutSeconds: -2"), "args.replacementTimeoutSeconds", "from -1"),
+        (with_args("BatchQueue", "usageHalfLifeSeconds: -1"), "args.usageHalfLifeSeconds", "from 0"),
+        (with_args("BatchQueue", "restartCostSeconds: -1"), "args.restartCostSeconds", "from 0"),
         (with_args("Coscheduling", "permitWaitingTime: 1"), "permitWaitingTime", "permitWaitingTimeSeconds"),
     ] {
         let error = config(&body).unwrap_err();
@@ -80,9 +88,26 @@ fn the_queue_policy_comes_from_batch_queue() {
     let queue = |args| config(&with_args("BatchQueue", args)).unwrap().0.queue().clone();
     assert_eq!(queue(""), QueuePolicy::default());
     assert_eq!(queue("holdAfterSeconds: -1").hold_after, None);
+    assert_eq!(queue("replacementTimeoutSeconds: -1").replacement_timeout, None);
+    assert_eq!(queue("usageHalfLifeSeconds: 0").usage_half_life, None);
     assert_eq!(
-        queue("order: FairShare, holdAfterSeconds: 0, backfill: false"),
-        QueuePolicy { order: QueueOrder::FairShare, hold_after: Some(Duration::ZERO), backfill: false }
+        queue(
+            "order: FairShare, holdAfterSeconds: 0, maxHolds: 64, backfill: false, lendHeldRoomTo: SamePriority,
+             borrowers: LatestJobs, nominationTimeoutSeconds: 1, replacementTimeoutSeconds: 2,
+             usageHalfLifeSeconds: 3, restartCostSeconds: 0"
+        ),
+        QueuePolicy {
+            order: QueueOrder::FairShare,
+            hold_after: Some(Duration::ZERO),
+            max_holds: 64,
+            backfill: false,
+            lend_held_room_to: Lending::SamePriority,
+            borrowers: Borrowers::LatestJobs,
+            nomination_timeout: Duration::from_secs(1),
+            replacement_timeout: Some(Duration::from_secs(2)),
+            usage_half_life: Some(Duration::from_secs(3)),
+            restart_cost: Duration::ZERO,
+        }
     );
 }
 

@@ -3,11 +3,13 @@
 
 use std::path::Path;
 
-use berth_engine::{Cluster, Command, Config, Context, Input, Schedule, Time};
+use berth_engine::{Cluster, Command, Config, Context, Input, Object, Schedule, Time};
 use berth_manifest::{parse_quantity, parse_selector, read_config, read_pod_template};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use crate::foreign_queues::{cluster_queue, gpus, kai, kueue, volcano};
+use crate::queues::manifest;
 use crate::workloads::workload;
 use crate::{config_text, pod, read_bytes};
 
@@ -137,6 +139,29 @@ fn distorted_objects_are_refused_or_safe_to_schedule() {
         if let Some(read) = printable(read_bytes(json!(objects).to_string().as_bytes())) {
             schedule(&Config::default(), read.input);
         }
+    });
+}
+
+#[test]
+fn distorted_queues_are_refused_or_have_their_amounts_in_order() {
+    let kueues = gpus("nominalQuota: 8, borrowingLimit: 4, lendingLimit: 2");
+    let queues = [
+        manifest("berth.dev/v1", "Queue", "weight: 2, resources: [{name: cpu, reserved: 1, deserved: 2, limit: 3}]"),
+        cluster_queue(&format!("cohortName: all, {kueues}")),
+        kueue("Cohort", &format!("parentName: all, {kueues}")),
+        volcano("weight: 2, guarantee: {resource: {cpu: 1}}, deserved: {cpu: 2}, capability: {cpu: 3}"),
+        kai("quota: 2, limit: 3, lendingLimit: 1, overQuotaWeight: 1", "reclaimMinRuntime: 1m"),
+    ];
+    let queues = queues.map(|text| serde_saphyr::from_str::<Value>(&text).unwrap());
+    rounds(8, |rng| {
+        let mut queue = pick(rng, &queues).clone();
+        distort(rng, &mut queue["spec"]);
+        let Some(read) = printable(read_bytes(queue.to_string().as_bytes())) else { return };
+        let [Object::Queue(queue)] = &read.input.objects[..] else { panic!("not a queue") };
+        for quota in &queue.quotas {
+            assert!([0, quota.reserved, quota.deserved, quota.limit.unwrap_or(i64::MAX)].is_sorted(), "{quota:?}");
+        }
+        schedule(&Config::default(), read.input);
     });
 }
 

@@ -1,6 +1,6 @@
 //! The dialects of PodGroup, and quotas.
 
-use berth_engine::{Key, Object, PodGroup, Topology};
+use berth_engine::{Key, Object, PodGroup, QueueRef, Topology};
 use berth_manifest::validate_pod_group;
 
 use crate::{object, read, refusal};
@@ -31,7 +31,8 @@ fn volcanos_minimums_by_task_are_kept() {
 fn the_three_dialects_make_the_same_gang() {
     let gang = PodGroup { key: Key::new("default", "g"), min_member: 3, ..PodGroup::default() };
     assert_eq!(group(PLUGINS, "", "minMember: 3"), gang);
-    assert_eq!(group(VOLCANO, "", "minMember: 3, queue: default, minTaskMember: {worker: 3}"), gang);
+    let in_default = PodGroup { queue: Some(QueueRef::Volcano("default".into())), ..gang.clone() };
+    assert_eq!(group(VOLCANO, "", "minMember: 3, queue: default, minTaskMember: {worker: 3}"), in_default);
     assert_eq!(group(NATIVE, "", "schedulingPolicy: {gang: {minCount: 3}}, disruptionMode: {single: {}}"), gang);
     assert_eq!(group(NATIVE, "", "schedulingPolicy: {basic: {}}").min_member, 1);
 }
@@ -92,7 +93,7 @@ fn a_constraint_that_cannot_be_honoured_is_never_dropped() {
         assert!(group(version, "", spec).unsupported.concat().contains(words), "{spec}");
     }
     let advice = "minMember: 1, queue: ml, priorityClassName: high, networkTopology: {mode: soft}";
-    assert_eq!(read(&text(VOLCANO, "", advice)).warnings.len(), 3);
+    assert_eq!(read(&text(VOLCANO, "", advice)).warnings.len(), 2);
     assert!(group(VOLCANO, "", advice).unsupported.is_empty());
 }
 

@@ -1,10 +1,13 @@
 //! The reader, through its public functions.
 
 mod configuration;
+mod foreign_queues;
 mod fuzz;
 mod groups;
 mod limits;
+mod markers;
 mod pods;
+mod queues;
 mod scalars;
 mod syntax;
 mod upstream_faults;
@@ -26,6 +29,12 @@ fn read(text: &str) -> Manifests {
 #[track_caller]
 fn refusal(text: &str) -> Error {
     read_bytes(text.as_bytes()).unwrap_err()
+}
+
+/// The field that each warning names, after its file and object.
+#[track_caller]
+fn warned_fields(text: &str) -> Vec<String> {
+    read(text).warnings.iter().map(|warning| warning.split(": ").nth(2).unwrap().into()).collect()
 }
 
 /// A pod named `web`, with these fields in its spec.
