@@ -21,7 +21,7 @@ pub(crate) fn key(text: &str) -> Result<String> {
 /// `KIND/NAME` or `KIND/NAMESPACE/NAME`. As in kubectl, the kind may be plural.
 pub(crate) fn object(text: &str) -> Result<ObjectRef> {
     let (kind, rest) = text.split_once('/').ok_or("expected KIND/NAMESPACE/NAME, or KIND/NAME as in node/gpu-1")?;
-    let singular = Kind::named(kind.trim_end_matches('s')).map_or(kind, |kind| kind.name());
+    let singular = berth_manifest::kind_named(kind.trim_end_matches('s')).map_or(kind, |kind| kind.name());
     let (namespace, name) = rest.split_once('/').unwrap_or(("", rest));
     let reference =
         v1::ObjectReference { kind: singular.into(), namespace: namespace.into(), name: name.into(), uid: "".into() };

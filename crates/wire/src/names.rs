@@ -61,7 +61,7 @@ pub fn parse_decision_id<'a>(field: &str, text: &'a str) -> Result<(&'a str, Dec
 
 pub fn parse_removal(field: &str, reference: &v1::ObjectReference) -> Result<Removal, Invalid> {
     let parse = || {
-        let kind = Kind::named(&reference.kind).ok_or_else(|| {
+        let kind = berth_manifest::kind_named(&reference.kind).ok_or_else(|| {
             let kinds: Vec<_> = Kind::ALL.iter().map(|kind| kind.name()).collect();
             Invalid::new("kind", format!("must be one of {}", kinds.join(", ")))
         })?;

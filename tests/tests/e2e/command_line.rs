@@ -120,6 +120,8 @@ async fn config_check_prints_plugins_and_weights_by_extension_point() {
     assert!(!has_row(&table, "score NodeResourcesBalancedAllocation"));
     let json = cli(["config", "check", "examples/config/pack.yaml", "-o", "json"]).run().await.json();
     assert_eq!(json["profiles"][0]["plugins"]["score"][0], json!({"name": "NodeResourcesFit", "weight": 5}));
+    assert!(has_row(&table, "maxHolds 4") && has_row(&table, "usageHalfLifeSeconds off"), "{table:?}");
+    assert_eq!(json["queue"]["lendHeldRoomTo"], "LowerPriority");
     assert_eq!(cli(["config", "check", "examples/cluster.yaml"]).run().await.code, 1);
 }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use berth_engine::{Point, Profile, QueueOrder};
+use berth_engine::{Borrowers, Lending, Point, Profile, QueueOrder, QueuePolicy};
 use clap::Subcommand;
 use serde::Serialize;
 
@@ -57,6 +57,13 @@ struct Queue {
     order: &'static str,
     hold_after_seconds: Option<u64>,
     backfill: bool,
+    max_holds: u32,
+    lend_held_room_to: &'static str,
+    borrowers: &'static str,
+    nomination_timeout_seconds: u64,
+    replacement_timeout_seconds: Option<u64>,
+    usage_half_life_seconds: Option<u64>,
+    restart_cost_seconds: u64,
 }
 
 fn as_map<S: serde::Serializer>(points: &[(String, Vec<Plugin>)], serializer: S) -> Result<S::Ok, S::Error> {
@@ -66,18 +73,34 @@ fn as_map<S: serde::Serializer>(points: &[(String, Vec<Plugin>)], serializer: S)
 pub(crate) fn config(Config::Check { file, output }: Config) -> Result<Exit> {
     let (config, warnings) = read(&file)?;
     output::warn(&warnings);
-    let queue = Queue {
-        order: match config.queue().order {
+    let profiles = config.profiles().iter().map(|profile| resolve(profile)).collect();
+    let resolved = Resolved { profiles, queue: resolve_queue(config.queue()), warnings: &warnings };
+    output.print(&resolved, |out| write(out, &resolved))?;
+    Ok(Exit::Done)
+}
+
+fn resolve_queue(policy: &QueuePolicy) -> Queue {
+    Queue {
+        order: match policy.order {
             QueueOrder::Priority => "Priority",
             QueueOrder::FairShare => "FairShare",
         },
-        hold_after_seconds: config.queue().hold_after.map(|wait| wait.as_secs()),
-        backfill: config.queue().backfill,
-    };
-    let profiles = config.profiles().iter().map(|profile| resolve(profile)).collect();
-    let resolved = Resolved { profiles, queue, warnings: &warnings };
-    output.print(&resolved, |out| write(out, &resolved))?;
-    Ok(Exit::Done)
+        hold_after_seconds: policy.hold_after.map(|wait| wait.as_secs()),
+        backfill: policy.backfill,
+        max_holds: policy.max_holds,
+        lend_held_room_to: match policy.lend_held_room_to {
+            Lending::LowerPriority => "LowerPriority",
+            Lending::SamePriority => "SamePriority",
+        },
+        borrowers: match policy.borrowers {
+            Borrowers::AnyJob => "AnyJob",
+            Borrowers::LatestJobs => "LatestJobs",
+        },
+        nomination_timeout_seconds: policy.nomination_timeout.as_secs(),
+        replacement_timeout_seconds: policy.replacement_timeout.map(|wait| wait.as_secs()),
+        usage_half_life_seconds: policy.usage_half_life.map(|span| span.as_secs()),
+        restart_cost_seconds: policy.restart_cost.as_secs(),
+    }
 }
 
 fn resolve(profile: &Profile) -> ResolvedProfile<'_> {
@@ -103,7 +126,25 @@ fn write(out: &mut Out, resolved: &Resolved) -> io::Result<()> {
         table.write(out)?;
         output::line(out, "")?;
     }
-    let Queue { order, hold_after_seconds, backfill } = &resolved.queue;
+    write_queue(out, &resolved.queue)
+}
+
+fn write_queue(out: &mut Out, queue: &Queue) -> io::Result<()> {
+    let Queue { order, hold_after_seconds, backfill, .. } = queue;
     let hold = hold_after_seconds.map_or("never holds room".into(), |wait| format!("holds room after {wait}s"));
-    output::line(out, format_args!("Queue: {order} order, {hold}, backfill {}", if *backfill { "on" } else { "off" }))
+    output::line(out, format_args!("Queue: {order} order, {hold}, backfill {}", if *backfill { "on" } else { "off" }))?;
+    let or_off = |seconds: Option<u64>| seconds.map_or("off".into(), |seconds| seconds.to_string());
+    let mut table = Table::new(["SETTING", "VALUE"]);
+    for (setting, value) in [
+        ("maxHolds", queue.max_holds.to_string()),
+        ("lendHeldRoomTo", queue.lend_held_room_to.into()),
+        ("borrowers", queue.borrowers.into()),
+        ("nominationTimeoutSeconds", queue.nomination_timeout_seconds.to_string()),
+        ("replacementTimeoutSeconds", or_off(queue.replacement_timeout_seconds)),
+        ("usageHalfLifeSeconds", or_off(queue.usage_half_life_seconds)),
+        ("restartCostSeconds", queue.restart_cost_seconds.to_string()),
+    ] {
+        table.row([setting, value.as_str()]);
+    }
+    table.write(out)
 }
