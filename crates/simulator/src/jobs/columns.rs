@@ -1,0 +1,78 @@
+//! What the headings of a jobs file mean.
+
+use std::collections::BTreeSet;
+
+use berth_engine::{Name, PODS};
+
+use crate::Scenario;
+use crate::error::suggestion;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Column {
+    Name,
+    Queue,
+    Submit,
+    Duration,
+    Limit,
+    Members,
+    Checkpoint,
+    Priority,
+    Preemptible,
+    Namespace,
+    NodeSelector,
+    Tolerations,
+    Resource(Name),
+    /// As a separator at the end of each line makes. Its cells must be empty.
+    Unnamed,
+}
+
+pub(super) const FIXED: [(&str, Column); 12] = [
+    ("name", Column::Name),
+    ("queue", Column::Queue),
+    ("submit", Column::Submit),
+    ("duration", Column::Duration),
+    ("limit", Column::Limit),
+    ("members", Column::Members),
+    ("checkpoint", Column::Checkpoint),
+    ("priority", Column::Priority),
+    ("preemptible", Column::Preemptible),
+    ("namespace", Column::Namespace),
+    ("node_selector", Column::NodeSelector),
+    ("tolerations", Column::Tolerations),
+];
+
+impl Column {
+    /// Ignores letter case, and how words are joined.
+    pub(super) fn fixed(heading: &str) -> Option<Self> {
+        let letters = |text: &str| text.replace([' ', '_', '-'], "").to_ascii_lowercase();
+        let heading = letters(heading);
+        FIXED.into_iter().find(|(name, _)| letters(name) == heading).map(|(_, column)| column)
+    }
+
+    /// Only a resource that some node offers is one, so that a misspelt heading is an error.
+    pub(super) fn named(heading: &str, offered: &BTreeSet<&Name>) -> Result<Self, String> {
+        if heading.is_empty() {
+            return Ok(Self::Unnamed);
+        }
+        let in_any_case = || offered.iter().find(|name| name.eq_ignore_ascii_case(heading));
+        let resource =
+            || offered.get(&Name::from(heading)).or_else(in_any_case).map(|it| Self::Resource((*it).clone()));
+        Self::fixed(heading).or_else(resource).ok_or_else(|| {
+            let valid = offered.iter().map(|name| name.as_str()).chain(FIXED.iter().map(|(name, _)| *name));
+            format!(
+                "it is neither a column of a jobs file nor a resource that a node offers{}",
+                suggestion(heading, valid)
+            )
+        })
+    }
+
+    pub(super) fn is_required(&self) -> bool {
+        matches!(self, Self::Name | Self::Submit | Self::Duration)
+    }
+}
+
+/// The resources that a job could ask for in any of the scenarios.
+pub(super) fn offered(scenarios: &[Scenario]) -> BTreeSet<&Name> {
+    let amounts = scenarios.iter().flat_map(Scenario::nodes).flat_map(|node| node.allocatable.iter());
+    amounts.map(|(resource, _)| resource).filter(|resource| *resource != PODS).collect()
+}

@@ -1,0 +1,5 @@
+//! The simulator through its public interface.
+
+mod harness;
+mod jobs_file;
+mod runs;
