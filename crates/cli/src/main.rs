@@ -35,6 +35,8 @@ enum Command {
     Schedule(Remote<schedule::Schedule>),
     /// Decide pods with the same engine, but no server or database
     Plan(plan::Plan),
+    /// Run a CSV of jobs through the engine on virtual time, with no server or database
+    Simulate(simulate::Simulate),
     /// Count the copies of a pod or gang that fit in each cluster
     Estimate(Remote<schedule::Estimate>),
     /// Report pods as observed, and get their group's status
@@ -96,6 +98,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Apply(remote) => remote.run(objects::apply),
         Command::Schedule(remote) => remote.run(schedule::schedule),
         Command::Plan(options) => plan::plan(options),
+        Command::Simulate(options) => simulate::simulate(options),
         Command::Estimate(remote) => remote.run(schedule::estimate),
         Command::Reconcile(remote) => remote.run(lifecycle::reconcile),
         Command::Release(remote) => remote.run(lifecycle::release),

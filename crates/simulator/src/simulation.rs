@@ -25,9 +25,12 @@ pub fn simulate<'a>(scenario: &'a Scenario, jobs: &'a Jobs, mut progress: impl F
     simulation.execute(&Command::Apply(scenario.at_start()))?;
     let capacity = free_room(&simulation.cluster);
     while let Some(time) = simulation.next_time() {
+        let finished = simulation.finished;
         simulation.now = time;
         simulation.settle()?;
-        progress(simulation.finished);
+        if simulation.finished > finished {
+            progress(simulation.finished);
+        }
     }
     simulation.note_unschedulable();
     Ok(Run { scenario, jobs, capacity, events: simulation.events })

@@ -13,6 +13,7 @@ mod limits;
 mod raw;
 mod secrets;
 mod service;
+mod simulate;
 mod store;
 mod structure;
 mod telemetry;

@@ -12,6 +12,7 @@ pub(crate) mod objects;
 pub(crate) mod plan;
 pub(crate) mod profile;
 pub(crate) mod schedule;
+pub(crate) mod simulate;
 mod tables;
 pub(crate) mod watch;
 

@@ -18,8 +18,8 @@ pub(crate) struct Progress {
 impl Progress {
     pub(crate) fn start(doing: &'static str) -> Self {
         let bar = io::stderr().is_terminal().then(|| {
-            let style = ProgressStyle::with_template("{spinner} {prefix} {msg} {elapsed}").expect("a fixed template");
-            let bar = ProgressBar::new_spinner().with_style(style).with_prefix(doing);
+            let bar =
+                ProgressBar::new_spinner().with_style(style("{spinner} {prefix} {msg} {elapsed}")).with_prefix(doing);
             bar.enable_steady_tick(TICK);
             bar
         });
@@ -34,12 +34,21 @@ impl Progress {
     pub(crate) fn update(&mut self, done: u64, total: Option<u64>) {
         let count = || total.map_or_else(|| done.to_string(), |total| format!("{done} of {total}"));
         if let Some(bar) = &self.bar {
+            if let (None, Some(total)) = (bar.length(), total) {
+                bar.set_style(style("{prefix} {wide_bar} {msg} {elapsed}"));
+                bar.set_length(total);
+            }
+            bar.set_position(done);
             bar.set_message(count());
         } else if self.last_line.elapsed() >= LINE_INTERVAL {
             self.last_line = Instant::now();
             super::note(format_args!("{}: {}", self.doing, count()));
         }
     }
+}
+
+fn style(template: &'static str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("a fixed template")
 }
 
 impl Drop for Progress {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_engine::{Name, PODS};
+use berth_engine::{CPU, MEMORY, Name, PODS};
 
 use crate::Scenario;
 use crate::error::suggestion;
@@ -24,6 +24,8 @@ pub(super) enum Column {
     Resource(Name),
     /// As a separator at the end of each line makes. Its cells must be empty.
     Unnamed,
+    /// Such as remarks.
+    Ignored,
 }
 
 pub(super) const FIXED: [(&str, Column); 12] = [
@@ -49,21 +51,21 @@ impl Column {
         FIXED.into_iter().find(|(name, _)| letters(name) == heading).map(|(_, column)| column)
     }
 
-    /// Only a resource that some node offers is one, so that a misspelt heading is an error.
+    /// Only a resource that some node offers is one. A heading that may be meant for a real column is an error.
     pub(super) fn named(heading: &str, offered: &BTreeSet<&Name>) -> Result<Self, String> {
-        if heading.is_empty() {
-            return Ok(Self::Unnamed);
-        }
         let in_any_case = || offered.iter().find(|name| name.eq_ignore_ascii_case(heading));
         let resource =
             || offered.get(&Name::from(heading)).or_else(in_any_case).map(|it| Self::Resource((*it).clone()));
-        Self::fixed(heading).or_else(resource).ok_or_else(|| {
-            let valid = offered.iter().map(|name| name.as_str()).chain(FIXED.iter().map(|(name, _)| *name));
-            format!(
+        let valid = || offered.iter().map(|name| name.as_str()).chain(FIXED.iter().map(|(name, _)| *name));
+        match Self::fixed(heading).or_else(resource) {
+            Some(column) => Ok(column),
+            None if heading.is_empty() => Ok(Self::Unnamed),
+            None if !looks_meant(heading, valid()) => Ok(Self::Ignored),
+            None => Err(format!(
                 "it is neither a column of a jobs file nor a resource that a node offers{}",
-                suggestion(heading, valid)
-            )
-        })
+                suggestion(heading, valid())
+            )),
+        }
     }
 
     pub(super) fn is_required(&self) -> bool {
@@ -75,4 +77,16 @@ impl Column {
 pub(super) fn offered(scenarios: &[Scenario]) -> BTreeSet<&Name> {
     let amounts = scenarios.iter().flat_map(Scenario::nodes).flat_map(|node| node.allocatable.iter());
     amounts.map(|(resource, _)| resource).filter(|resource| *resource != PODS).collect()
+}
+
+/// Whether a heading has the form of a resource's name, or is a valid one misspelt, cut short or added to.
+fn looks_meant<'a>(heading: &str, valid: impl Iterator<Item = &'a str>) -> bool {
+    let heading = heading.chars().take(80).collect::<String>().to_lowercase();
+    let resembles = |name: &str| {
+        let is_extended = name != "name" && heading.contains(name);
+        strsim::osa_distance(&heading, name) <= name.len().div_ceil(4) || name.starts_with(&heading) || is_extended
+    };
+    let mut names =
+        valid.filter_map(|name| name.rsplit('/').next()).chain([CPU, MEMORY, "gpu", "hugepages", "storage"]);
+    heading.contains('/') || names.any(resembles)
 }

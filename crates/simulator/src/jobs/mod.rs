@@ -16,6 +16,7 @@ use crate::error::{quoted, suggestion};
 use crate::{Error, Scenario, Seconds};
 
 const MOST_JOBS: usize = 1_000_000;
+const MOST_COLUMNS: usize = 256;
 const MOST_MEMBERS: i64 = 100_000;
 /// In all jobs together.
 const MOST_PODS: u64 = 10_000_000;
@@ -50,6 +51,7 @@ pub struct Jobs {
     pub(crate) list: Vec<Job>,
     /// Those that are requested. The first is the one that tables and plots show.
     pub(crate) resources: Vec<Name>,
+    ignored_headings: Vec<String>,
 }
 
 impl Jobs {
@@ -65,7 +67,8 @@ impl Jobs {
                 sheet::HEADER_WITHIN
             ))
         })?;
-        let mut list = Reader::new(file, &sheet, scenarios)?.jobs()?;
+        let reader = Reader::new(file, &sheet, scenarios)?;
+        let mut list = reader.jobs()?;
         list.sort_by_key(|job| job.submit);
 
         let requested: BTreeSet<_> = list.iter().flat_map(|job| job.requests.iter()).map(|(name, _)| name).collect();
@@ -76,7 +79,9 @@ impl Jobs {
         } else if resources.is_empty() {
             return Err(in_file("no job requests anything; add a column such as cpu or nvidia.com/gpu".into()));
         }
-        Ok(Self { file: file.into(), list, resources })
+        let ignored = reader.columns.iter().zip(&sheet.header.cells).filter(|(column, _)| **column == Column::Ignored);
+        let ignored_headings = ignored.map(|(_, heading)| quoted(heading)).collect();
+        Ok(Self { file: file.into(), list, resources, ignored_headings })
     }
 
     pub fn count(&self) -> usize {
@@ -89,7 +94,9 @@ impl Jobs {
             let (file, name, count) = (&self.file, quoted(&first.name), 1 + overrunning.count());
             format!("{file}: {count} job(s), such as {name}, have a duration above their limit, and run to their end")
         });
-        warning.into_iter().collect()
+        let ignored = (!self.ignored_headings.is_empty())
+            .then(|| format!("{}: unknown column(s) ignored: {}", self.file, self.ignored_headings.join(", ")));
+        ignored.into_iter().chain(warning).collect()
     }
 }
 
@@ -107,9 +114,12 @@ impl<'a> Reader<'a> {
         let queues = scenarios.iter().map(names).reduce(|all, more| &all & &more).unwrap_or_default();
         let mut reader = Self { file, sheet, columns: Vec::new(), queues };
         let (header, offered) = (&sheet.header, columns::offered(scenarios));
+        if header.cells.len() > MOST_COLUMNS {
+            return Err(reader.in_row(header, format!("a file may have at most {MOST_COLUMNS} columns")));
+        }
         for (index, heading) in header.cells.iter().enumerate() {
             let column = Column::named(heading, &offered).map_err(|problem| reader.in_cell(header, index, problem))?;
-            if column != Column::Unnamed && reader.columns.contains(&column) {
+            if !matches!(column, Column::Unnamed | Column::Ignored) && reader.columns.contains(&column) {
                 return Err(reader.in_cell(header, index, "the header has it twice".into()));
             }
             reader.columns.push(column);
@@ -179,6 +189,7 @@ impl<'a> Reader<'a> {
                 i64::MAX => return Err(format!("{} is too large: an amount must fit in 63 bits", quoted(text))),
                 amount => job.requests.insert(resource.clone(), amount),
             },
+            Column::Ignored => {}
             Column::Unnamed => return Err(format!("{} is in a column without a heading", quoted(text))),
         }
         Ok(())

@@ -74,6 +74,17 @@ fn a_misspelt_heading_does_not_become_a_resource() {
 }
 
 #[test]
+fn only_a_column_that_resembles_no_valid_one_is_ignored_and_it_gets_a_warning() {
+    let with = |heading| read(&cluster(1), format!("name,submit,duration,cpu,{heading}\na,0,1,1,1"));
+    for heading in ["Remarks", "user", "username", "state"] {
+        assert_eq!(with(heading).unwrap().warnings(), [format!("jobs.csv: unknown column(s) ignored: {heading:?}")]);
+    }
+    for heading in ["example.com/fpga", "num_gpus", "mem", "prio", "Time limit", "ephemeral-storage", "qeueu"] {
+        assert!(with(heading).is_err(), "{heading}");
+    }
+}
+
+#[test]
 fn a_file_of_the_wrong_shape_is_refused_with_the_cause() {
     let cases = [
         ("", "no header in the first 100 lines"),
@@ -92,6 +103,7 @@ fn a_file_of_the_wrong_shape_is_refused_with_the_cause() {
     for (csv, cause) in cases {
         assert!(error(csv).starts_with(&format!("jobs.csv: {cause}")), "{csv:?} gave {}", error(csv));
     }
+    assert!(error(format!("name,submit{}", ",x".repeat(255))).ends_with("a file may have at most 256 columns"));
     assert!(error(b"name,submit,duration\n\xe9,0,1").contains("save it as UTF-8"));
 }
 

@@ -2,4 +2,5 @@
 
 mod harness;
 mod jobs_file;
+mod results;
 mod runs;
