@@ -180,6 +180,7 @@ fn from_engine(error: &berth_engine::Error) -> Status {
             Status::with_error_details(Code::InvalidArgument, error.to_string(), details)
         }
         Error::NotFound(object) => not_found(object.kind.name(), &object.key),
+        Error::InUse { .. } => precondition("IN_USE", error.to_string()),
         Error::QueueFull { .. } => with_reason(Code::ResourceExhausted, "QUEUE_FULL", error.to_string()),
     }
 }

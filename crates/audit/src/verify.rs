@@ -87,7 +87,9 @@ fn findings(source: &str, loaded: &Cluster, memory: &Changes) -> Vec<String> {
         first_difference(&memory.objects, &stored.objects, |object| object.reference().to_string()),
         first_difference(&memory.pods, &stored.pods, |record| format!("Pod {}", record.pod.key)),
         first_difference(&memory.statuses, &stored.statuses, |(group, _)| format!("the status of PodGroup {group}")),
-        (memory.hold != stored.hold).then(|| "the room that is held".into()),
+        (memory.holds != stored.holds).then(|| "the room that is held".into()),
+        (memory.evictions != stored.evictions).then(|| "the jobs' recent evictions".into()),
+        (memory.past_use != stored.past_use).then(|| "the queues' past use".into()),
     ];
     let differences =
         differences.into_iter().flatten().map(|at| format!("memory differs from {source}, first at {at}"));

@@ -66,7 +66,7 @@ impl WhatIf {
         for record in records {
             self.note(Side::Recorded, &record.decision, time, tally);
         }
-        if matches!(logged.command, Command::Retry(_) | Command::Expire(_)) {
+        if matches!(logged.command, Command::Retry(_) | Command::Expire(_) | Command::Hold(_) | Command::RecordUse) {
             (self.clock, self.last_own_work) = (time, time);
             self.work_once(tally);
             return;

@@ -24,12 +24,13 @@ impl Checkpoint {
 
     /// Takes a while: call it on a blocking thread.
     pub fn encode(snapshot: Changes) -> Self {
-        let Changes { objects, pods, statuses, removed, hold } = snapshot;
+        let Changes { objects, pods, statuses, removed, clears_holds, holds, evictions, past_use } = snapshot;
         let parts = cut(objects)
             .map(|objects| Changes { objects, ..Changes::default() })
             .chain(cut(pods).map(|pods| Changes { pods, ..Changes::default() }))
             .chain(cut(statuses).map(|statuses| Changes { statuses, ..Changes::default() }))
-            .chain([Changes { removed, hold, ..Changes::default() }]);
+            .chain(cut(evictions).map(|evictions| Changes { evictions, ..Changes::default() }))
+            .chain([Changes { removed, clears_holds, holds, past_use, ..Changes::default() }]);
         let encode = |part: Changes| {
             let mut writer = LineWriter::default();
             writer.push(&Json(&part));

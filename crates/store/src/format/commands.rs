@@ -18,6 +18,8 @@ enums! {
         Sync(input: Input),
         Retry(job: Job),
         Expire(job: Job),
+        Hold(job: Job),
+        RecordUse,
     }
 
     enum IfUnplaced = Refuse { Refuse, Queue, Withdraw, Decline, }

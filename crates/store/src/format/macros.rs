@@ -6,6 +6,7 @@
 ///
 /// A field is `name: Form`, then `as engine_name` if the engine calls it otherwise, then `= optional` if its default
 /// is left out. `without { field: value }` lists the engine's fields that are not written here, and what they read as.
+/// `retired { field: Type }` lists what only older formats wrote. Each type's `amend` says what it means today.
 macro_rules! structs {
     ($(
         $(#[$attribute:meta])*
@@ -13,15 +14,19 @@ macro_rules! structs {
             $($field:ident: $form:ty $(as $engine_field:ident)? $(= $optional:ident)?,)*
         }
         $(without { $($skipped:ident: $value:expr),* $(,)? })?
+        $(retired { $($retired:ident: $retired_form:ty),* })?
     )*) => {
         $(
             #[derive(serde::Deserialize)]
             #[serde(deny_unknown_fields)]
             $(#[$attribute])*
-            pub(super) struct $name {$(
-                $(#[doc = stringify!($optional)] #[serde(default)])?
-                $field: $form,
-            )*}
+            pub(super) struct $name {
+                $(
+                    $(#[doc = stringify!($optional)] #[serde(default)])?
+                    $field: $form,
+                )*
+                $($($retired: Option<$retired_form>,)*)?
+            }
 
             const _: () = {
                 use serde::ser::SerializeStruct;
@@ -42,7 +47,12 @@ macro_rules! structs {
 
                     fn into_engine(self) -> Engine {
                         $(let $field = Form::into_engine(self.$field);)*
-                        Engine { $($($engine_field:)? $field,)* $($($skipped: $value,)*)? }
+                        #[allow(unused_mut)]
+                        let mut value = Engine { $($($engine_field:)? $field,)* $($($skipped: $value,)*)? };
+                        $($(if let Some(retired) = self.$retired {
+                            retired.amend(&mut value);
+                        })*)?
+                        value
                     }
 
                     fn is_default(value: &Engine) -> bool {

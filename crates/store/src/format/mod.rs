@@ -17,6 +17,7 @@ mod form;
 mod macros;
 mod objects;
 mod pods;
+mod queues;
 mod records;
 mod specs;
 mod storage;
@@ -30,7 +31,7 @@ pub(crate) use self::decisions::{Detail, key_text, outcome_name, outcome_named, 
 use self::form::Form;
 
 /// The format that this version writes, and the newest that it reads.
-pub const FORMAT: i32 = 1;
+pub const FORMAT: i32 = 2;
 
 /// An engine type that is stored by itself, and not only as a part of another.
 pub trait Stored: Sized {

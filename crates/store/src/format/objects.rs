@@ -1,10 +1,11 @@
-//! Every kind of object but pods and storage.
+//! Every kind of object but pods, queues and storage.
 
 use berth_engine::Name;
 
 use super::form::{Key, Labels, Map, Resources, Time};
 use super::macros::{enums, structs};
-use super::specs::{PreemptionPolicy, Selector, Taint, Toleration};
+use super::queues::{LocalQueue, Queue, ResourceFlavor};
+use super::specs::{PreemptionPolicy, QueueRef, Selector, Taint, Toleration};
 use super::storage::{
     CsiDriver, CsiNode, PersistentVolume, PersistentVolumeClaim, StorageCapacity, StorageClass, VolumeAttachment,
 };
@@ -29,12 +30,15 @@ enums! {
         CSIDriver(body: CsiDriver),
         CSIStorageCapacity(body: StorageCapacity),
         VolumeAttachment(body: VolumeAttachment),
+        Queue(body: Queue),
+        LocalQueue(body: LocalQueue),
+        ResourceFlavor(body: ResourceFlavor),
     }
 
     enum Kind {
         Pod, Node, Namespace, PriorityClass, RuntimeClass, PodGroup, ElasticQuota, PodDisruptionBudget, Service,
         ReplicationController, ReplicaSet, StatefulSet, PersistentVolume, PersistentVolumeClaim, StorageClass, CSINode,
-        CSIDriver, CSIStorageCapacity, VolumeAttachment,
+        CSIDriver, CSIStorageCapacity, VolumeAttachment, Queue, LocalQueue, ResourceFlavor,
     }
 }
 
@@ -80,6 +84,8 @@ structs! {
         min_per_task: Map<u32> = optional,
         schedule_timeout_seconds: Option<u32> = optional,
         topology: Option<Topology> = optional,
+        queue: Option<QueueRef> = optional,
+        preemptible: Option<bool> = optional,
         schedule_start_time: Option<Time> = optional,
         unsupported: Vec<Name> = optional,
     }

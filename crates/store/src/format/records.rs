@@ -1,9 +1,13 @@
 //! The records that a command changes, and that a checkpoint holds.
 
-use berth_engine::Name;
+use std::collections::BTreeMap;
 
+use berth_engine::{self as engine, Name};
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::commands::Job;
 use super::decisions::{Allocation, DecisionId, GroupPhase, Reason};
-use super::form::{Key, Resources, Time};
+use super::form::{Form, Key, Map, Resources, Time};
 use super::macros::{enums, structs};
 use super::objects::{Object, ObjectRef};
 use super::pods::{Pod, PodList};
@@ -18,7 +22,7 @@ enums! {
         Finished,
     }
 
-    enum HoldChange { Set(hold: Hold), Cleared, }
+    enum HoldPurpose = Waiting { Waiting, MinResources, Replacement { until: Time }, }
 }
 
 structs! {
@@ -27,8 +31,12 @@ structs! {
         pods: PodList<PodRecord> = optional,
         statuses: Vec<(Key, GroupStatus)> = optional,
         removed: Vec<ObjectRef> = optional,
-        hold: Option<HoldChange> = optional,
+        clears_holds: bool = optional,
+        holds: Vec<(Job, Option<Hold>)> = optional,
+        evictions: Vec<(Job, Option<Evictions>)> = optional,
+        past_use: Option<PastUse> = optional,
     }
+    retired { hold: HoldChange }
 
     struct PodRecord {
         pod: Pod,
@@ -37,6 +45,8 @@ structs! {
         decision: Option<DecisionId> = optional,
         evicted: bool = optional,
         unseen: bool = optional,
+        stuck: bool = optional,
+        superseded: bool = optional,
     }
 
     struct Assignment {
@@ -44,6 +54,8 @@ structs! {
         since: Time,
         expires: Option<Time> = optional,
         volumes: Vec<Allocation> as allocations = optional,
+        submission: Option<Submission> = optional,
+        lent_by: Vec<Job> = optional,
     }
 
     struct Waiting {
@@ -74,8 +86,68 @@ structs! {
     }
 
     struct Hold {
-        group: Key,
-        room: Vec<(Name, Resources)>,
-        start: Option<Time>,
+        purpose: HoldPurpose = optional,
+        since: Time,
+        room: Vec<(Name, Resources)> = optional,
+        amount: Resources = optional,
+        start: Option<Time> = optional,
+    }
+
+    struct Evictions {
+        count: u32,
+        latest: Time,
+        by: Vec<Job> = optional,
+        submitted: Time,
+    }
+
+    struct PastUse {
+        as_of: Time,
+        by_queue: Map<i64>,
+    }
+}
+
+/// Since, the two parts of the arrival, whether it may not preempt, and its evictions. Every placed pod has one, so the
+/// parts have no names.
+type Submission = (Time, u64, u32, bool, u32);
+
+impl Form<engine::Submission> for Submission {
+    fn write<S: Serializer>(submission: &engine::Submission, serializer: S) -> Result<S::Ok, S::Error> {
+        let engine::Submission { since, arrival, forbid_preemption, evictions } = submission;
+        (since.0, arrival.0, arrival.1, forbid_preemption, evictions).serialize(serializer)
+    }
+
+    fn into_engine(self) -> engine::Submission {
+        let (since, revision, position, forbid_preemption, evictions) = self;
+        engine::Submission { since: engine::Time(since), arrival: (revision, position), forbid_preemption, evictions }
+    }
+}
+
+/// In format 1 a cluster had one hold at most, for a gang.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+enum HoldChange {
+    Set { group: Key, room: Vec<(Name, Resources)>, start: Option<Time> },
+    Cleared,
+}
+
+impl HoldChange {
+    fn amend(self, changes: &mut engine::Changes) {
+        changes.clears_holds = true;
+        let Self::Set { group, room, start } = self else { return };
+        let room: Vec<(Name, engine::Resources)> = room.into_engine();
+        let mut amount = BTreeMap::<Name, i64>::new();
+        for (resource, part) in room.iter().flat_map(|(_, resources)| resources.iter()) {
+            let sum = amount.entry(resource.clone()).or_default();
+            *sum = sum.saturating_add(*part);
+        }
+        let hold = engine::Hold {
+            purpose: engine::HoldPurpose::Waiting,
+            // It was not recorded.
+            since: engine::Time(0),
+            room,
+            amount: amount.into_iter().collect(),
+            start: start.into_engine(),
+        };
+        changes.holds.push((engine::Job::Gang(group.into_engine()), Some(hold)));
     }
 }

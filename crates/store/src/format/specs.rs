@@ -15,6 +15,8 @@ enums! {
 
     enum WhenUnsatisfiable { DoNotSchedule, ScheduleAnyway, }
 
+    enum QueueRef { Berth(name: Name), Local(name: Name), Volcano(name: Name), Kai(name: Name), }
+
     enum Inclusion { Honor, Ignore, }
 
     enum Operator { In(values: Vec<Name>), NotIn(values: Vec<Name>), Exists, DoesNotExist, Gt(bound: i64), Lt(bound: i64), }
@@ -50,6 +52,9 @@ structs! {
         volumes: Vec<Volume> = optional,
         gates: Vec<Name> = optional,
         run_seconds: Option<u64> = optional,
+        queue: Option<QueueRef> = optional,
+        preemptible: Option<bool> = optional,
+        checkpoint_seconds: Option<u32> = optional,
         unsupported: Vec<Name> = optional,
     }
 

@@ -60,6 +60,7 @@ fn every_field_and_variant_has_a_golden_line() {
         [commands::FIELDS, commands::VARIANTS],
         [decisions::FIELDS, decisions::VARIANTS],
         [objects::FIELDS, objects::VARIANTS],
+        [queues::FIELDS, queues::VARIANTS],
         [records::FIELDS, records::VARIANTS],
         [specs::FIELDS, specs::VARIANTS],
         [storage::FIELDS, storage::VARIANTS],

@@ -93,6 +93,8 @@ fn entry(revision: u64, mut decisions: Vec<Decision>) -> Entry {
                 decision: decision.id,
                 evicted: false,
                 unseen: false,
+                stuck: false,
+                superseded: false,
             }),
             (Outcome::Released, Some(key), _) => changes.removed.push(ObjectRef { kind: Kind::Pod, key }),
             _ => {}

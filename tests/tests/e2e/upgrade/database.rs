@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::mem::discriminant;
 
-use berth_engine::{Changes, Command, Kind, Object, PodState as State};
+use berth_engine::{Changes, Command, Job, Kind, Object, PodState as State};
 use berth_store::format::Json;
 use berth_store::{AsOf, Origin, Store};
 use berth_tests::{EVERY_OUTCOME, placed, pod};
@@ -16,13 +16,13 @@ async fn every_kind_of_record_loads_from_the_releases_log_and_from_its_checkpoin
     for cluster in ["default", "pruned"] {
         let loaded = store.load(cluster, AsOf::Now).await.unwrap().cluster;
         assert_eq!(loaded.check(), [""; 0]);
-        let Changes { objects, pods, statuses, hold, .. } = loaded.snapshot();
+        let Changes { objects, pods, statuses, holds, .. } = loaded.snapshot();
 
         let kinds: HashSet<Kind> = objects.iter().map(|object| object.reference().kind).collect();
         let states: HashSet<_> = pods.iter().map(|record| discriminant(&record.state)).collect();
         assert_eq!((kinds.len(), states.len(), statuses.len()), (18, 6, 3), "{cluster}");
         assert!(objects.iter().any(|object| matches!(object, Object::PodGroup(group) if group.topology.is_some())));
-        assert!(matches!(hold, Some(berth_engine::HoldChange::Set(hold)) if hold.group.name == "big"));
+        assert!(matches!(&holds[..], [(Job::Gang(group), Some(_))] if group.name == "big"));
 
         let state = |name| &pods.iter().find(|record| record.pod.key.name == name).unwrap().state;
         assert_eq!(state("web").assignment().unwrap().allocations.len(), 2);
