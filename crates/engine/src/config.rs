@@ -73,6 +73,11 @@ pub struct QueuePolicy {
     pub usage_half_life: Option<Duration>,
     /// The run time that starting again costs a victim, beside the work since its checkpoint.
     pub restart_cost: Duration,
+    /// A job that has been evicted this often is a victim only when no other would do, and borrows no held room.
+    pub eviction_budget: Option<u32>,
+    /// Lenders that are above their share by less than this percentage of the cluster count as equally far above it, so that
+    /// the work lost decides among them.
+    pub share_tolerance_percent: u8,
 }
 
 impl Default for QueuePolicy {
@@ -88,6 +93,8 @@ impl Default for QueuePolicy {
             replacement_timeout: Some(Duration::from_secs(300)),
             usage_half_life: None,
             restart_cost: Duration::from_secs(60),
+            eviction_budget: None,
+            share_tolerance_percent: 0,
         }
     }
 }

@@ -64,6 +64,8 @@ struct Queue {
     replacement_timeout_seconds: Option<u64>,
     usage_half_life_seconds: Option<u64>,
     restart_cost_seconds: u64,
+    eviction_budget: Option<u32>,
+    share_tolerance_percent: u8,
 }
 
 fn as_map<S: serde::Serializer>(points: &[(String, Vec<Plugin>)], serializer: S) -> Result<S::Ok, S::Error> {
@@ -100,6 +102,8 @@ fn resolve_queue(policy: &QueuePolicy) -> Queue {
         replacement_timeout_seconds: policy.replacement_timeout.map(|wait| wait.as_secs()),
         usage_half_life_seconds: policy.usage_half_life.map(|span| span.as_secs()),
         restart_cost_seconds: policy.restart_cost.as_secs(),
+        eviction_budget: policy.eviction_budget,
+        share_tolerance_percent: policy.share_tolerance_percent,
     }
 }
 
@@ -143,6 +147,8 @@ fn write_queue(out: &mut Out, queue: &Queue) -> io::Result<()> {
         ("replacementTimeoutSeconds", or_off(queue.replacement_timeout_seconds)),
         ("usageHalfLifeSeconds", or_off(queue.usage_half_life_seconds)),
         ("restartCostSeconds", queue.restart_cost_seconds.to_string()),
+        ("evictionBudget", or_off(queue.eviction_budget.map(u64::from))),
+        ("shareTolerancePercent", queue.share_tolerance_percent.to_string()),
     ] {
         table.row([setting, value.as_str()]);
     }

@@ -3,11 +3,12 @@
 //! Each queue is a line, in which owed jobs go first and then priority and age decide. Between lines, owed jobs go
 //! first, then a job with a hold, then the queue that is least above its share.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Model, PodId, QueueId, ROOT, Rank};
 use crate::sharing::{Class, Demand, Entitlement, levels, may_preempt};
-use crate::{Config, Job, Name, QueueOrder, Resources};
+use crate::{Config, Job, Name, QueueOrder, Resources, Time};
 
 pub(super) type Place = (Rank, Job);
 
@@ -20,12 +21,16 @@ pub(super) struct Line {
     namespace: Option<Name>,
 }
 
+/// The priority of a job with a hold, and how early it got that.
+type HoldStrength = (i32, Reverse<Time>);
+
 /// Where a job stands against those of other lines. Lower goes first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Precedence {
     class: Class,
-    /// Otherwise a job could borrow held room just as its holder was about to take it.
-    lacks_holder: bool,
+    /// Holders go in the order in which they bind each other. Otherwise a job could borrow held room just as its holder
+    /// was about to take it.
+    holder: Reverse<Option<HoldStrength>>,
     levels: Vec<i64>,
     place: Place,
 }
@@ -40,7 +45,7 @@ impl Precedence {
         held: impl Fn(QueueId) -> Resources,
     ) -> Self {
         let levels = needed.first().map_or_else(Vec::new, |pod| levels(model, config.queue(), *pod, held));
-        Self { class: class(model, config, &place.1, needed), lacks_holder: true, levels, place }
+        Self { class: class(model, config, &place.1, needed), holder: Reverse(None), levels, place }
     }
 }
 
@@ -64,7 +69,7 @@ struct Jobs {
     /// Under the best class that each could have. It moves down when it is found to be less, since placing jobs never
     /// makes another more owed.
     by_class: [BTreeMap<Place, Vec<PodId>>; CLASSES.len()],
-    holders: BTreeSet<Job>,
+    holders: BTreeMap<Job, HoldStrength>,
     /// Under which the line is listed.
     precedence: Option<Precedence>,
 }
@@ -92,7 +97,8 @@ impl Order {
         let best = if model.tree[queue].deserving.is_empty() { Class::Borrowing } else { Class::Owed };
         self.top_priority = self.top_priority.filter(|_| !self.is_empty()).max(Some(place.0.priority.0));
         let jobs = self.lines.entry(line.clone()).or_default();
-        jobs.holders.extend(model.holds.get(&place.1).map(|_| place.1.clone()));
+        jobs.holders
+            .extend(model.holds.get(&place.1).map(|hold| (place.1.clone(), (place.0.priority.0, Reverse(hold.since)))));
         jobs.by_class[best as usize].insert(place, needed);
         self.stale.insert(line.clone());
         line
@@ -158,10 +164,10 @@ impl Order {
 
     fn relist(&mut self, model: &Model, config: &Config, line: &Line) {
         let Some(jobs) = self.lines.get_mut(line) else { return };
-        let has_holder = !jobs.holders.is_empty();
+        let holder = jobs.holders.values().max().copied();
         let current = jobs.head(model, config).map(|(class, place, needed)| {
             let levels = levels(model, config.queue(), needed[0], |_| Resources::new());
-            Precedence { class, lacks_holder: !has_holder || levels.is_empty(), levels, place: place.clone() }
+            Precedence { class, holder: Reverse(holder.filter(|_| !levels.is_empty())), levels, place: place.clone() }
         });
         if current != jobs.precedence {
             std::mem::replace(&mut jobs.precedence, current.clone()).and_then(|old| self.heads.remove(&old));

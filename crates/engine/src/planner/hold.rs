@@ -116,6 +116,10 @@ impl Planner<'_> {
             // Each pod vacated is one move, so the undo log's length is the number that have left.
             planner.undo_to(left.min(planner.mark()));
             planner.vacate(&leavers[planner.mark()..left]);
+            // Most probes fail, and counting shows that far sooner than an attempt that says why.
+            if planner.is_hopeless(&gang.members, gang.need, None) {
+                return None;
+            }
             let arrangement = planner.assume_minimum(gang).ok()?;
             planner.undo_to(left);
             Some(arrangement.assumed)

@@ -167,7 +167,7 @@ impl Planner<'_> {
     }
 
     /// Whether counting alone shows that no arrangement fits.
-    fn is_hopeless(&mut self, members: &Members, need: usize, domain: Option<&NodeSet>) -> bool {
+    pub(super) fn is_hopeless(&mut self, members: &Members, need: usize, domain: Option<&NodeSet>) -> bool {
         let (mut usable, mut could_fit) = (self.model.nodes.none(), 0);
         for class in &members.classes {
             let mut copies = 0_u64;
@@ -179,6 +179,9 @@ impl Planner<'_> {
             }
             could_fit += copies.min(class.members.len() as u64) as usize;
         }
+        if could_fit < need || members.classes.len() == 1 {
+            return could_fit < need;
+        }
         let all_requests_count = self.context.config.all_requests_count();
         let model = &*self.model;
         let is_short = |resource: &Name| {
@@ -188,7 +191,7 @@ impl Planner<'_> {
             let free: i128 = usable.iter().map(|node| i128::from(model.nodes.free(node, resource).max(0))).sum();
             requests.into_iter().take(need).map(i128::from).sum::<i128>() > free
         };
-        could_fit < need || (all_requests_count && model.nodes.resources().any(|(resource, _)| is_short(resource)))
+        all_requests_count && model.nodes.resources().any(|(resource, _)| is_short(resource))
     }
 
     /// Depth first. The error says whether it gave up, as against having tried everything.

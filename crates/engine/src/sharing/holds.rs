@@ -41,7 +41,8 @@ pub(crate) fn binding_holds(model: &Model, config: &Config, job: &Job, pods: &[P
         Entitlement::of(model, policy, job, Demand::Held(holder.pod, &hold.amount)).class(model)
     };
     let is_evictable = pods.iter().all(|pod| model.pods[*pod].membership.protection == Protection::None)
-        && model.tree[pod.membership.queue].min_run.is_zero();
+        && model.tree[pod.membership.queue].min_run.is_zero()
+        && policy.eviction_budget.is_none_or(|budget| model.evictions.get(job).is_none_or(|past| past.count < budget));
 
     let mut binding = Vec::new();
     for (other, hold, holder) in model.holds.with_holders(&model.pods).filter(|(other, ..)| *other != job) {

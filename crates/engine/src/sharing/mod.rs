@@ -10,7 +10,7 @@ mod shares;
 pub(crate) use entitlement::{Class, Demand, Entitlement, senior_in};
 pub(crate) use holds::{BindingHold, binding_holds, has_hold_to_spare};
 pub(crate) use limits::{Limits, NodeKinds, headroom};
-pub(crate) use shares::{describe_use, divide, level, levels};
+pub(crate) use shares::{above_share, describe_use, divide, levels};
 
 use crate::model::{Model, PodId, ROOT};
 use crate::{Config, Point, PreemptionPolicy};

@@ -5,7 +5,7 @@ use crate::{QueueOrder, QueuePolicy, Resources};
 
 /// What a queue borrows for its weight, in the dimension where that is most. Below what it deserves, this is the
 /// negative fraction that it lacks. `more` is counted as used.
-pub(crate) fn level(model: &Model, queue: QueueId, among: Dimensions, more: &Resources) -> i64 {
+fn level(model: &Model, queue: QueueId, among: Dimensions, more: &Resources) -> i64 {
     let (tree, node) = (&model.tree, &model.tree[queue]);
     let in_dimension = |index: usize| {
         let account = &node.accounts[index];
@@ -19,6 +19,21 @@ pub(crate) fn level(model: &Model, queue: QueueId, among: Dimensions, more: &Res
         Some(
             part.saturating_mul(1_000_000).checked_div(node.weight.into()).unwrap_or(part.saturating_add(i64::MAX / 2)),
         )
+    };
+    among.iter().filter_map(in_dimension).max().unwrap_or(0)
+}
+
+/// How far a queue is above its share, in billionths of the cluster, in the dimension where that is furthest. Its share
+/// is what it deserves, and its part by weight of all that it and its siblings borrow.
+pub(crate) fn above_share(model: &Model, queue: QueueId, among: Dimensions) -> i64 {
+    let (tree, node) = (&model.tree, &model.tree[queue]);
+    let in_dimension = |index: usize| {
+        let siblings =
+            tree[node.parent].children.iter().map(|id| (tree[*id].accounts[index].borrowed(), tree[*id].weight));
+        let borrowers = siblings.filter(|(borrowed, _)| *borrowed > 0);
+        let (borrowed, weights) = borrowers.fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + i128::from(it.1)));
+        let part = (borrowed * i128::from(node.weight)).checked_div(weights).unwrap_or(0);
+        billionths(node.accounts[index].borrowed() - part, tree.dimensions[index].capacity)
     };
     among.iter().filter_map(in_dimension).max().unwrap_or(0)
 }

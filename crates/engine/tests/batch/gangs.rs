@@ -107,7 +107,7 @@ fn a_gang_whose_minimum_is_confirmed_keeps_its_room() {
 }
 
 #[test]
-fn a_final_phase_stays_but_does_not_block_scheduling() {
+fn a_final_phase_stays_until_the_group_is_run_again() {
     let mut world = cluster([node("a", 8)]);
     let job = gang("train", &[8]);
     let phase = |world: &World| world.cluster.group(&key("train")).unwrap().status.phase;
@@ -118,7 +118,7 @@ fn a_final_phase_stays_but_does_not_block_scheduling() {
     assert_eq!((phase(&world), world.free_gpus("a")), (GroupPhase::Failed, 8));
     assert!(world.observe(failed).is_empty());
     assert_eq!(outcomes(&world.schedule(job)), [Placed]);
-    assert_eq!(phase(&world), GroupPhase::Failed);
+    assert_eq!(phase(&world), GroupPhase::Scheduling);
 }
 
 #[test]

@@ -158,7 +158,8 @@ fn batch_queue(field: Field) -> Result<QueuePolicy> {
     #[rustfmt::skip]
     only(field, &[
         "order", "holdAfterSeconds", "maxHolds", "backfill", "lendHeldRoomTo", "borrowers", "nominationTimeoutSeconds",
-        "replacementTimeoutSeconds", "usageHalfLifeSeconds", "restartCostSeconds",
+        "replacementTimeoutSeconds", "usageHalfLifeSeconds", "restartCostSeconds", "evictionBudget",
+        "shareTolerancePercent",
     ])?;
     let default = QueuePolicy::default();
     let orders = [("Priority", QueueOrder::Priority), ("FairShare", QueueOrder::FairShare)];
@@ -180,6 +181,11 @@ fn batch_queue(field: Field) -> Result<QueuePolicy> {
         replacement_timeout: seconds_or_off("replacementTimeoutSeconds")?.unwrap_or(default.replacement_timeout),
         usage_half_life: seconds("usageHalfLifeSeconds", 0)?.filter(|span| !span.is_zero()),
         restart_cost: seconds("restartCostSeconds", 0)?.unwrap_or(default.restart_cost),
+        eviction_budget: field.get("evictionBudget").integer(0..=1000)?.filter(|count| *count > 0),
+        share_tolerance_percent: field
+            .get("shareTolerancePercent")
+            .integer(0..=100)?
+            .unwrap_or(default.share_tolerance_percent),
     })
 }
 

@@ -94,7 +94,7 @@ fn the_queue_policy_comes_from_batch_queue() {
         queue(
             "order: FairShare, holdAfterSeconds: 0, maxHolds: 64, backfill: false, lendHeldRoomTo: SamePriority,
              borrowers: LatestJobs, nominationTimeoutSeconds: 1, replacementTimeoutSeconds: 2,
-             usageHalfLifeSeconds: 3, restartCostSeconds: 0"
+             usageHalfLifeSeconds: 3, restartCostSeconds: 0, evictionBudget: 4, shareTolerancePercent: 5"
         ),
         QueuePolicy {
             order: QueueOrder::FairShare,
@@ -107,6 +107,8 @@ fn the_queue_policy_comes_from_batch_queue() {
             replacement_timeout: Some(Duration::from_secs(2)),
             usage_half_life: Some(Duration::from_secs(3)),
             restart_cost: Duration::ZERO,
+            eviction_budget: Some(4),
+            share_tolerance_percent: 5,
         }
     );
 }

@@ -11,7 +11,7 @@ use crate::model::Model;
 use crate::sharing::has_hold_to_spare;
 use crate::{Config, Job, Resources, Time};
 
-/// A hold is planned again, as room is freed, once it has aged by a tenth, within these bounds.
+/// A hold is planned again, as room is freed, once its age has doubled, within these bounds.
 const REPLANNING: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(600));
 /// A plan goes through every placed pod. In a large cluster, plans are spaced so as to take a small part of the time.
 const PAUSE_FOR_EACH_POD: Duration = Duration::from_micros(10);
@@ -37,8 +37,8 @@ impl HoldPlanning {
     pub(super) fn note_blocked(&mut self, model: &Model, job: &Job, since: Time, now: Time) {
         match model.holds.get(job) {
             Some(hold) if !self.replans.contains(job) => {
-                let interval = (now.since(hold.since) / 10).clamp(REPLANNING.0, REPLANNING.1);
-                self.replans.set(job, Some(self.planned.get(job).map_or(now, |planned| *planned + interval)));
+                let interval = |planned: Time| planned.since(hold.since).clamp(REPLANNING.0, REPLANNING.1);
+                self.replans.set(job, Some(self.planned.get(job).map_or(now, |planned| *planned + interval(*planned))));
             }
             None if !(self.due.contains(job) || self.blocked.contains(job) || self.impossible.contains(job)) => {
                 self.blocked.set(job, Some(since))

@@ -23,6 +23,8 @@ impl Level {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Cost {
     pub(super) budget_violations: u32,
+    /// The most by which a job would be evicted more often than the policy means it to be.
+    pub(super) over_eviction_budget: u32,
     /// How far lenders would be pushed below what they deserve, in billionths of the cluster.
     pub(super) below_deserved: i64,
     /// Of the lender that is least above its share.
@@ -38,6 +40,7 @@ pub(super) struct Cost {
 impl Cost {
     pub(super) const NOTHING: Self = Self {
         budget_violations: 0,
+        over_eviction_budget: 0,
         below_deserved: 0,
         level: Level::HIGHEST,
         top_priority: i32::MIN,
@@ -144,6 +147,9 @@ impl Selection<'_> {
             let (pod, queue) = (&model.pods[id], model.pods[id].membership.queue);
             let lender = self.lender(queue);
             cost.level = cost.level.max(lender.level);
+            let budget = self.context.config.queue().eviction_budget;
+            let overdrawn = budget.map_or(0, |budget| (earlier_evictions(pod) + 1 - i64::from(budget)).max(0));
+            cost.over_eviction_budget = cost.over_eviction_budget.max(overdrawn as u32);
             cost.loss = [cost.loss[0].saturating_add(self.lost(id)), cost.loss[1].max(earlier_evictions(pod)), 0];
             let owed = if lender.borrowing.is_empty() { self.rights.entitlement.owed() } else { lender.borrowing };
             for index in pod.node.map_or(owed, |node| owed & model.tree.on_node(node)).iter() {

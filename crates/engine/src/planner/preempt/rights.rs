@@ -9,8 +9,8 @@ use super::cost::{Level, spent_budgets};
 use crate::model::{
     Dimensions, Model, NodeId, Origin, PodId, PodSlot, Protection, QueueId, ROOT, Template, TemplateId,
 };
-use crate::sharing::{Demand, Entitlement, level, may_preempt, outranks_any, senior_in};
-use crate::{Context, Job, Key, PodState, Resources, Time};
+use crate::sharing::{Demand, Entitlement, above_share, may_preempt, outranks_any, senior_in};
+use crate::{Context, Job, Key, PodState, Time};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ground {
@@ -236,6 +236,7 @@ impl Selection<'_> {
         if rights.entitlement.owed().is_empty() {
             return Lender { ancestor: queue, borrowing: Dimensions::NONE, level: Level::default() };
         }
+        let tolerance = i64::from(self.context.config.queue().share_tolerance_percent) * 10_000_000;
         *self.memo.lenders.entry(queue).or_insert_with(|| {
             let (tree, entitlement) = (&model.tree, &rights.entitlement);
             let ancestor = tree.common_ancestor(queue, rights.queue);
@@ -247,14 +248,8 @@ impl Selection<'_> {
                 _ => entitlement.owed_below(tree[ancestor].depth),
             };
             let borrowing = owed.filter(|index| below().all(|above| tree[above].accounts[index].borrowed() > 0));
-            let of = |queue| {
-                level(
-                    model,
-                    queue,
-                    if borrowing.is_empty() { entitlement.owed() } else { borrowing },
-                    &Resources::new(),
-                )
-            };
+            let among = if borrowing.is_empty() { entitlement.owed() } else { borrowing };
+            let of = |queue| above_share(model, queue, among).max(if tolerance > 0 { tolerance } else { i64::MIN });
             let level = match below().last() {
                 Some(top) => Level::new(of(top), of(queue)),
                 None if queue == rights.queue => Level::new(of(queue), of(queue)),
