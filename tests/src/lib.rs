@@ -36,7 +36,7 @@ pub use self::calls::{EVERY_OUTCOME, placed};
 pub use self::certificates::{Authority, Certificate};
 pub use self::cli::{Cli, Output, cli, released_cli};
 pub use self::http::{Get, Page};
-pub use self::objects::{GPU, Gang, Node, Objects, Pod, Quota, gang, manifests, node, pod, quota, text};
+pub use self::objects::{GPU, Gang, Node, Objects, Pod, Queue, Quota, gang, manifests, node, pod, queue, quota, text};
 pub use self::postgres::{Database, Postgres, postgres_program};
 pub use self::process::{berth_binary, free_port, released_binary, repository, scratch, supervised};
 pub use self::server::{Server, ServerBuilder};

@@ -4,6 +4,7 @@ use berth_proto::v1::Manifest;
 use serde_json::{Value, json};
 
 pub const GPU: &str = "nvidia.com/gpu";
+const QUEUE_LABEL: &str = "berth.dev/queue";
 const SCHEDULING_API: &str = "scheduling.x-k8s.io/v1alpha1";
 
 /// A builder, a JSON object, or an array, vector or tuple of them.
@@ -74,7 +75,7 @@ macro_rules! builders {
         }
     )*};
 }
-builders!(Node, Pod, Gang, Quota);
+builders!(Node, Pod, Gang, Quota, Queue);
 
 fn field<'a>(object: &'a mut Value, pointer: &str) -> &'a mut Value {
     pointer.split('/').skip(1).fold(object, |parent, step| match step.parse::<usize>() {
@@ -180,6 +181,10 @@ impl Pod {
         self.label("scheduling.x-k8s.io/pod-group", group)
     }
 
+    pub fn queue(self, queue: &str) -> Self {
+        self.label(QUEUE_LABEL, queue)
+    }
+
     /// As observed on a node.
     pub fn on(self, node: &str) -> Self {
         self.set("/spec/nodeName", node)
@@ -223,6 +228,10 @@ impl Gang {
     pub fn members(mut self, count: u32, template: Pod) -> Self {
         self.sets.push((count, template));
         self
+    }
+
+    pub fn queue(self, queue: &str) -> Self {
+        self.label(QUEUE_LABEL, queue)
     }
 
     pub fn min_member(self, count: i32) -> Self {
@@ -276,6 +285,33 @@ impl Quota {
 }
 
 impl Objects for Quota {
+    fn into_values(self) -> Vec<Value> {
+        vec![self.object]
+    }
+}
+
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Queue {
+    object: Value,
+}
+
+pub fn queue(name: &str) -> Queue {
+    Queue { object: json!({"apiVersion": "berth.dev/v1", "kind": "Queue", "metadata": {"name": name}, "spec": {}}) }
+}
+
+impl Queue {
+    pub fn parent(self, parent: &str) -> Self {
+        self.set("/spec/parent", parent)
+    }
+
+    /// `amount` is `reserved`, `deserved` or `limit`.
+    pub fn gpus(self, amount: &str, count: u32) -> Self {
+        self.set("/spec/resources", json!([{"name": GPU, amount: count.to_string()}]))
+    }
+}
+
+impl Objects for Queue {
     fn into_values(self) -> Vec<Value> {
         vec![self.object]
     }

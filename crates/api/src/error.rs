@@ -143,7 +143,9 @@ fn from_runtime(error: &berth_runtime::Error) -> Status {
     use berth_runtime::Error;
     let message = error.to_string();
     match error {
-        Error::Forbidden { .. } | Error::NeedsEveryCluster { .. } => Status::permission_denied(message),
+        Error::Forbidden { .. } | Error::NeedsEveryCluster { .. } | Error::OutsideQueues(_) => {
+            Status::permission_denied(message)
+        }
         Error::ClusterNotFound(name) => not_found("cluster", name),
         Error::ProfileNotFound(version) => not_found("profile version", version),
         Error::ProfileUnreadable(_) => precondition("PROFILE_UNREADABLE", message),

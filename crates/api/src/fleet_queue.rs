@@ -63,7 +63,7 @@ fn fleet_job((Queued { jobs, priority, since, terms, .. }, position): (Queued, u
         pods: terms.pods,
         reason: wire::reason(terms.reason).into(),
         message: terms.message,
-        holds_room: false,
+        ..QueueEntry::default()
     };
     FleetJob { entry: Some(entry), clusters, caller: terms.caller }
 }

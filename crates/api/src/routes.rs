@@ -10,6 +10,7 @@ use berth_proto::v1::cluster_service_server::ClusterServiceServer;
 use berth_proto::v1::fleet_service_server::FleetServiceServer;
 use berth_proto::v1::pod_group_service_server::PodGroupServiceServer;
 use berth_proto::v1::profile_service_server::ProfileServiceServer;
+use berth_proto::v1::queue_service_server::QueueServiceServer;
 use berth_proto::v1::scheduler_service_server::SchedulerServiceServer;
 use berth_runtime::peer::proto::peer_server::PeerServer;
 use berth_runtime::peer::take_name_from_path;
@@ -20,7 +21,9 @@ use tower::util::MapRequestLayer;
 
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::rpcs;
-use crate::services::{AuditApi, ClusterApi, FleetApi, KarmadaApi, PeerApi, PodGroupApi, ProfileApi, SchedulerApi};
+use crate::services::{
+    AuditApi, ClusterApi, FleetApi, KarmadaApi, PeerApi, PodGroupApi, ProfileApi, QueueApi, SchedulerApi,
+};
 
 /// Streams end on `shutdown`.
 pub fn grpc_routes(
@@ -55,6 +58,7 @@ pub fn grpc_routes(
     Ok(Routes::new(SchedulerServiceServer::new(scheduler).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(ClusterServiceServer::new(clusters).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(PodGroupServiceServer::new(PodGroupApi { router: router.clone() }))
+        .add_service(QueueServiceServer::new(QueueApi { router: router.clone() }))
         .add_service(ProfileServiceServer::new(profiles))
         .add_service(AuditServiceServer::new(audit))
         .add_service(FleetServiceServer::new(FleetApi { database: database.clone(), fleet: fleet.clone() }))

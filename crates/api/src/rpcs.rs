@@ -10,7 +10,7 @@ use berth_proto::v1::*;
 use berth_runtime::Calls;
 use berth_runtime::peer::proto::peer_server;
 
-use crate::access::method::Audience::{self, Anyone, Nobody, Replicas, Roles};
+use crate::access::method::Audience::{self, Anyone, Nobody, Replicas, Roles, WholeCluster};
 use crate::access::method::Lifetime::{self, Brief, Forwarded, Long};
 use crate::access::method::Method;
 use crate::access::method::Role::{Admin, Agent, AuditReader, Scheduler};
@@ -25,8 +25,9 @@ const READ: Audience = Roles(&[AuditReader, Scheduler, Agent]);
 const AUDIT: Audience = Roles(&[AuditReader]);
 const SCHEDULE: Audience = Roles(&[Scheduler]);
 const REPORT: Audience = Roles(&[Scheduler, Agent]);
-const MIRROR: Audience = Roles(&[Agent]);
-const ADMINISTER: Audience = Roles(&[Admin]);
+const SHARE: Audience = WholeCluster(&[Scheduler]);
+const MIRROR: Audience = WholeCluster(&[Agent]);
+const ADMINISTER: Audience = WholeCluster(&[Admin]);
 
 static RPCS: &[Rpc] = &[
     rpc("berth.v1.SchedulerService/Schedule", SCHEDULE, Brief).forwards(write::<ScheduleRequest>),
@@ -53,6 +54,11 @@ static RPCS: &[Rpc] = &[
     rpc("berth.v1.PodGroupService/DeletePodGroup", SCHEDULE, Brief).forwards(write::<DeletePodGroupRequest>),
     rpc("berth.v1.PodGroupService/GetPodGroup", READ, Brief).forwards(idempotent::<GetPodGroupRequest>),
     rpc("berth.v1.PodGroupService/ListPodGroups", READ, Brief).forwards(idempotent::<ListPodGroupsRequest>),
+    rpc("berth.v1.QueueService/CreateQueue", SHARE, Brief).forwards(write::<CreateQueueRequest>),
+    rpc("berth.v1.QueueService/UpdateQueue", SHARE, Brief).forwards(write::<UpdateQueueRequest>),
+    rpc("berth.v1.QueueService/DeleteQueue", SHARE, Brief).forwards(write::<DeleteQueueRequest>),
+    rpc("berth.v1.QueueService/GetQueue", READ, Brief).forwards(idempotent::<GetQueueRequest>),
+    rpc("berth.v1.QueueService/ListQueues", READ, Brief).forwards(idempotent::<ListQueuesRequest>),
     rpc("berth.v1.FleetService/ListFleetJobs", READ, Brief),
     rpc("berth.v1.FleetService/CancelFleetJob", SCHEDULE, Brief),
     rpc("berth.v1.ProfileService/PutProfile", ADMINISTER, Brief),

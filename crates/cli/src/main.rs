@@ -68,7 +68,7 @@ enum Command {
     Verify(Remote<audit::Verify>),
     /// Be the scheduler of a Kubernetes cluster
     Agent(daemons::Agent),
-    /// Print the CustomResourceDefinitions for a Kubernetes cluster that has none
+    /// Print the CustomResourceDefinitions of PodGroup, ElasticQuota and Queue
     Crds,
 }
 

@@ -77,6 +77,17 @@ impl Client {
         /// Gives a page of groups.
         pod_groups.list_pod_groups(ListPodGroupsRequest) -> ListPodGroupsResponse;
 
+        /// Stores a new queue.
+        queues.create_queue(CreateQueueRequest) -> CreateQueueResponse, by request_id;
+        /// Replaces a queue's spec.
+        queues.update_queue(UpdateQueueRequest) -> UpdateQueueResponse, by request_id;
+        /// Forgets a queue that has no work and no children.
+        queues.delete_queue(DeleteQueueRequest) -> DeleteQueueResponse, by request_id;
+        /// Gives one queue, with its status.
+        queues.get_queue(GetQueueRequest) -> GetQueueResponse;
+        /// Gives a page of the tree of queues. For the waiting jobs, see [`list_queue`](Self::list_queue).
+        queues.list_queues(ListQueuesRequest) -> ListQueuesResponse;
+
         /// Stores a version of the scheduler configuration.
         profiles.put_profile(PutProfileRequest) -> PutProfileResponse;
         /// Gives a version of the scheduler configuration.

@@ -10,6 +10,7 @@ use berth_proto::v1::cluster_service_client::ClusterServiceClient;
 use berth_proto::v1::fleet_service_client::FleetServiceClient;
 use berth_proto::v1::pod_group_service_client::PodGroupServiceClient;
 use berth_proto::v1::profile_service_client::ProfileServiceClient;
+use berth_proto::v1::queue_service_client::QueueServiceClient;
 use berth_proto::v1::scheduler_service_client::SchedulerServiceClient;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
@@ -194,6 +195,7 @@ impl Client {
         fleet: FleetServiceClient;
         clusters: ClusterServiceClient;
         pod_groups: PodGroupServiceClient;
+        queues: QueueServiceClient;
         profiles: ProfileServiceClient;
         audit: AuditServiceClient;
     }

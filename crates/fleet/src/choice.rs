@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use berth_engine::Selector;
 use berth_proto::v1::{self, ClusterChoice, ClusterPolicy};
 use berth_runtime::Caller;
-use berth_store::{ClusterRow, Loss, PassedOver, Policy, Terms};
+use berth_store::{ClusterRow, Loss, PassedOver, Policy, Queued, Terms};
 
 use crate::error::{Error, Result};
 
@@ -110,6 +110,18 @@ pub fn of_terms(terms: &Terms) -> ClusterChoice {
 pub fn covers(caller: &Caller, terms: &Terms) -> bool {
     let reach = Some(&terms.names).filter(|names| !names.is_empty()).or(terms.confined_to.as_ref());
     reach.map_or_else(|| caller.check_all().is_ok(), |clusters| clusters.iter().all(|name| caller.may(name)))
+}
+
+/// Refuses to cancel or replace a queued request that may be for other queues than the caller's. It is in no queue
+/// until a cluster takes it, so the limit of whoever offered it stands in.
+pub(crate) fn check_queues(caller: &Caller, request: &Queued) -> Result<()> {
+    match caller.queues() {
+        Some(own) if !request.terms.queues.as_ref().is_some_and(|theirs| theirs.is_subset(own)) => {
+            let problem = format!("{} was offered by a caller that may use others", request.jobs.join(", "));
+            Err(berth_runtime::Error::outside_queues(caller.name(), own, &problem).into())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Why a cluster did not get a job, as callers see it.

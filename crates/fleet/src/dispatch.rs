@@ -93,6 +93,11 @@ pub(crate) async fn dispatch(
         let call = ReserveCall { rows: fleet.rows.clone(), request };
         let reserved = match fleet.router.call(&best.cluster, caller, call).await {
             Err(Error::Runtime(error)) if error.is_lost_claim() => Reserved::Overtaken,
+            // Its queues may have changed since it was probed.
+            Err(error) if error.is_objection() && !matches!(best.fit, Ok(Fit::HasJob)) => {
+                ranking.contenders[index].fit = Err(error);
+                continue;
+            }
             reserved => reserved?,
         };
         match reserved {

@@ -36,6 +36,11 @@ impl Error {
         Invalid::argument(field, problem).into()
     }
 
+    /// Whether one cluster objects to what another may take, as when it lacks the job's queue.
+    pub(crate) fn is_objection(&self) -> bool {
+        self.as_runtime().is_some_and(|error| error.is_invalid() || error.is_denied_by_owner())
+    }
+
     pub(crate) fn is_unavailable(&self) -> bool {
         matches!(self, Self::ProbeTimedOut) || self.as_runtime().is_some_and(berth_runtime::Error::is_unavailable)
     }

@@ -100,9 +100,7 @@ impl Offer {
         if self.jobs.iter().any(|job| has_job(cx.cluster(), job)) {
             return Ok(Fit::HasJob);
         }
-        let effects = cx
-            .ask(|cluster, context| cluster.preview(&self.trial, &berth_engine::Context { candidates: 0, ..*context }));
-        let effects = effects?;
+        let effects = cx.preview_with(&self.trial, 0)?;
         let load = self.load(cx.cluster());
         if effects.answered().any(|answer| answer.outcome != Outcome::Unschedulable) {
             let victims = effects.answered().flat_map(|answer| &answer.victims).collect::<HashSet<_>>().len();

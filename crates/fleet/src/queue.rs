@@ -75,11 +75,16 @@ pub async fn cancel(fleet: &Fleet, caller: &Caller, job: &str) -> Result<bool> {
     loop {
         let row = store.job_rows(&[job]).await?.pop();
         let Some(row) = row.filter(|row| row.cluster.is_none()) else { return Ok(false) };
-        match store.queued(Some(&[row.token])).await?.pop() {
-            Some(request) if !choice::covers(caller, &request.terms) => return Ok(false),
-            Some(request) if store.dequeue(&request).await? => return Ok(true),
-            _ => tokio::task::yield_now().await,
+        if let Some(request) = store.queued(Some(&[row.token])).await?.pop() {
+            if !choice::covers(caller, &request.terms) {
+                return Ok(false);
+            }
+            choice::check_queues(caller, &request)?;
+            if store.dequeue(&request).await? {
+                return Ok(true);
+            }
         }
+        tokio::task::yield_now().await;
     }
 }
 
@@ -176,7 +181,7 @@ impl Waiting {
         let stored = fleet.database.store.queued_schedule(token).await?;
         let Some((request, schedule)) = stored else { return Ok(None) };
         let terms = request.terms;
-        let caller = Caller::on_behalf_of(terms.caller.clone(), terms.confined_to.clone());
+        let caller = Caller::on_behalf_of(terms.caller.clone(), terms.confined_to.clone(), terms.queues.clone());
         let (choice, message) = (Choice::parse(&choice::of_terms(&terms), &caller)?, terms.message.clone());
         let order = Order {
             offer: Arc::new(Offer::new(schedule)?),

@@ -27,6 +27,8 @@ impl Contender {
             (Ok(Fit::Room { load, .. }), None) => (2, Some(load)),
             (Ok(Fit::NoRoom { load, .. }), None) => (3, Some(load)),
             (Ok(_), Some(_)) => (4, None),
+            // The call is at fault only if every cluster says so.
+            (Err(error), _) if error.is_objection() => (6, None),
             (Err(_), _) => (5, None),
         }
     }
@@ -44,6 +46,7 @@ impl Contender {
     fn loss(&self, policy: Policy, winner: &Self) -> (Loss, String) {
         let fit = match (&self.fit, self.closed) {
             (_, Some(closed)) => return (closed, why_closed(closed).into()),
+            (Err(error), None) if error.is_objection() => return (Loss::NoFit, error.to_string()),
             (Err(error), None) => return (Loss::Unavailable, error.to_string()),
             (Ok(fit), None) => fit,
         };

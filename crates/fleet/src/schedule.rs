@@ -9,7 +9,7 @@ use berth_runtime::{Caller, blocking, requests};
 use berth_store::{JobRow, Loss, Terms};
 use berth_wire as wire;
 
-use crate::choice::{Candidate, Choice, covers};
+use crate::choice::{Candidate, Choice, check_queues, covers};
 use crate::dispatch::{Dispatched, dispatch, probe};
 use crate::error::{Error, Result};
 use crate::fleet::Fleet;
@@ -41,6 +41,7 @@ pub async fn schedule(fleet: &Fleet, caller: &Caller, request: ScheduleRequest) 
     let terms = Terms {
         caller: caller.name().into(),
         confined_to: caller.clusters(),
+        queues: caller.queues().cloned(),
         request_id,
         names: given.names,
         selector: given.selector,
@@ -120,6 +121,7 @@ async fn waiting_since(fleet: &Fleet, caller: &Caller, offer: &Offer, rows: &[Jo
             let problem = format!("a job of this name waits for clusters to which {} has no access", caller.name());
             return Err(Error::JobIsQueued(problem));
         }
+        check_queues(caller, request)?;
         if let Some(left_out) = request.jobs.iter().find(|job| !offered.contains(*job)) {
             let problem = format!("part of this request waits in the fleet queue with {left_out}; cancel that first");
             return Err(Error::JobIsQueued(problem));

@@ -7,12 +7,14 @@ use berth_telemetry::Trace;
 
 use crate::error::{Error, Result};
 
-/// Who a caller is, and which clusters it may use.
+/// Who a caller is, and which clusters and queues it may use.
 #[derive(Debug)]
 pub struct Identity {
     pub name: String,
     /// `None` is every cluster.
     pub clusters: Option<BTreeSet<String>>,
+    /// It may change only the work in these and below them. `None` is no limit.
+    pub queues: Option<BTreeSet<String>>,
 }
 
 impl Identity {
@@ -30,11 +32,11 @@ impl Identity {
     }
 
     fn unrestricted(name: &str) -> Arc<Self> {
-        Arc::new(Self { name: name.to_owned(), clusters: None })
+        Arc::new(Self { name: name.to_owned(), clusters: None, queues: None })
     }
 }
 
-/// Someone whose role allows the call at hand. What is left to check is the cluster.
+/// Someone whose role allows the call at hand. What is left to check is the cluster, and the queue.
 #[derive(Clone, Debug)]
 pub struct Caller {
     identity: Arc<Identity>,
@@ -53,8 +55,8 @@ impl Caller {
     }
 
     /// A caller that was admitted earlier, for work that it left in a queue.
-    pub fn on_behalf_of(name: String, clusters: Option<Vec<String>>) -> Self {
-        let identity = Identity { name, clusters: clusters.map(BTreeSet::from_iter) };
+    pub fn on_behalf_of(name: String, clusters: Option<Vec<String>>, queues: Option<BTreeSet<String>>) -> Self {
+        let identity = Identity { name, clusters: clusters.map(BTreeSet::from_iter), queues };
         Self::new(Arc::new(identity), Trace::default(), false)
     }
 
@@ -78,6 +80,11 @@ impl Caller {
     /// The clusters that the caller is confined to, if it is confined.
     pub fn clusters(&self) -> Option<Vec<String>> {
         self.identity.clusters.as_ref().map(|clusters| clusters.iter().cloned().collect())
+    }
+
+    /// The queues that the caller is limited to, if it is limited.
+    pub fn queues(&self) -> Option<&BTreeSet<String>> {
+        self.identity.queues.as_ref()
     }
 
     pub fn check(&self, cluster: &str) -> Result<()> {

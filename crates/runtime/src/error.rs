@@ -1,5 +1,6 @@
 //! How a call fails, and whether its change may have been stored all the same.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -13,6 +14,8 @@ pub enum Error {
     Forbidden { caller: String, cluster: String },
     #[error("this concerns every cluster, and {caller} has only some")]
     NeedsEveryCluster { caller: String },
+    #[error("{0}")]
+    OutsideQueues(String),
     #[error("cluster {0} does not exist")]
     ClusterNotFound(String),
     #[error("profile version {0} does not exist")]
@@ -96,6 +99,7 @@ pub enum RemoteKind {
     OwnerChanging,
     ClaimLost,
     Invalid,
+    Forbidden,
     Unavailable,
     TimedOut,
     Internal,
@@ -104,10 +108,17 @@ pub enum RemoteKind {
 }
 
 impl Error {
+    pub fn outside_queues(caller: &str, queues: &BTreeSet<String>, problem: &str) -> Self {
+        let noun = if queues.len() == 1 { "queue" } else { "queues" };
+        let queues = Vec::from_iter(queues.iter().map(String::as_str)).join(", ");
+        Self::OutsideQueues(format!("{caller} is limited to the {noun} {queues}, and {problem}"))
+    }
+
     pub fn fate(&self) -> Fate {
         match self {
             Self::Forbidden { .. }
             | Self::NeedsEveryCluster { .. }
+            | Self::OutsideQueues(_)
             | Self::ClusterNotFound(_)
             | Self::ProfileNotFound(_)
             | Self::ProfileUnreadable(_)
@@ -131,9 +142,11 @@ impl Error {
             Self::Store(error) if matches!(**error, berth_store::Error::Unavailable(_)) => Fate::Unknown,
             Self::Store(_) => Fate::NotStored,
             Self::Remote(remote) => match remote.kind {
-                RemoteKind::OwnerChanging | RemoteKind::ClaimLost | RemoteKind::Invalid | RemoteKind::Refused => {
-                    Fate::NotStored
-                }
+                RemoteKind::OwnerChanging
+                | RemoteKind::ClaimLost
+                | RemoteKind::Invalid
+                | RemoteKind::Forbidden
+                | RemoteKind::Refused => Fate::NotStored,
                 RemoteKind::Unavailable | RemoteKind::TimedOut | RemoteKind::Internal => Fate::Unknown,
             },
         }
@@ -157,7 +170,12 @@ impl Error {
         }
     }
 
-    /// Whether the call itself is at fault, so that any cluster would refuse it.
+    /// Whether the cluster's owner found that the caller may not do this there.
+    pub fn is_denied_by_owner(&self) -> bool {
+        matches!(self, Self::OutsideQueues(_)) || self.is_remote(RemoteKind::Forbidden)
+    }
+
+    /// Whether the call itself is at fault.
     pub fn is_invalid(&self) -> bool {
         matches!(self, Self::Engine(berth_engine::Error::Invalid { .. }) | Self::RequestIdReused { .. })
             || self.is_remote(RemoteKind::Invalid)

@@ -13,6 +13,7 @@ mod leases;
 mod membership;
 pub mod peer;
 pub mod profiles;
+mod queue_access;
 mod readiness;
 mod registry;
 mod replicas;

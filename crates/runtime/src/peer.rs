@@ -169,6 +169,7 @@ fn classify(status: &Status, address: &str) -> Error {
         _ if status.metadata().contains_key(REROUTE) => RemoteKind::OwnerChanging,
         Code::Aborted => RemoteKind::ClaimLost,
         Code::InvalidArgument => RemoteKind::Invalid,
+        Code::PermissionDenied => RemoteKind::Forbidden,
         Code::Unavailable => RemoteKind::Unavailable,
         Code::DeadlineExceeded => RemoteKind::TimedOut,
         Code::Internal => RemoteKind::Internal,

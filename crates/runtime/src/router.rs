@@ -79,7 +79,7 @@ impl Router {
         call: Arc<C>,
         trusts_cache: bool,
     ) -> Result<C::Reply, C::Error> {
-        match self.route(cluster, &call, trusts_cache).await? {
+        match self.route(cluster, caller, &call, trusts_cache).await? {
             Route::Here(worker) => {
                 let (database, requests) = (self.database.clone(), self.requests.clone());
                 call.run(OwnedCluster { name: cluster.into(), caller: caller.clone(), worker, database, requests })
@@ -93,7 +93,13 @@ impl Router {
         }
     }
 
-    async fn route<C: ClusterCall>(&self, cluster: &str, call: &Arc<C>, trusts_cache: bool) -> Result<Route, C::Error> {
+    async fn route<C: ClusterCall>(
+        &self,
+        cluster: &str,
+        caller: &Caller,
+        call: &Arc<C>,
+        trusts_cache: bool,
+    ) -> Result<Route, C::Error> {
         if let Some(worker) = self.workers.get(cluster) {
             if !worker.is_draining() {
                 return Ok(Route::Here(worker));
@@ -106,7 +112,10 @@ impl Router {
         let found = store.cluster(cluster).await.map_err(Error::from)?;
         let row = match found {
             Some(row) => row,
-            None if call.clone().creates_cluster().await? || cluster == DEFAULT_CLUSTER => {
+            // A new cluster has no queue, and so nothing for a caller that is limited to some.
+            None if (call.clone().creates_cluster().await? && caller.queues().is_none())
+                || cluster == DEFAULT_CLUSTER =>
+            {
                 store.ensure_cluster(cluster).await.map_err(Error::from)?
             }
             None => return Err(Error::ClusterNotFound(cluster.into()).into()),

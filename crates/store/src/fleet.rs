@@ -55,6 +55,9 @@ pub struct Terms {
     pub caller: String,
     /// The clusters that the caller was confined to, if it was.
     pub confined_to: Option<Vec<String>>,
+    /// The queues that the caller was limited to, if it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queues: Option<std::collections::BTreeSet<String>>,
     pub request_id: String,
     pub names: Vec<String>,
     pub selector: String,

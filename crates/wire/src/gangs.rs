@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use berth_engine::{Container, Key, Name, Object, Pod, PodGroup, PodSpec, TaintEffect, Toleration, Topology};
+use berth_engine::{Container, Key, Name, Object, Pod, PodGroup, PodSpec, QueueRef, TaintEffect, Toleration, Topology};
 use berth_manifest::limits::{MAX_ENTRIES, MAX_PODS, MAX_WARNINGS};
 use berth_manifest::{
-    read_pod_template, validate_label_key, validate_label_value, validate_name, validate_pod_group,
-    validate_resource_name, validate_uid,
+    QUEUE_LABEL, labelled_queue, read_pod_template, validate_label_key, validate_label_value, validate_name,
+    validate_pod_group, validate_resource_name, validate_uid,
 };
 use berth_proto::v1;
 
@@ -66,18 +66,19 @@ fn add_gang(gang: &v1::Gang, read: &mut Read) -> Result<(), Invalid> {
             validate_name(name).at(field)?;
         }
     }
-    for (index, set) in gang.pod_sets.iter().enumerate() {
-        add_set(gang, &key, set, read).map_err(|invalid| invalid.within(format_args!("pod_sets[{index}]")))?;
-    }
-    let group = match &gang.spec {
+    let mut group = match &gang.spec {
         Some(spec) => group(key, spec)?,
         None => PodGroup { key, min_member: size(gang) as u32, ..PodGroup::default() },
     };
+    for (index, set) in gang.pod_sets.iter().enumerate() {
+        add_set(gang, &mut group, set, read).map_err(|invalid| invalid.within(format_args!("pod_sets[{index}]")))?;
+    }
     read.input.objects.push(Object::PodGroup(group));
     Ok(())
 }
 
-fn add_set(gang: &v1::Gang, group: &Key, set: &v1::PodSet, read: &mut Read) -> Result<(), Invalid> {
+fn add_set(gang: &v1::Gang, group: &mut PodGroup, set: &v1::PodSet, read: &mut Read) -> Result<(), Invalid> {
+    let PodGroup { key: group, queue: group_queue, .. } = group;
     let last = set.count.checked_sub(1).ok_or_else(|| Invalid::new("count", "must be at least 1"))?;
     let member_name = |index: u32| Name::from(format!("{}-{}-{index}", group.name, set.name));
     validate_name(&set.name).at("name")?;
@@ -94,6 +95,10 @@ fn add_set(gang: &v1::Gang, group: &Key, set: &v1::PodSet, read: &mut Read) -> R
     if let Some(seconds) = parse_time_limit("run_time", set.run_time.as_ref())? {
         spec.run_seconds = Some(seconds.into());
     }
+    join_queue(set, &mut spec, group_queue)?;
+    spec.preemptible = set.preemptible.or(spec.preemptible);
+    spec.checkpoint_seconds =
+        parse_time_limit("checkpoint_interval", set.checkpoint_interval.as_ref())?.or(spec.checkpoint_seconds);
     if !gang.priority_class.is_empty() {
         (spec.priority_class, spec.priority) = (Some(gang.priority_class.as_str().into()), None);
     }
@@ -108,14 +113,41 @@ fn add_set(gang: &v1::Gang, group: &Key, set: &v1::PodSet, read: &mut Read) -> R
     Ok(())
 }
 
+/// The queue that a set names is its whole gang's.
+fn join_queue(set: &v1::PodSet, spec: &mut PodSpec, group_queue: &mut Option<QueueRef>) -> Result<(), Invalid> {
+    if let Some(queue) = parse_queue_name("queue", &set.queue)? {
+        spec.queue = Some(queue);
+        if validate_label_value(&set.queue).is_ok() {
+            spec.labels.insert(QUEUE_LABEL, set.queue.as_str().into());
+        }
+    }
+    let Some(QueueRef::Berth(own)) = &spec.queue else { return Ok(()) };
+    match group_queue.get_or_insert_with(|| QueueRef::Berth(own.clone())) {
+        QueueRef::Berth(other) if other != own => {
+            Err(Invalid::new("queue", format!("is {own}, but the gang is in the queue {other}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn parse_queue_name(field: &str, name: &str) -> Result<Option<QueueRef>, Invalid> {
+    if name.is_empty() {
+        return Ok(None);
+    }
+    validate_name(name).at(field)?;
+    Ok(Some(QueueRef::Berth(name.into())))
+}
+
 fn plain_spec(set: &v1::PodSet) -> Result<PodSpec, Invalid> {
     check_length("tolerations", set.tolerations.len(), MAX_ENTRIES)?;
     let tolerations = set.tolerations.iter().enumerate().map(|(index, given)| {
         toleration(given).map_err(|invalid| invalid.within(format_args!("tolerations[{index}]")))
     });
     let requests = parse_quantities("requests", &set.requests, validate_resource_name)?;
+    let labels = parse_labels("labels", &set.labels)?;
     Ok(PodSpec {
-        labels: parse_labels("labels", &set.labels)?,
+        queue: labelled_queue(&labels),
+        labels,
         node_selector: parse_labels("node_selector", &set.node_selector)?,
         tolerations: tolerations.collect::<Result<_, _>>()?,
         containers: vec![Container { requests, ..Container::default() }],
@@ -178,6 +210,8 @@ fn group(key: Key, spec: &v1::PodGroupSpec) -> Result<PodGroup, Invalid> {
         min_resources: parse_quantities("spec.min_resources", &spec.min_resources, validate_label_key)?,
         schedule_timeout_seconds: parse_time_limit("spec.schedule_timeout", spec.schedule_timeout.as_ref())?,
         topology: spec.topology.as_ref().map(topology).transpose()?,
+        queue: parse_queue_name("spec.queue", spec.queue())?,
+        preemptible: spec.preemptible,
         ..PodGroup::default()
     };
     if group.min_member == 0 && group.min_resources.is_empty() {

@@ -39,6 +39,11 @@ impl Invalid {
         Self { past_limit: true, ..Self::new(field, problem) }
     }
 
+    /// Has the message name the object too.
+    pub(crate) fn about(self, object: impl fmt::Display) -> Self {
+        Self { message: format!("{object}: {}", self.message), ..self }
+    }
+
     /// Puts the path below `parent`, so that paths are formatted only on failure.
     pub(crate) fn within(self, parent: impl fmt::Display) -> Self {
         Self { field: format!("{parent}.{}", self.field), message: format!("{parent}.{}", self.message), ..self }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use berth_engine::{
     Diagnosis, Estimate, GroupReport, GroupStatus, Holder, Job, Name, NodeReport, PodGroup, PodRecord, PodState,
-    QueueEntry, QuotaReport, Resources, Shortage, Summary, Taint,
+    QueueEntry, QueueRef, QuotaReport, Resources, Shortage, Summary, Taint,
 };
 use berth_proto::v1;
 
@@ -73,6 +73,8 @@ fn group_spec(group: &PodGroup) -> v1::PodGroupSpec {
         schedule_timeout: group.schedule_timeout_seconds.map(|seconds| duration(Duration::from_secs(seconds.into()))),
         topology: (group.topology.as_ref())
             .map(|topology| v1::Topology { levels: strings(&topology.levels), required: topology.required }),
+        queue: if let Some(QueueRef::Berth(name)) = &group.queue { Some(name.as_str().into()) } else { None },
+        preemptible: group.preemptible,
     }
 }
 
@@ -119,6 +121,7 @@ pub fn queue_entry(entry: &QueueEntry) -> v1::QueueEntry {
         reason: reason(entry.reason).into(),
         message: entry.message.as_str().into(),
         holds_room: entry.holds_room,
+        queue: entry.queue.as_deref().unwrap_or_default().into(),
     }
 }
 

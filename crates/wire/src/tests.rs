@@ -115,3 +115,19 @@ fn a_profile_is_stored_as_the_same_text_whatever_its_encoding() {
         assert_eq!(read_profile("config.yaml", &bytes).unwrap().0, text);
     }
 }
+
+#[test]
+fn a_sets_fields_override_its_templates_markers() {
+    let template = r#"{"metadata": {"labels": {"berth.dev/queue": "old"}, "annotations":
+        {"berth.dev/preemptible": "true", "berth.dev/checkpoint-seconds": "5"}}, "spec": {"containers": [{"name": "a"}]}}"#;
+    let plain = v1::PodSet { name: "w".into(), count: 1, template: template.into(), ..Default::default() };
+    let checkpoint_interval = Some(berth_proto::Duration { seconds: 600, nanos: 0 });
+    let overriding = v1::PodSet { queue: "new".into(), preemptible: Some(false), checkpoint_interval, ..plain.clone() };
+
+    for (set, queue, preemptible, seconds) in [(plain, "old", true, 5), (overriding, "new", false, 600)] {
+        let gang = v1::Gang { group: "train".into(), pod_sets: vec![set], ..Default::default() };
+        let spec = read_input(&[], &[gang], Workloads::Keep).unwrap().input.pods.remove(0).spec;
+        assert_eq!(spec.queue, Some(berth_engine::QueueRef::Berth(queue.into())));
+        assert_eq!((spec.preemptible, spec.checkpoint_seconds), (Some(preemptible), Some(seconds)));
+    }
+}

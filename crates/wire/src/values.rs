@@ -43,11 +43,16 @@ pub fn parse_duration(field: &str, span: &berth_proto::Duration) -> Result<Durat
 /// A time limit in whole seconds, rounded up. Zero is refused, since it would lapse at once.
 pub(crate) fn parse_time_limit(field: &str, span: Option<&berth_proto::Duration>) -> Result<Option<u32>, Invalid> {
     let Some(span) = span else { return Ok(None) };
-    let span = parse_duration(field, span)?;
-    if span.is_zero() {
-        return Err(Invalid::new(field, "must be positive; omit it for no limit"));
+    match parse_seconds(field, span)? {
+        0 => Err(Invalid::new(field, "must be positive; omit it for no limit")),
+        seconds => Ok(Some(seconds)),
     }
-    Ok(Some(span.as_secs() as u32 + u32::from(span.subsec_nanos() > 0)))
+}
+
+/// Rounds up.
+pub(crate) fn parse_seconds(field: &str, span: &berth_proto::Duration) -> Result<u32, Invalid> {
+    let span = parse_duration(field, span)?;
+    Ok(span.as_secs() as u32 + u32::from(span.subsec_nanos() > 0))
 }
 
 pub fn labels(labels: &Labels) -> BTreeMap<String, String> {

@@ -14,6 +14,8 @@ use crate::raw::{call, every_rpc};
 const ROLES: [&str; 4] = ["audit-reader", "scheduler", "agent", "admin"];
 /// An admin of the cluster `east` alone.
 const EASTERNER: &str = "easterner";
+/// An admin that is limited to the queue `research`.
+pub(crate) const RESEARCHER: &str = "researcher";
 const REPLICA: &str = "replica";
 
 pub(crate) fn token(caller: &str) -> String {
@@ -34,6 +36,8 @@ pub(crate) fn guarded() -> ServerBuilder {
         callers.push(json!({"name": EASTERNER, "tokenFile": "token", "roles": ["admin"], "clusters": ["east"]}));
         callers.push(json!({"name": "karmada", "certificateName": "karmada-scheduler",
                             "roles": ["scheduler", "audit-reader"], "clusters": ["east"]}));
+        callers.push(json!({"name": RESEARCHER, "token": token(RESEARCHER), "roles": ["admin"], "clusters": ["*"],
+                            "queues": ["research"]}));
         let file = json!({"replicaToken": token(REPLICA), "callers": callers});
         std::fs::write(folder.path().join("access.yaml"), file.to_string()).unwrap();
         std::fs::write(folder.path().join("token"), token(EASTERNER) + "\n").unwrap();

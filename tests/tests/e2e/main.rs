@@ -10,6 +10,7 @@ mod fleet;
 mod fleet_queue;
 mod karmada;
 mod limits;
+mod queues;
 mod raw;
 mod secrets;
 mod service;

@@ -57,6 +57,7 @@ impl Rpc {
                 "pod" | "group" | "groups" => "default/p".to_owned(),
                 "job" => "pod/default/p".to_owned(),
                 "node" => "a".to_owned(),
+                "queue" if field.r#type() != Type::Message => "q".to_owned(),
                 other => {
                     encode_required(other, tag, &mut request);
                     continue;
@@ -71,7 +72,7 @@ impl Rpc {
 }
 
 fn encode_required(field: &str, tag: u32, request: &mut Vec<u8>) {
-    use berth_proto::v1::{PodGroup, PodGroupSpec};
+    use berth_proto::v1::{PodGroup, PodGroupSpec, Queue};
     let configuration = "{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration}";
     let message = match field {
         "complete" => return bool::encode(tag, &true, request),
@@ -82,6 +83,7 @@ fn encode_required(field: &str, tag: u32, request: &mut Vec<u8>) {
             let spec = Some(PodGroupSpec { min_member: 1, ..Default::default() });
             PodGroup { group: "default/p".into(), spec, ..Default::default() }.encode_to_vec()
         }
+        "queue" => Queue { name: "q".into(), ..Default::default() }.encode_to_vec(),
         _ => return,
     };
     nested::encode(tag, &message, request);

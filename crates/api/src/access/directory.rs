@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use berth_runtime::Identity;
 use http::HeaderValue;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::method::Role;
 use super::options::AccessError;
@@ -33,6 +33,13 @@ struct Entry {
     certificate_name: Option<String>,
     roles: Vec<Role>,
     clusters: Vec<String>,
+    #[serde(default, deserialize_with = "present")]
+    queues: Option<Vec<String>>,
+}
+
+/// A key with no value must not lift the limit, as leaving it out does.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+    Option::deserialize(deserializer).map(|list| Some(list.unwrap_or_default()))
 }
 
 #[derive(Clone)]
@@ -68,7 +75,8 @@ impl Directory {
             let place = error.location().map(|at| format!("line {}, column {}: ", at.line(), at.column()));
             format!(
                 "{}expected replicaToken or replicaTokenFile, and callers, each with name, a credential (token, \
-                 tokenFile or certificateName), roles (audit-reader, scheduler, agent or admin) and clusters",
+                 tokenFile or certificateName), roles (audit-reader, scheduler, agent or admin), clusters and optionally \
+                 queues",
                 place.unwrap_or_default()
             )
         })?;
@@ -87,7 +95,7 @@ impl Directory {
     }
 
     fn add(&mut self, entry: Entry, folder: &Path) -> Result<(), String> {
-        let Entry { name, token, token_file, certificate_name, roles, clusters } = entry;
+        let Entry { name, token, token_file, certificate_name, roles, clusters, queues } = entry;
         let token = read_token(token, token_file, folder)?;
         require((1..=253).contains(&name.len()) && is_visible_ascii(&name), "name must be ASCII without spaces")?;
         require(name != Identity::SYSTEM && name != Identity::ANONYMOUS, "this name is reserved")?;
@@ -98,10 +106,16 @@ impl Directory {
             clusters.iter().all(|cluster| cluster == EVERY_CLUSTER || !cluster.contains('*')),
             "clusters holds a pattern; give whole names, or \"*\"",
         )?;
+        if let Some(queues) = &queues {
+            require(!queues.is_empty(), "queues is empty; leave it out for no limit")?;
+            let is_name = |queue: &String| queue.splitn(2, '/').all(|part| berth_manifest::validate_name(part).is_ok());
+            require(queues.iter().all(is_name), "queues must hold whole names; leave it out for no limit")?;
+        }
 
         let everywhere = clusters.iter().any(|cluster| cluster == EVERY_CLUSTER);
         let clusters = (!everywhere).then(|| clusters.into_iter().collect());
-        let account = Account { identity: Arc::new(Identity { name: name.clone(), clusters }), roles: roles.into() };
+        let identity = Identity { name: name.clone(), clusters, queues: queues.map(FromIterator::from_iter) };
+        let account = Account { identity: Arc::new(identity), roles: roles.into() };
         if let Some(token) = token {
             let taken = self.tokens.insert(blake3::hash(token.as_bytes()), account.clone()).is_some();
             require(!taken && !self.is_replica_token(&token), "its token is already in use")?;
@@ -177,6 +191,9 @@ mod tests {
             (format!("callers: [{}]", good.replace("name: a", "name: berth")), "reserved"),
             (format!("callers: [{}]", good.replace("[x]", "[]")), "clusters is empty"),
             (format!("callers: [{}]", good.replace("[x]", "['eu-*']")), "pattern"),
+            (format!("callers: [{}]", good.replace("[x]", "[x], queues: []")), "queues is empty"),
+            (format!("callers: [{}]", good.replace("[x]", "[x], queues: null")), "queues is empty"),
+            (format!("callers: [{}]", good.replace("[x]", "[x], queues: ['*']")), "whole names"),
             (format!("callers: [{}]", good.replace("[admin]", "[TOKEN]")), "line 1"),
             (format!("callers: [{}]", good.replace("token: TOKEN", "token:TOKEN")), "line 1"),
             (format!("callers: [{}]", good.replace("token:", "tokenFile:")), "cannot read"),

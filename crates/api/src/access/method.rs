@@ -19,6 +19,8 @@ pub(crate) enum Audience {
     /// With or without a credential.
     Anyone,
     Roles(&'static [Role]),
+    /// As [`Self::Roles`], but no caller that is limited to queues.
+    WholeCluster(&'static [Role]),
     /// Another replica, for a caller that it has admitted.
     Replicas,
     Nobody,

@@ -1,7 +1,8 @@
 //! Who is calling, and what they may do.
 //!
 //! The ports admit a call by its caller's role, from the table in [`crate::rpcs`]. The handler then checks the cluster
-//! through [`Caller`], because only it knows which clusters a request names.
+//! through [`Caller`], because only it knows which clusters a request names. A limit to queues depends on the
+//! cluster's state, so the worker checks that with each command.
 
 mod directory;
 pub(crate) mod method;
@@ -69,8 +70,13 @@ impl Access {
         let account = identify(directory, token(headers)?.as_deref(), on_behalf_of, certificate)?;
         let refusal = match method.audience {
             Audience::Anyone => None,
-            Audience::Roles(roles) if account.is_admin_or_one_of(roles) => None,
-            Audience::Roles(roles) => Some(format!("it needs the role {}", method::describe(roles))),
+            Audience::WholeCluster(_) if account.identity.queues.is_some() => {
+                Some("it concerns the whole cluster, and the caller is limited to queues".to_owned())
+            }
+            Audience::Roles(roles) | Audience::WholeCluster(roles) if account.is_admin_or_one_of(roles) => None,
+            Audience::Roles(roles) | Audience::WholeCluster(roles) => {
+                Some(format!("it needs the role {}", method::describe(roles)))
+            }
             Audience::Replicas if forwarded => None,
             Audience::Replicas => Some("it is for replicas only".to_owned()),
             Audience::Nobody => Some("no role has it".to_owned()),

@@ -5,6 +5,7 @@ mod lists;
 mod objects;
 pub(crate) mod occupancy;
 mod pod_group;
+mod queue;
 pub(crate) mod read;
 pub(crate) mod schedule;
 pub(crate) mod settings;

@@ -1,6 +1,6 @@
 //! The calls of `PodGroupService`.
 
-use berth_engine::{Command, GroupReport, Input, Job, Key, Kind, Object, ObjectRef, PodGroup, Removal};
+use berth_engine::{Command, GroupReport, Input, Job, Key, Kind, Object, ObjectRef, PodGroup, QueueRef, Removal};
 use berth_proto::v1;
 use berth_runtime::CallContext;
 use berth_wire::{self as wire, check_text};
@@ -32,6 +32,13 @@ fn parse(given: Option<&v1::PodGroup>) -> Result<PodGroup> {
 
 fn store(cx: &mut CallContext, group: PodGroup) -> Result<Option<v1::PodGroup>> {
     let key = group.key.clone();
+    // The engine objects only once the group has a member, since a mirror may send a group before its queue.
+    if let Some(QueueRef::Berth(name)) = &group.queue
+        && cx.cluster().object(&ObjectRef { kind: Kind::Queue, key: Key::global(name.clone()) }).is_none()
+    {
+        let problem = format!("PodGroup {key} names the Queue {name}, which does not exist");
+        return Err(Error::invalid("pod_group.spec.queue", problem));
+    }
     cx.execute(Command::Apply(Input { objects: vec![Object::PodGroup(group)], pods: Vec::new() }))?;
     describe(cx, &key).map(Some)
 }
@@ -77,6 +84,7 @@ impl Write for v1::UpdatePodGroupRequest {
 
     fn plan(&self) -> Result<Work<Self::Reply>> {
         let mut group = parse(self.pod_group.as_ref())?;
+        let keeps_queue = self.pod_group.iter().flat_map(|it| &it.spec).all(|spec| spec.queue.is_none());
         Ok(Box::new(move |cx| {
             let stored = find(cx, &group.key)?.group;
             if group.uid.is_empty() {
@@ -87,6 +95,11 @@ impl Write for v1::UpdatePodGroupRequest {
             }
             // The typed spec cannot express these, so an update does not drop them.
             (group.schedule_start_time, group.min_per_task) = (stored.schedule_start_time, stored.min_per_task);
+            // A client that does not know these must not take a gang out of its queue, or its protection away.
+            group.preemptible = group.preemptible.or(stored.preemptible);
+            if keeps_queue {
+                group.queue = stored.queue;
+            }
             Ok(v1::UpdatePodGroupResponse { pod_group: store(cx, group)? })
         }))
     }

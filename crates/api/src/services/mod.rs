@@ -8,6 +8,7 @@ mod karmada;
 mod peer;
 mod pod_group;
 mod profile;
+mod queue;
 mod scheduler;
 mod watch;
 
@@ -18,4 +19,5 @@ pub(crate) use self::karmada::KarmadaApi;
 pub(crate) use self::peer::PeerApi;
 pub(crate) use self::pod_group::PodGroupApi;
 pub(crate) use self::profile::ProfileApi;
+pub(crate) use self::queue::QueueApi;
 pub(crate) use self::scheduler::SchedulerApi;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use berth_client::v1;
 use clap::{Args, Subcommand};
 
-use super::{all_pages, tables};
+use super::{all_pages, queue_tree, tables};
 use crate::connection::Session;
 use crate::output::Output;
 use crate::{Exit, values};
@@ -35,6 +35,8 @@ enum List {
     /// ElasticQuotas, with their use
     #[command(alias = "quota")]
     Quotas,
+    /// The tree of queues, with each one's amounts, use, share and waiting work
+    Queues,
     /// Waiting jobs, in the order that they are tried
     Queue,
     /// Jobs that wait for one of several clusters
@@ -103,6 +105,11 @@ pub(crate) async fn get(Get { list, output }: Get, Session { client, cluster, ..
             let request = v1::ListQuotasRequest { cluster, ..Default::default() };
             let all = all_pages!(client.list_quotas(request).quotas);
             output.print(&all, |out| tables::quotas(&all.quotas).write_or_note(out, "quotas"))
+        }
+        List::Queues => {
+            let request = v1::ListQueuesRequest { cluster, ..Default::default() };
+            let all = all_pages!(client.list_queues(request).queues);
+            output.print(&all, |out| queue_tree::write(out, &all.queues))
         }
         List::Queue => {
             let request = v1::ListQueueRequest { cluster, ..Default::default() };

@@ -11,6 +11,7 @@ pub(crate) mod lifecycle;
 pub(crate) mod objects;
 pub(crate) mod plan;
 pub(crate) mod profile;
+mod queue_tree;
 pub(crate) mod schedule;
 pub(crate) mod simulate;
 mod tables;

@@ -40,7 +40,7 @@ pub(crate) async fn apply(options: Apply, Session { client, cluster, .. }: Sessi
 
 #[derive(Args)]
 pub(crate) struct Delete {
-    /// pod/NS/NAME, podgroup/NS/NAME, node/NAME, or any other kind that Berth stores
+    /// pod/NS/NAME, podgroup/NS/NAME, node/NAME, queue/NAME, or any other kind that Berth stores
     #[arg(required = true, value_name = "OBJECT", value_parser = values::object)]
     objects: Vec<ObjectRef>,
     /// Leave the object alone unless it has this UID

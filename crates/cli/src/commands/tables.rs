@@ -161,12 +161,14 @@ pub(super) fn quotas(quotas: &[v1::Quota]) -> Table {
     table
 }
 
-const QUEUE_HEADER: [&str; 8] = ["POSITION", "JOB", "PODS", "PRIORITY", "AGE", "ROOM", "CLUSTERS", "WAITS BECAUSE"];
+const QUEUE_HEADER: [&str; 9] =
+    ["POSITION", "JOB", "QUEUE", "PODS", "PRIORITY", "AGE", "ROOM", "CLUSTERS", "WAITS BECAUSE"];
 
 fn queue_row(entry: &v1::QueueEntry, clusters: String) -> [String; QUEUE_HEADER.len()] {
     [
         entry.position.to_string(),
         entry.job.clone(),
+        entry.queue.clone(),
         entry.pods.to_string(),
         entry.priority.to_string(),
         text::age(entry.queue_time),

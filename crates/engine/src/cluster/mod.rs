@@ -102,15 +102,37 @@ impl Cluster {
 
     /// Runs a command. On an error nothing has changed.
     pub fn execute(&mut self, command: &Command, context: &Context) -> Result<Effects, Error> {
+        self.execute_if(command, context, |_| Ok(()))
+    }
+
+    /// As [`Self::execute`], but the command is undone if `check` refuses the state that it leaves.
+    pub fn execute_if<E: From<Error>>(
+        &mut self,
+        command: &Command,
+        context: &Context,
+        check: impl FnOnce(&Self) -> Result<(), E>,
+    ) -> Result<Effects, E> {
         let mut transaction = Transaction::new(self, context);
         transaction.run(command)?;
+        check(transaction.cluster)?;
         Ok(transaction.commit())
     }
 
     /// Gives the decisions and answers that a command would, and leaves the state as it was.
     pub fn preview(&mut self, command: &Command, context: &Context) -> Result<Effects, Error> {
+        self.preview_if(command, context, |_| Ok(()))
+    }
+
+    /// What [`Self::execute_if`] would give.
+    pub fn preview_if<E: From<Error>>(
+        &mut self,
+        command: &Command,
+        context: &Context,
+        check: impl FnOnce(&Self) -> Result<(), E>,
+    ) -> Result<Effects, E> {
         let mut transaction = Transaction::new(self, context);
         transaction.run(command)?;
+        check(transaction.cluster)?;
         Ok(transaction.abandon())
     }
 

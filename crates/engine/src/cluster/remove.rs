@@ -151,6 +151,12 @@ impl Transaction<'_> {
             self.cluster.model.catalog.iter().map(Object::reference).filter(|object| !has_queues && is_of_tree(object)),
         );
         gone.extend(self.cluster.model.catalog.iter().map(Object::reference).filter(|object| !kept.contains(object)));
+        // A Cohort cannot be stored over a queue of its name, nor the reverse, so the old one goes first.
+        let is_cohort = |object: &Object| matches!(object, Object::Queue(queue) if queue.source == QueueSource::Cohort);
+        let changes_kind =
+            |new: &&Object| self.cluster.object(&new.reference()).is_some_and(|old| is_cohort(old) != is_cohort(new));
+        let queues = snapshot.objects.iter().filter(|object| matches!(object, Object::Queue(_)));
+        gone.extend(queues.filter(changes_kind).map(Object::reference));
         let gone: Vec<_> = gone.into_iter().map(|object| Removal { object, uid: Name::default() }).collect();
         self.remove_all(&gone, Reason::Removed);
         snapshot.objects.iter().try_for_each(|object| self.store(object))?;

@@ -9,6 +9,7 @@ use super::round::Round;
 use super::settings::Settings;
 use crate::caller::Caller;
 use crate::error::{Closed, Error, Result};
+use crate::queue_access::QueueAccess;
 use crate::requests::Ticket;
 
 /// Storing this much of a reply takes about as long as storing a record.
@@ -93,7 +94,20 @@ impl<'a> CallContext<'a> {
 
     /// What a command would do. Nothing is changed.
     pub fn preview(&mut self, command: &Command) -> Result<Effects> {
-        Ok(self.ask(|cluster, context| cluster.preview(command, context))?)
+        self.preview_with(command, Context::RECORDED_CANDIDATES)
+    }
+
+    /// As [`Self::preview`], with this many of the best nodes in each decision.
+    pub fn preview_with(&mut self, command: &Command, candidates: usize) -> Result<Effects> {
+        let check = self.access_check(command)?;
+        self.ask(|cluster, context| cluster.preview_if(command, &Context { candidates, ..*context }, check))
+    }
+
+    /// Refuses a command that is beyond the caller's queues, and gives the check of the state that it leaves.
+    fn access_check(&self, command: &Command) -> Result<impl FnOnce(&Cluster) -> Result<()> + use<'a>> {
+        let access = QueueAccess::check_before(self.caller, self.cluster(), command)?;
+        let revision = self.revision() + 1;
+        Ok(move |cluster: &Cluster| access.map_or(Ok(()), |access| access.check_after(cluster, revision)))
     }
 
     /// Runs a command, and logs it if it changed or recorded anything.
@@ -103,7 +117,8 @@ impl<'a> CallContext<'a> {
 
     /// As [`Self::execute`], recording why other clusters did not get the job.
     pub fn execute_among(&mut self, command: Command, passed_over: Vec<PassedOver>) -> Result<&Effects> {
-        let effects = self.ask(|cluster, context| cluster.execute(&command, context))?;
+        let check = self.access_check(&command)?;
+        let effects = self.ask(|cluster, context| cluster.execute_if(&command, context, check))?;
         if effects.is_empty() {
             self.unstored = effects;
             return Ok(&self.unstored);

@@ -1,0 +1,66 @@
+//! The table of `get queues`.
+
+use std::io;
+
+use berth_client::v1;
+
+use crate::output::{self, Out, Table, text};
+
+/// A cell that a queue's first row has filled. An empty one would show a dash.
+const BLANK: &str = " ";
+
+/// One row for each queue and resource. Node labels and obstacles are too long for a row, so they follow the table.
+pub(super) fn write(out: &mut Out, queues: &[v1::Queue]) -> io::Result<()> {
+    let mut table =
+        Table::new(["QUEUE", "WEIGHT", "RESOURCE", "RESERVED", "DESERVED", "LIMIT", "USED", "SHARE", "WAITING"]);
+    let (mut node_kinds, mut obstacles) = (Vec::new(), Vec::new());
+    for queue in queues {
+        let Some(status) = &queue.status else { continue };
+        let mut identity = ["  ".repeat(status.depth as usize) + &queue.name, status.effective_weight.to_string()];
+        let mut jobs = (status.waiting_jobs > 0).then(|| text::plural(status.waiting_jobs, "job"));
+        if status.resources.is_empty() {
+            let waiting = jobs.take().unwrap_or_default();
+            table.row(identity.iter().map(String::as_str).chain([""; 6]).chain([waiting.as_str()]));
+        }
+        for resource in &status.resources {
+            let amount = |quantity: &str| text::quantity(&resource.name, quantity);
+            let limit = if resource.limit.is_empty() { "-".into() } else { amount(&resource.limit) };
+            let waiting = amount(&resource.waiting) + &jobs.take().map(|it| format!(" ({it})")).unwrap_or_default();
+            let cells = [
+                resource.name.clone() + &footnote(&mut node_kinds, resource),
+                amount(&resource.reserved),
+                amount(&resource.deserved),
+                limit,
+                amount(&resource.used),
+                amount(&resource.share),
+                waiting,
+            ];
+            table.row(std::mem::replace(&mut identity, [BLANK.into(), BLANK.into()]).into_iter().chain(cells));
+        }
+        // The queues below one with an obstacle repeat it.
+        if !status.obstacle.is_empty() && !obstacles.contains(&status.obstacle) {
+            obstacles.push(status.obstacle.clone());
+        }
+    }
+    table.write_or_note(out, "queues")?;
+
+    let footnotes = node_kinds.iter().zip(1..).map(|(labels, number)| format!("[{number}] on nodes with {labels}"));
+    let notes: Vec<_> = footnotes.chain(obstacles).collect();
+    if !notes.is_empty() {
+        output::line(out, "")?;
+    }
+    notes.iter().try_for_each(|note| output::line(out, note))
+}
+
+/// Nothing for a resource that counts on every node.
+fn footnote(node_kinds: &mut Vec<String>, resource: &v1::QueueResourceStatus) -> String {
+    if resource.node_labels.is_empty() {
+        return String::new();
+    }
+    let labels = text::pairs(&resource.node_labels);
+    let index = node_kinds.iter().position(|known| *known == labels).unwrap_or_else(|| {
+        node_kinds.push(labels);
+        node_kinds.len() - 1
+    });
+    format!("[{}]", index + 1)
+}
