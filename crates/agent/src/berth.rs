@@ -1,7 +1,8 @@
 //! Every call to Berth.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use berth_client::Client;
@@ -27,6 +28,29 @@ pub(crate) struct Interrupted {
     error: Box<berth_client::Error>,
 }
 
+impl Interrupted {
+    /// `Ok` if Berth refused what was sent, and may take it later. A superseded session is refused in the same way, and
+    /// ends with its next call of another kind.
+    pub(crate) fn into_refusal(self) -> Result<Self, Self> {
+        if matches!(self.error.code(), Code::InvalidArgument | Code::FailedPrecondition) { Ok(self) } else { Err(self) }
+    }
+
+    pub(crate) fn blames(&self, field: &str) -> bool {
+        self.error.invalid_fields().iter().any(|it| it == field)
+    }
+
+    pub(crate) fn message(&self) -> String {
+        self.error.to_string()
+    }
+}
+
+/// Why a pod is evicted.
+pub(crate) enum Cause {
+    Preemption,
+    /// Its gang stayed below its minimum. It has Berth's message.
+    BelowMinimum(String),
+}
+
 fn during(call: &'static str) -> impl Fn(berth_client::Error) -> Interrupted {
     move |error| Interrupted { call, error: error.into() }
 }
@@ -36,6 +60,8 @@ pub(crate) struct Session<'a> {
     client: &'a Client,
     cluster: &'a str,
     sync_id: String,
+    /// By decision id. A list of pods does not have them, and the role `agent` may not read the history.
+    causes: Mutex<HashMap<String, Cause>>,
 }
 
 impl<'a> Session<'a> {
@@ -49,7 +75,7 @@ impl<'a> Session<'a> {
         let parts = lists(snapshot).map(move |list| SyncRequest { manifests: vec![list], ..part.clone() });
         let response = client.sync(stream::iter(parts.chain([last]))).await.map_err(during("Sync"))?;
         log(&response.warnings);
-        Ok((Self { client, cluster, sync_id: response.sync_id }, response.skipped))
+        Ok((Self { client, cluster, sync_id: response.sync_id, causes: Mutex::default() }, response.skipped))
     }
 
     pub(crate) async fn apply(&self, objects: Vec<Arc<Object>>) -> Result<Vec<SkippedObject>, Interrupted> {
@@ -107,10 +133,14 @@ impl<'a> Session<'a> {
             cause: cause.into(),
             ..Default::default()
         };
-        self.client.release(request).await.map(drop).map_err(during("Release"))
+        match self.client.release(request).await.map_err(during("Release")) {
+            // Berth has seen them bound meanwhile, so there is nothing to give back.
+            Err(error) if error.blames("spec.nodeName") => Ok(()),
+            released => released.map(drop),
+        }
     }
 
-    /// Signals each decision without reading it. The cursor expires when Berth's database is restored. That ends the
+    /// Signals each decision, and notes evictions' causes. The cursor expires when Berth's database is restored. That ends the
     /// session, and the next snapshot replaces the deltas that the restore lost.
     pub(crate) async fn follow_decisions(&self, changed: &watch::Sender<()>) -> Result<Infallible, Interrupted> {
         use Outcome::*;
@@ -119,9 +149,22 @@ impl<'a> Session<'a> {
             WatchPlacementsRequest { cluster: self.cluster.into(), outcomes: outcomes.into(), ..Default::default() };
         let mut decisions = self.client.watch(request);
         loop {
-            decisions.next().await.map_err(during("WatchPlacements"))?;
+            let news = decisions.next().await.map_err(during("WatchPlacements"))?.decisions;
+            self.causes().extend(news.into_iter().filter(|it| it.outcome() == Evicted).map(|it| match it.reason() {
+                Reason::Timeout => (it.id, Cause::BelowMinimum(it.message)),
+                _ => (it.id, Cause::Preemption),
+            }));
             changed.send_replace(());
         }
+    }
+
+    /// `None` if the decision is older than the session, or has not arrived yet.
+    pub(crate) fn take_cause(&self, victim: &Pod) -> Option<Cause> {
+        self.causes().remove(&victim.decision_id)
+    }
+
+    fn causes(&self) -> MutexGuard<'_, HashMap<String, Cause>> {
+        self.causes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) async fn reserved_and_evicted(&self) -> Result<Vec<Pod>, Interrupted> {

@@ -1,4 +1,4 @@
-//! Definitions of the `scheduling.x-k8s.io` resources, for clusters that have none.
+//! Definitions of Berth's Queue, and of the `scheduling.x-k8s.io` resources for clusters that have none.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -70,6 +70,45 @@ struct ElasticQuotaSpec {
     max: BTreeMap<String, Quantity>,
 }
 
+#[derive(Clone, Debug, CustomResource, Deserialize, JsonSchema, Serialize)]
+#[kube(group = "berth.dev", version = "v1", kind = "Queue")]
+#[kube(doc = "A node of the tree by which the cluster is shared. A job joins by the label berth.dev/queue.")]
+#[kube(printcolumn(name = "Parent", type_ = "string", json_path = ".spec.parent"))]
+#[kube(printcolumn(name = "Weight", type_ = "number", json_path = ".spec.weight"))]
+#[kube(printcolumn(name = "Paused", type_ = "boolean", json_path = ".spec.paused"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[serde(rename_all = "camelCase")]
+struct QueueSpec {
+    /// The queue above it.
+    parent: String,
+    /// Its part of what its siblings leave. The default is 1.
+    #[schemars(range(min = 0, max = 1_000_000))]
+    weight: f64,
+    /// Their jobs join it unless they name another queue. If there are any, no other namespace may use it.
+    namespaces: Vec<String>,
+    resources: Vec<QueueResource>,
+    /// How long its jobs run before they may be evicted. The default is its parent's.
+    #[schemars(range(min = 0))]
+    min_run_seconds: i32,
+    /// It and the queues below it start no job.
+    paused: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct QueueResource {
+    /// A resource that a container can ask for, or pods.
+    name: String,
+    /// The nodes on which the amounts count. The default is all.
+    node_labels: BTreeMap<String, String>,
+    /// Never lent, even when idle.
+    reserved: Quantity,
+    /// Lent when idle, and taken back on demand. The default is reserved.
+    deserved: Quantity,
+    /// Never exceeded.
+    limit: Quantity,
+}
+
 #[derive(Clone, Debug, Deserialize, Serialize)]
 struct Quantity(IntOrString);
 
@@ -86,7 +125,7 @@ impl JsonSchema for Quantity {
     }
 }
 
-/// The CustomResourceDefinitions of PodGroup and ElasticQuota, as YAML for `kubectl apply`.
+/// The CustomResourceDefinitions of PodGroup, ElasticQuota and Queue, as YAML for `kubectl apply`.
 pub fn crds() -> String {
     let document = |definition| {
         let mut definition = json!(definition);
@@ -95,7 +134,7 @@ pub fn crds() -> String {
         definition.sort_all_objects();
         format!("---\n{}", serde_saphyr::to_string(&definition).expect("any JSON value can be written as YAML"))
     };
-    [PodGroup::crd(), ElasticQuota::crd()].map(document).concat()
+    [PodGroup::crd(), ElasticQuota::crd(), Queue::crd()].map(document).concat()
 }
 
 /// Every field is optional and none is nullable. Kubernetes has no unsigned integers.

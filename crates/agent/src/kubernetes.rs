@@ -65,7 +65,8 @@ pub(crate) enum Event {
     Scheduled,
     FailedScheduling,
     Preempted,
-    /// Berth cannot read the object.
+    GangBelowMinimum,
+    /// Berth cannot read the object, or refuses it.
     Rejected,
 }
 
@@ -148,6 +149,7 @@ impl Kubernetes {
             Event::Scheduled => ("Normal", "Scheduled", "Binding"),
             Event::FailedScheduling => ("Warning", "FailedScheduling", "Scheduling"),
             Event::Preempted => ("Normal", "Preempted", "Preempting"),
+            Event::GangBelowMinimum => ("Warning", "GangBelowMinimum", "Evicting"),
             Event::Rejected => ("Warning", "RejectedByScheduler", "Mirroring"),
         };
         let mut content = DefaultHasher::new();

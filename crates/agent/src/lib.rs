@@ -11,6 +11,8 @@ mod crds;
 mod kubernetes;
 mod mirror;
 mod options;
+mod queues;
+mod rejections;
 mod report;
 
 use std::sync::Arc;

@@ -3,16 +3,14 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use berth_proto::v1::SkippedObject;
-use futures::{StreamExt, stream};
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use crate::Agent;
 use crate::berth::{Interrupted, Session};
-use crate::kubernetes::{CONCURRENCY, Event};
-use crate::mirror::Key;
+use crate::queues::{self, QueueSender};
+use crate::rejections::report_skipped;
 
 /// Lets changes that come together, such as a gang's pods, share a call.
 const BATCH_WINDOW: Duration = Duration::from_millis(20);
@@ -31,14 +29,25 @@ pub(crate) async fn deltas(
     session: &Session<'_>,
     changed: &watch::Sender<()>,
 ) -> Result<Infallible, Interrupted> {
+    let mut tree = QueueSender::new(agent, session);
     loop {
-        agent.mirror.until_changed().await;
+        let _ = timeout(queues::RETRY_PERIOD, agent.mirror.until_changed()).await;
         sleep(BATCH_WINDOW).await;
         let delta = agent.mirror.take_delta();
-        session.delete(&delta.removed).await?;
-        let skipped = session.apply(delta.stored).await?;
-        changed.send_replace(());
-        report_skipped(agent, skipped).await;
+        let sends_tree = delta.changes_tree || tree.is_due();
+        // A queue must be there before its pods, and can go only after them.
+        if sends_tree {
+            tree.store().await?;
+        }
+        if !(delta.removed.is_empty() && delta.stored.is_empty()) {
+            session.delete(&delta.removed).await?;
+            let skipped = session.apply(delta.stored).await?;
+            changed.send_replace(());
+            report_skipped(agent, skipped).await;
+        }
+        if sends_tree {
+            tree.delete().await?;
+        }
     }
 }
 
@@ -53,17 +62,4 @@ pub(crate) async fn heartbeats(agent: &Agent, session: &Session<'_>) -> Result<I
         }
         sleep(stale_after / 4).await;
     }
-}
-
-/// Tells the owners of objects that Berth could not read.
-async fn report_skipped(agent: &Agent, skipped: Vec<SkippedObject>) {
-    let report_one = |SkippedObject { object, message }| async move {
-        let reference = object.unwrap_or_default();
-        let key = Key::new(&reference.namespace, &reference.name);
-        warn!(kind = reference.kind, object = %key, problem = message, "Berth left an object out");
-        if let Some(object) = agent.mirror.get(&reference.kind, &key) {
-            agent.kubernetes.record(&object, Event::Rejected, &message).await;
-        }
-    };
-    stream::iter(skipped).for_each_concurrent(CONCURRENCY, report_one).await;
 }

@@ -6,6 +6,7 @@ mod control_plane;
 mod deployment;
 mod gangs;
 mod pods;
+mod queues;
 mod recovery;
 mod scenario;
 mod volumes;

@@ -40,7 +40,8 @@ pub(crate) async fn carry_out(
     loop {
         let pods = session.reserved_and_evicted().await?;
         let (victims, reserved): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| pod.evicted);
-        let (evicting, binding) = tokio::join!(evictor.pass(agent, &victims), binder.pass(agent, session, &reserved));
+        let (evicting, binding) =
+            tokio::join!(evictor.pass(agent, session, &victims), binder.pass(agent, session, &reserved));
         let period = if binding?.max(evicting) == Progress::Done { SWEEP_PERIOD } else { RETRY_PERIOD };
         sleep(SHORTEST_PAUSE).await;
         let _ = timeout(period, changed.changed()).await;

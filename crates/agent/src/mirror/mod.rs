@@ -6,15 +6,17 @@ pub(crate) mod sources;
 mod tests;
 mod watch;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
 pub(crate) use self::object::{Key, Object, items, text};
-use self::sources::{POD, SOURCES, Source};
+use self::sources::{POD, SOURCES, Source, TREE_KINDS, stored_kind};
 pub(crate) use self::watch::follow;
 
+/// A stored kind and a key.
+pub(crate) type Id = (&'static str, Key);
 type Objects = HashMap<Key, Arc<Object>>;
 
 #[derive(Default)]
@@ -30,13 +32,17 @@ struct State {
     objects: HashMap<&'static Source, Objects>,
     /// What changed since Berth was last told, each with the UID that Berth knows it by. Only the latest version of
     /// an object is ever sent, so a slow Berth gets fewer and larger deltas.
-    unsent: BTreeMap<(&'static str, Key), Option<String>>,
+    unsent: BTreeMap<Id, Option<String>>,
+    /// The changes to the tree of queues that Berth has not accepted yet.
+    unsettled: BTreeSet<Id>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Delta {
     pub(crate) removed: Vec<Removed>,
     pub(crate) stored: Vec<Arc<Object>>,
+    /// There is news in [`Mirror::unsettled`], which has the tree's objects instead of the two lists.
+    pub(crate) changes_tree: bool,
 }
 
 #[derive(Debug)]
@@ -76,7 +82,10 @@ impl Mirror {
     /// Everything, for a Sync. Deltas start from here.
     pub(crate) fn take_snapshot(&self) -> Vec<Arc<Object>> {
         let mut state = self.state();
-        state.unsent.clear();
+        // A snapshot that has no queue deletes none, so those deletions are still to be made.
+        let unsent = std::mem::take(&mut state.unsent).into_keys().filter(|(kind, _)| TREE_KINDS.contains(kind));
+        let changed = unsent.chain(std::mem::take(&mut state.unsettled));
+        state.unsettled = changed.filter(|(kind, key)| state.get(kind, key).is_none()).collect();
         let all = state.objects.values().flat_map(HashMap::values);
         let mut snapshot: Vec<_> = all.filter(|object| !state.is_shadowed(object)).cloned().collect();
         drop(state);
@@ -90,6 +99,11 @@ impl Mirror {
         let mut state = self.state();
         let mut delta = Delta::default();
         for ((kind, key), known) in std::mem::take(&mut state.unsent) {
+            if TREE_KINDS.contains(&kind) {
+                delta.changes_tree = true;
+                state.unsettled.insert((kind, key));
+                continue;
+            }
             let now = state.get(kind, &key).cloned();
             if let Some(uid) = known.filter(|uid| now.as_ref().is_none_or(|object| object.uid != *uid)) {
                 delta.removed.push(Removed { kind, key, uid });
@@ -100,6 +114,17 @@ impl Mirror {
         // nor before the pods that are already on nodes.
         delta.stored.sort_by_key(|object| (object.resource.kind == POD, object.awaits_binding()));
         delta
+    }
+
+    /// Each with its object, or `None` if it is deleted.
+    pub(crate) fn unsettled(&self) -> Vec<(Id, Option<Arc<Object>>)> {
+        let state = self.state();
+        state.unsettled.iter().map(|id| (id.clone(), state.get(id.0, &id.1).cloned())).collect()
+    }
+
+    /// Berth has accepted the change. A later one comes with the next delta.
+    pub(crate) fn settle(&self, id: &Id) {
+        self.state().unsettled.remove(id);
     }
 
     fn set(&self, source: &'static Source, key: Key, object: Option<Object>) {
@@ -131,7 +156,7 @@ impl Mirror {
 
 impl State {
     fn of_kind(&self, kind: &str) -> impl Iterator<Item = &Objects> {
-        SOURCES.iter().filter(move |source| source.kind == kind).filter_map(|source| self.objects.get(source))
+        SOURCES.iter().filter(move |source| source.stored_kind() == kind).filter_map(|source| self.objects.get(source))
     }
 
     fn get(&self, kind: &str, key: &Key) -> Option<&Arc<Object>> {
@@ -140,18 +165,19 @@ impl State {
 
     /// Whether an earlier dialect has an object of its name.
     fn is_shadowed(&self, object: &Arc<Object>) -> bool {
-        self.get(&object.resource.kind, &object.key).is_some_and(|first| !Arc::ptr_eq(first, object))
+        self.get(stored_kind(&object.resource.kind), &object.key).is_some_and(|first| !Arc::ptr_eq(first, object))
     }
 
     fn set(&mut self, source: &'static Source, key: Key, object: Option<Arc<Object>>) {
-        let before = self.get(source.kind, &key).cloned();
+        let kind = source.stored_kind();
+        let before = self.get(kind, &key).cloned();
         let objects = self.objects.entry(source).or_default();
         match object {
             Some(object) => objects.insert(key.clone(), object),
             None => objects.remove(&key),
         };
-        if before.as_ref().map(|it| &it.json) != self.get(source.kind, &key).map(|it| &it.json) {
-            self.unsent.entry((source.kind, key)).or_insert_with(|| before.map(|it| it.uid.clone()));
+        if before.as_ref().map(|it| &it.json) != self.get(kind, &key).map(|it| &it.json) {
+            self.unsent.entry((kind, key)).or_insert_with(|| before.map(|it| it.uid.clone()));
         }
     }
 }

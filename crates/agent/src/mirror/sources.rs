@@ -19,7 +19,20 @@ impl Source {
     }
 
     const fn pod_groups(group: &'static str, versions: &'static [&'static str]) -> Self {
-        Self { kind: POD_GROUP, group, plural: "podgroups", versions, optional: true }
+        Self::optional(group, POD_GROUP, "podgroups", versions)
+    }
+
+    const fn optional(
+        group: &'static str,
+        kind: &'static str,
+        plural: &'static str,
+        versions: &'static [&'static str],
+    ) -> Self {
+        Self { kind, group, plural, versions, optional: true }
+    }
+
+    pub(crate) fn stored_kind(&self) -> &'static str {
+        stored_kind(self.kind)
     }
 
     pub(crate) fn at(&self, version: &str) -> ApiResource {
@@ -27,17 +40,31 @@ impl Source {
     }
 }
 
+/// The kind by which Berth knows an object of this kind.
+pub(crate) fn stored_kind(kind: &str) -> &str {
+    if [CLUSTER_QUEUE, COHORT].contains(&kind) { QUEUE } else { kind }
+}
+
+/// The stored kinds that make up the tree of queues.
+pub(crate) const TREE_KINDS: [&str; 3] = [QUEUE, LOCAL_QUEUE, FLAVOR];
+
 pub(crate) const POD: &str = "Pod";
 pub(crate) const POD_GROUP: &str = "PodGroup";
 pub(crate) const VOLUME: &str = "PersistentVolume";
 pub(crate) const CLAIM: &str = "PersistentVolumeClaim";
+pub(crate) const QUEUE: &str = "Queue";
+const CLUSTER_QUEUE: &str = "ClusterQueue";
+const COHORT: &str = "Cohort";
+const LOCAL_QUEUE: &str = "LocalQueue";
+const FLAVOR: &str = "ResourceFlavor";
 
 pub(crate) const COSCHEDULING: &str = "scheduling.x-k8s.io";
 pub(crate) const NATIVE: &str = "scheduling.k8s.io";
 pub(crate) const VOLCANO: &str = "scheduling.volcano.sh";
+const KUEUE: &str = "kueue.x-k8s.io";
 const STORAGE: &str = "storage.k8s.io";
 
-/// Berth has one PodGroup of a name, so where dialects share a name, the earlier one here is used.
+/// Berth has one PodGroup or queue of a name, so where dialects share a name, the earlier one here is used.
 pub(crate) const SOURCES: &[Source] = &[
     Source::built_in("", "Node", "nodes"),
     Source::built_in("", "Namespace", "namespaces"),
@@ -56,10 +83,17 @@ pub(crate) const SOURCES: &[Source] = &[
     Source::built_in(STORAGE, "CSIDriver", "csidrivers"),
     Source::built_in(STORAGE, "CSIStorageCapacity", "csistoragecapacities"),
     Source::built_in(STORAGE, "VolumeAttachment", "volumeattachments"),
-    Source { kind: "ElasticQuota", plural: "elasticquotas", ..Source::pod_groups(COSCHEDULING, &["v1alpha1"]) },
+    Source::optional(COSCHEDULING, "ElasticQuota", "elasticquotas", &["v1alpha1"]),
     Source::pod_groups(COSCHEDULING, &["v1alpha1"]),
     Source::pod_groups(NATIVE, &["v1beta1", "v1alpha3", "v1alpha2"]),
     Source::pod_groups(VOLCANO, &["v1beta1"]),
+    Source::optional("berth.dev", QUEUE, "queues", &["v1"]),
+    Source::optional(KUEUE, CLUSTER_QUEUE, "clusterqueues", &["v1beta2", "v1beta1"]),
+    Source::optional(KUEUE, COHORT, "cohorts", &["v1beta2", "v1beta1", "v1alpha1"]),
+    Source::optional(KUEUE, LOCAL_QUEUE, "localqueues", &["v1beta2", "v1beta1"]),
+    Source::optional(KUEUE, FLAVOR, "resourceflavors", &["v1beta2", "v1beta1"]),
+    Source::optional(VOLCANO, QUEUE, "queues", &["v1beta1"]),
+    Source::optional("scheduling.run.ai", QUEUE, "queues", &["v2"]),
 ];
 
 #[cfg(test)]
@@ -70,7 +104,7 @@ mod tests {
 
     #[test]
     fn every_kind_that_the_engine_reads_is_mirrored() {
-        let mirrored: BTreeSet<_> = SOURCES.iter().map(|source| source.kind).collect();
+        let mirrored: BTreeSet<_> = SOURCES.iter().map(Source::stored_kind).collect();
         assert_eq!(mirrored, berth_engine::Kind::ALL.iter().map(|kind| kind.name()).collect());
     }
 }

@@ -35,7 +35,7 @@ fn pod(name: &str, uid: &str) -> Value {
 
 /// The delta as `-uid` and `+uid`.
 fn delta(mirror: &Mirror) -> Vec<String> {
-    let Delta { removed, stored } = mirror.take_delta();
+    let Delta { removed, stored, .. } = mirror.take_delta();
     removed.iter().map(|it| format!("-{}", it.uid)).chain(stored.iter().map(|it| format!("+{}", it.uid))).collect()
 }
 
@@ -135,4 +135,33 @@ fn a_large_snapshot_is_cut_into_lists_that_lose_nothing() {
     let lists = crate::berth::lists(mirror.take_snapshot());
     let lists = lists.map(|list| serde_json::from_slice::<Value>(&list.content).unwrap());
     assert_eq!(lists.map(|list| items(&list["items"]).count()).collect::<Vec<_>>(), [2, 1]);
+}
+
+#[test]
+fn a_cluster_queue_counts_once_the_berth_queue_of_its_name_is_deleted() {
+    let (mirror, own) = (Mirror::default(), source("berth.dev", "Queue"));
+    see(&mirror, source("kueue.x-k8s.io", "ClusterQueue"), object("vision", "kueue", json!({})));
+    see(&mirror, own, object("vision", "own", json!({})));
+    assert_eq!(mirror.take_snapshot().iter().map(|it| &it.uid).collect::<Vec<_>>(), ["own"]);
+
+    mirror.set(own, Key::new("team", "vision"), None);
+    assert_eq!(delta(&mirror), [""; 0]);
+    let [(_, Some(successor))] = &mirror.unsettled()[..] else { panic!("one queue is to be stored") };
+    assert_eq!(successor.uid, "kueue");
+}
+
+#[test]
+fn a_snapshot_settles_every_change_to_a_queue_but_its_deletion() {
+    let (mirror, queues) = (Mirror::default(), source("berth.dev", "Queue"));
+    for name in ["stays", "refused", "unsent"] {
+        see(&mirror, queues, object(name, name, json!({})));
+    }
+    mirror.set(queues, Key::new("team", "refused"), None);
+    mirror.take_delta();
+    mirror.set(queues, Key::new("team", "unsent"), None);
+
+    mirror.take_snapshot();
+
+    let left = mirror.unsettled().into_iter().map(|((_, key), _)| key.name);
+    assert_eq!(left.collect::<Vec<_>>(), ["refused", "unsent"]);
 }

@@ -142,3 +142,92 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: queues.berth.dev
+spec:
+  group: berth.dev
+  names:
+    kind: Queue
+    plural: queues
+    singular: queue
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.parent
+      name: Parent
+      type: string
+    - jsonPath: .spec.weight
+      name: Weight
+      type: number
+    - jsonPath: .spec.paused
+      name: Paused
+      type: boolean
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A node of the tree by which the cluster is shared. A job joins by the label
+          berth.dev/queue.
+        properties:
+          spec:
+            properties:
+              minRunSeconds:
+                description: How long its jobs run before they may be evicted. The default is its parent's.
+                format: int32
+                minimum: 0.0
+                type: integer
+              namespaces:
+                description: >-
+                  Their jobs join it unless they name another queue. If there are any, no other
+                  namespace may use it.
+                items:
+                  type: string
+                type: array
+              parent:
+                description: The queue above it.
+                type: string
+              paused:
+                description: It and the queues below it start no job.
+                type: boolean
+              resources:
+                items:
+                  properties:
+                    deserved:
+                      description: Lent when idle, and taken back on demand. The default is reserved.
+                      pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    limit:
+                      description: Never exceeded.
+                      pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    name:
+                      description: A resource that a container can ask for, or pods.
+                      type: string
+                    nodeLabels:
+                      additionalProperties:
+                        type: string
+                      description: The nodes on which the amounts count. The default is all.
+                      type: object
+                    reserved:
+                      description: Never lent, even when idle.
+                      pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                  type: object
+                type: array
+              weight:
+                description: Its part of what its siblings leave. The default is 1.
+                format: double
+                maximum: 1000000.0
+                minimum: 0.0
+                type: number
+            type: object
+        title: Queue
+        type: object
+    served: true
+    storage: true

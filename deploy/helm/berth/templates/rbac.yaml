@@ -37,7 +37,13 @@ rules:
     resources: [elasticquotas, podgroups]
     verbs: [list, watch]
   - apiGroups: [scheduling.volcano.sh]
-    resources: [podgroups]
+    resources: [podgroups, queues]
+    verbs: [list, watch]
+  - apiGroups: [berth.dev, scheduling.run.ai]
+    resources: [queues]
+    verbs: [list, watch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues, cohorts, localqueues, resourceflavors]
     verbs: [list, watch]
 
   # Binding.
@@ -48,7 +54,7 @@ rules:
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [patch]
 
-  # Preemption.
+  # Eviction.
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
