@@ -11,6 +11,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const HOST: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
+const GPU: &str = "nvidia.com/gpu";
 const MIB: i64 = 1 << 20;
 const NODES: usize = 5000;
 
@@ -89,6 +90,41 @@ fn gang_in_one_rack() -> Input {
     }
 }
 
+/// 1,000 full nodes of 8 GPUs and 50 queues. Half of those borrow all that the other half deserve, and 1,000 pods of the
+/// other half each want `gpus` of it back.
+fn reclaimers(victim_gpus: usize, gpus: i64) -> (Input, Input) {
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut state = uniform_cluster(1000, 8000 / victim_gpus, 100);
+    for object in &mut state.objects {
+        if let Object::Node(node) = object {
+            node.allocatable.insert(GPU, 8);
+        }
+    }
+    let queue = |index: usize| {
+        let (name, deserved) = (Name::from(format!("team-{index}")), if index < 25 { 320 } else { 0 });
+        let quotas = vec![Quota { resource: GPU.into(), deserved, ..Quota::default() }];
+        Object::Queue(Queue { namespaces: vec![name.clone()], name, quotas, ..Queue::default() })
+    };
+    state.objects.extend((0..50).map(queue));
+    let join = |pod: &mut Pod, team: usize, gpus: i64| {
+        pod.key.namespace = format!("team-{team}").into();
+        Arc::make_mut(&mut pod.spec).containers[0].requests.insert(GPU, gpus);
+    };
+    for pod in &mut state.pods {
+        join(pod, random.usize(25..50), victim_gpus as i64);
+        pod.started = Some(Time(-random.i64(0..86_400_000_000)));
+    }
+    let mut input = alike(1000, spec("owed", 100, 500));
+    input.pods.iter_mut().enumerate().for_each(|(index, pod)| join(pod, index % 25, gpus));
+    (state, input)
+}
+
+fn preempting_gang() -> Input {
+    let group = PodGroup { key: Key::new("default", "train"), min_member: 9000, ..PodGroup::default() };
+    let member = PodSpec { group: Some("train".into()), priority: Some(10), ..spec("train", 3000, 500) };
+    Input { objects: vec![Object::PodGroup(group)], ..alike(9000, member) }
+}
+
 fn main() {
     let (web, uniform) = (|| spec("web", 100, 500), || uniform_cluster(NODES, 1000, 100));
     let preemptor = PodSpec { priority: Some(10), ..spec("urgent", 3000, 500) };
@@ -99,6 +135,11 @@ fn main() {
         ("distinct", distinct(NODES, 10_000)),
         ("apps", (uniform(), apps())),
         ("preemption", (uniform_cluster(NODES, 4 * NODES, 900), alike(1000, preemptor))),
+        ("reclaim-nodes", reclaimers(8, 8)),
+        ("reclaim-gpus", reclaimers(1, 1)),
+        ("reclaim-nodes-from-small-pods", reclaimers(1, 8)),
+        ("gang-preempts", (uniform_cluster(2 * NODES, 2 * NODES, 3000), preempting_gang())),
+        ("gang-preempts-small-pods", (uniform_cluster(2 * NODES, 8 * NODES, 900), preempting_gang())),
         ("gang", (uniform(), gang_in_one_rack())),
         ("basic-50k-nodes", (uniform_cluster(10 * NODES, 10_000, 100), alike(10_000, web()))),
         ("distinct-50k-nodes", distinct(10 * NODES, 2000)),

@@ -278,7 +278,9 @@ impl Planner<'_> {
         // Its own queue's use decides what it is owed, and another's whether there is anything to reclaim.
         refused.wake_on |=
             if entitlement.owed().is_empty() { Events::POD_LEFT } else { Events::POD_LEFT | Events::POD_ADDED };
-        if let Some(standing) = describe_standing(model, &entitlement).filter(|_| model.tree.has_queues()) {
+        if let Some(standing) = describe_standing(model, &entitlement)
+            .filter(|_| model.tree.has_queues() && refused.reason != Reason::Quota)
+        {
             refused.message = format!("{} {standing}", refused.message).into();
         }
         refused

@@ -64,6 +64,8 @@ pub(crate) fn binding_holds(model: &Model, config: &Config, job: &Job, pods: &[P
             let is_lendable = is_evictable
                 && i64::from(pod.record.priority) <= highest_borrower
                 && may_preempt(model, config, holder.pod)
+// It is about to start, and would evict the borrower at once.
+&& !model.pods[holder.pod].is_nominated()
                 && !model.evictions.get(other).is_some_and(|past| past.by.contains(job));
             let dimensions = dimensions_of(model, hold, holder);
             binding.push(BindingHold { job: other.clone(), hold: hold.clone(), queue, dimensions, is_lendable });

@@ -12,9 +12,10 @@ fn level(model: &Model, queue: QueueId, among: Dimensions, more: &Resources) -> 
         let of_queues = |child: &QueueId| tree[*child].accounts[index].by(Ledger::Lasting).used;
         let not_own: i128 = if queue == ROOT { node.children.iter().map(of_queues).sum() } else { 0 };
         let borrowed = account.borrowed() - not_own + tree.amount(more, index);
-        if borrowed <= 0 {
+        if borrowed < 0 {
             return Some(billionths(borrowed, account.deserved).unwrap_or(0));
         }
+        // Never 0, so that weights also decide between queues that are only about to borrow.
         let part = billionths(borrowed, tree.dimensions[index].capacity)?.max(1);
         Some(
             part.saturating_mul(1_000_000).checked_div(node.weight.into()).unwrap_or(part.saturating_add(i64::MAX / 2)),

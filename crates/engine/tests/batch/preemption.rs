@@ -2,8 +2,7 @@ use berth_engine::Outcome::{Evicted, Nominated, Placed, Released, Unschedulable}
 use berth_engine::*;
 
 use crate::harness::*;
-
-const NOBODY: [&str; 0] = [];
+use crate::sharing::*;
 
 #[test]
 fn victims_keep_their_room_until_they_are_gone_and_never_get_it_back() {
@@ -123,4 +122,144 @@ fn a_preemptor_waits_for_every_victim_even_those_on_other_nodes() {
     assert_eq!(world.placed(), ["low-1"]);
     world.delete(&["low-1"]);
     assert_eq!(world.placed(), ["high"]);
+}
+
+#[test]
+fn two_preemptors_do_not_spend_one_allowed_disruption_twice() {
+    for victims_leave_between in [false, true] {
+        let labels: Labels = [("app", "store".into())].into_iter().collect();
+        let budget = DisruptionBudget {
+            key: key("budget"),
+            selector: Some(Selector::matching(&labels)),
+            disruptions_allowed: 1,
+            ..Default::default()
+        };
+        let mut world = cluster(nodes(4).into_iter().chain([Object::PodDisruptionBudget(budget)]));
+        world
+            .apply(running(pods("guarded", 2, 8), &["n0", "n1"]).priority(1).spec(|spec| spec.labels = labels.clone()));
+        world.apply(running(pods("plain", 2, 8), &["n2", "n3"]).priority(5));
+        world.submit(pod("first", 8).priority(100));
+        if victims_leave_between {
+            world.let_victims_leave();
+        }
+        world.submit(pod("second", 8).priority(100));
+        assert_eq!(world.ever_evicted(), ["guarded-0", "plain-0"]);
+    }
+}
+
+#[test]
+fn a_gang_spares_a_victim_that_it_turns_out_not_to_need() {
+    let mut world = cluster(nodes(3));
+    world.apply(pod("bystander", 8).on("n0"));
+    world.apply(running(gang("old", &[8, 8]), &["n1", "n2"]));
+    world.submit(gang("urgent", &[8, 8]).priority(100));
+    assert_eq!(world.evicted(), ["old-0", "old-1"]);
+}
+
+#[test]
+fn one_gang_that_has_just_started_is_evicted_sooner_than_two_old_pods_that_are_each_cheaper() {
+    let mut world = cluster(nodes(4));
+    world.apply(running(pods("old", 2, 8), &["n0", "n1"]));
+    world.wait(30);
+    world.apply(running(gang("new", &[8, 8]), &["n2", "n3"]));
+    world.submit(gang("urgent", &[8, 8]).priority(100));
+    assert_eq!(world.evicted(), ["new-0", "new-1"]);
+}
+
+#[test]
+fn a_gang_of_unlike_members_preempts_when_it_would_then_fit() {
+    let mut world = cluster([node("large", 8), node("small", 4)]);
+    world.apply(pod("cheap", 8).priority(1).on("large"));
+    world.apply(pod("dear", 4).priority(5).on("small"));
+    world.submit(gang("urgent", &[4, 8]).priority(100));
+    world.let_victims_leave();
+    assert_eq!((world.node_of("urgent-0"), world.node_of("urgent-1")), (Some("small"), Some("large")));
+}
+
+#[test]
+fn members_are_moved_to_other_victims_when_the_cheapest_leave_no_room_for_the_rest() {
+    let mut world = cluster([node("a", 7), node("b", 5)]);
+    world.apply(pod("cheap", 7).priority(1).on("a"));
+    world.apply(pod("dear", 5).priority(2).on("b"));
+    world.submit(gang("urgent", &[5, 4, 3]).priority(100));
+    world.let_victims_leave();
+    assert_eq!(world.node_of("urgent-0"), Some("b"));
+}
+
+#[test]
+fn a_pod_that_is_terminating_is_waited_for_and_nobody_else_is_evicted() {
+    let mut world = cluster(nodes(2));
+    world.apply(pod("leaving", 8).on("n0").pods(|pod| pod.terminating = true));
+    world.wait(60);
+    world.apply(pod("bystander", 8).on("n1"));
+    assert_eq!(world.submit(pod("urgent", 8).priority(100))[0].victims, [key("leaving")]);
+    world.delete(&["leaving"]);
+    assert_eq!((world.placed(), world.ever_evicted()), (vec!["bystander", "urgent"], vec![]));
+}
+
+#[test]
+fn a_gang_preempts_for_its_min_resources() {
+    let mut world = cluster(nodes(2));
+    world.apply(running(pods("low", 2, 8), &["n0", "n1"]));
+    world.apply(pod("waiting", 8));
+    world.submit(gang("urgent", &[8, 8]).priority(100).minimum(1).with_group(|group| group.min_resources = gpus(16)));
+    world.delete(&["low-1"]);
+    world.delete(&["low-0"]);
+    assert_eq!((world.placed(), world.ever_evicted()), (vec!["urgent-0", "urgent-1"], vec!["low-0", "low-1"]));
+}
+
+#[test]
+fn a_pod_or_gang_that_is_marked_not_preemptible_is_passed_over() {
+    let marked_pod = pod("marked", 8).spec(|spec| spec.preemptible = Some(false)).into_input();
+    for marked in [marked_pod, gang("marked", &[8]).with_group(|group| group.preemptible = Some(false))] {
+        let mut world = cluster(nodes(2));
+        world.apply(pod("plain", 8).on("n1"));
+        world.wait(60);
+        world.apply(marked.on("n0"));
+        world.submit(pods("urgent", 2, 8).priority(100));
+        assert_eq!(world.evicted(), ["plain"]);
+    }
+}
+
+#[test]
+fn a_ban_on_preemption_outlasts_a_requeue_and_a_lapsed_reservation() {
+    for is_requeued in [true, false] {
+        let mut world = cluster(nodes(1));
+        let input = pod("polite", 8).priority(100).into_input();
+        world.schedule_with(Schedule {
+            input,
+            forbid_preemption: true,
+            reservation_seconds: Some(10),
+            ..Schedule::default()
+        });
+        world.apply(pod("low", 8).on("n0"));
+        if is_requeued {
+            world.run(Command::Requeue {
+                pods: vec![removal(Kind::Pod, key("polite"))],
+                cause: "The bind failed.".into(),
+            });
+        }
+        world.wait(20);
+        assert_eq!((world.placed(), world.ever_evicted()), (vec!["low"], vec![]));
+    }
+}
+
+#[test]
+fn spares_preempt_one_by_one_once_the_minimum_runs() {
+    let mut world = cluster(nodes(4));
+    world.apply(running(pods("low", 2, 8), &["n1", "n2"]));
+    world.apply(pod("high", 8).priority(200).on("n3"));
+    let answers = world.submit(gang("elastic", &[8; 4]).priority(100).minimum(1));
+    assert_eq!(outcomes(&answers), [Placed, Nominated, Nominated, Unschedulable]);
+    world.delete(&["low-1"]);
+    assert_eq!(world.placed(), ["elastic-0", "elastic-2", "high", "low-0"]);
+}
+
+#[test]
+fn an_eviction_names_both_priorities_and_says_when_a_gang_goes_whole() {
+    let mut world = cluster(nodes(2));
+    world.apply(running(gang("low", &[8, 8]), &["n0", "n1"]).priority(1));
+    world.submit(pod("high", 8).priority(10));
+    assert_eq!(world.said("low-0", Evicted), "Preempted by default/high, whose priority is 10 against 1.");
+    assert!(world.said("low-1", Evicted).ends_with("Its gang would be left below its minimum, and so goes whole."));
 }
