@@ -2,11 +2,12 @@
 
 use berth_engine::Changes;
 
-use crate::connection::Pool;
+use crate::connection::{Pool, Store};
+use crate::error::{Error, Result};
 use crate::format::{FORMAT, Json};
 use crate::frames::LineWriter;
+use crate::head::Head;
 use crate::types::{bigint, cluster_id, timestamp};
-use crate::{Error, Head, Result, Store};
 
 const RECORDS_PER_CHUNK: usize = 8192;
 const FEWEST_CHANGES: usize = 10_000;

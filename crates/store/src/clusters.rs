@@ -6,10 +6,13 @@ use std::time::Duration;
 use berth_engine::{Labels, Name, Time};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
+use uuid::Uuid;
 
-use crate::connection::Pool;
+use crate::connection::{Pool, Store};
+use crate::error::{Error, Result};
+use crate::head::Head;
+use crate::leases::Replica;
 use crate::types::{Columns, cluster_id, engine_time};
-use crate::{Error, Head, Replica, Result, Store, Uuid};
 
 macro_rules! select_clusters {
     ($rest:literal) => {

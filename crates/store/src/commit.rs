@@ -5,12 +5,15 @@ use std::time::Duration;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use crate::batch::Rows;
-use crate::connection::{Pool, QUERY_TIMEOUT, Query, within};
+use crate::batch::{Batch, Rows};
+use crate::connection::{Pool, QUERY_TIMEOUT, Query, Store, within};
 use crate::decision_row::DecisionRow;
+use crate::error::{Error, Result};
+use crate::fleet;
 use crate::format::FORMAT;
+use crate::head::Head;
+use crate::leases::Lease;
 use crate::types::{bigint, cluster_id, timestamp};
-use crate::{Batch, Error, Head, Lease, Result, Store, fleet};
 
 const APPEND: &str = "SELECT * FROM berth.append_batch(
     $1, $2::uuid, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)";

@@ -5,9 +5,10 @@ use serde::Serialize;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
+use crate::entry::{Entry, Origin, PassedOver};
+use crate::error::{Error, Result};
 use crate::format::{Detail, Json, key_text, outcome_name, outcome_named, parse_key};
 use crate::types::{Columns, bigint, integer};
-use crate::{Entry, Error, Origin, PassedOver, Result};
 
 pub(crate) const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 pub(crate) const COPY_TRAILER: &[u8] = b"\xff\xff";

@@ -6,11 +6,12 @@ use std::str::FromStr;
 use berth_engine::DecisionId;
 use sqlx::{AssertSqlSafe, Row};
 
-use crate::connection::Pool;
-use crate::decision_row::RECORD_COLUMNS;
+use crate::connection::{Pool, Store};
+use crate::decision_row::{RECORD_COLUMNS, Record};
+use crate::error::{Error, Result};
+use crate::head::Head;
 use crate::log::Extent;
 use crate::types::{bigint, cluster_id, integer, prefix};
-use crate::{Error, Head, Record, Result, Store};
 
 const END: u32 = u32::MAX;
 

@@ -4,12 +4,13 @@ use berth_engine::{Reason, Schedule, Time};
 use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
+use uuid::Uuid;
 
-use crate::connection::{Pool, Session};
+use crate::connection::{Pool, Session, Store};
+use crate::error::{Error, Result};
 use crate::format::{FORMAT, Json};
 use crate::frames::{LineReader, LineWriter};
 use crate::types::{Columns, prefix, timestamp};
-use crate::{Error, Result, Store, Uuid};
 
 /// Stands for one state of a job's row. Random, so that a row that is deleted and made again never looks unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, sqlx::Type)]

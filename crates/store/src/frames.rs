@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zstd::bulk::Compressor;
 
+use crate::error::{Error, Result};
 use crate::format::FORMAT;
-use crate::{Error, Result};
 
 /// How much text is held before it is compressed.
 const FRAME_BYTES: usize = 1 << 20;

@@ -5,11 +5,11 @@ use std::cmp::{Ordering, Reverse};
 use berth_engine::{DecisionId, Key, Name, Outcome, Time};
 use sqlx::{AssertSqlSafe, Postgres, QueryBuilder};
 
-use crate::connection::{Pool, QUERY_TIMEOUT, within};
-use crate::decision_row::RECORD_COLUMNS;
+use crate::connection::{Pool, QUERY_TIMEOUT, Store, within};
+use crate::decision_row::{RECORD_COLUMNS, Record};
+use crate::error::{Error, Result};
 use crate::format::{key_text, outcome_name};
 use crate::types::{bigint, cluster_id, integer, timestamp};
-use crate::{Error, Record, Result, Store};
 
 /// A decision must match every field that is set.
 #[derive(Clone, Debug, Default)]

@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use sqlx::Row;
 use sqlx::postgres::PgRow;
+use uuid::Uuid;
 
-use crate::connection::Pool;
+use crate::connection::{Pool, Store};
+use crate::error::{Error, Result};
 use crate::format::FORMAT;
 use crate::types::{Columns, cluster_id};
-use crate::{Error, Result, Store, Uuid};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Replica {

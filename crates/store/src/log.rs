@@ -8,11 +8,13 @@ use sqlx::Row;
 use sqlx::postgres::PgRow;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use crate::connection::{Pool, QUERY_TIMEOUT, Session, within};
+use crate::connection::{Pool, QUERY_TIMEOUT, Session, Store, within};
+use crate::entry::Origin;
+use crate::error::{Error, Result};
 use crate::format::Json;
 use crate::frames::LineReader;
+use crate::head::Head;
 use crate::types::{Columns, bigint, cluster_id, timestamp};
-use crate::{Error, Head, Origin, Result, Store};
 
 /// How many stored bytes are decoded in one step.
 const STEP_BYTES: usize = 64 << 10;

@@ -3,7 +3,7 @@
 use sqlx::migrate::MigrateError;
 use sqlx::{Connection, PgConnection};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 pub(crate) async fn run(connection: &mut PgConnection) -> Result<()> {
     let mut migrator = sqlx::migrate!("../../migrations");

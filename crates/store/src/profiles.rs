@@ -4,9 +4,9 @@ use berth_engine::Time;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use crate::connection::Pool;
+use crate::connection::{Pool, Store};
+use crate::error::Result;
 use crate::types::{Columns, bigint};
-use crate::{Result, Store};
 
 #[derive(Clone, Copy, Debug)]
 pub struct NewProfile<'a> {

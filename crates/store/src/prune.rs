@@ -5,9 +5,12 @@
 
 use berth_engine::Time;
 
-use crate::connection::Pool;
+use crate::checkpoint::Checkpoint;
+use crate::connection::{Pool, Store};
+use crate::error::Result;
+use crate::head::Head;
+use crate::log::AsOf;
 use crate::types::{Columns, bigint, cluster_id, timestamp};
-use crate::{AsOf, Checkpoint, Head, Result, Store};
 
 /// Deletes a step of decisions, oldest first, and carries the placements among them over for the placements view.
 const DELETE_DECISIONS: &str = "

@@ -3,8 +3,9 @@
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use crate::connection::Pool;
-use crate::{Result, Store, frames};
+use crate::connection::{Pool, Store};
+use crate::error::Result;
+use crate::frames;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {

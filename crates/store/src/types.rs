@@ -5,7 +5,7 @@ use jiff_sqlx::{Timestamp, ToSqlx};
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use crate::Result;
+use crate::error::Result;
 
 /// The key of a cluster's rows: 63 bits of the hash of its name.
 pub(crate) fn cluster_id(name: &str) -> i64 {

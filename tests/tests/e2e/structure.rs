@@ -6,7 +6,8 @@ use std::path::Path;
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-const CRATES: [&str; 9] = ["api", "audit", "embedded", "fleet", "runtime", "server", "telemetry", "web", "wire"];
+const CRATES: [&str; 10] =
+    ["api", "audit", "embedded", "fleet", "runtime", "server", "store", "telemetry", "web", "wire"];
 
 /// A module's path within its crate. The root's is empty.
 type Module = Vec<String>;

@@ -42,6 +42,25 @@ fn changes_keep_their_bytes() {
 }
 
 #[test]
+fn the_one_hold_of_format_1_replaces_all_holds() {
+    let lines = include_str!("golden/holds_of_format_1.jsonl").lines();
+    let [set, empty, cleared] = &lines.map(|line| read(line).unwrap()).collect::<Vec<Changes>>()[..] else { panic!() };
+    assert!(set.clears_holds && empty.clears_holds && cleared.clears_holds);
+    assert_eq!((empty.holds.len(), cleared.holds.len(), cleared.objects.len()), (1, 0, 1));
+    let [(job, Some(hold))] = &set.holds[..] else { panic!("{set:?}") };
+    assert_eq!(*job, Job::Gang(Key::new("team", "train")));
+    assert_eq!((hold.purpose, hold.start, &hold.amount), (HoldPurpose::Waiting, Some(Time(60)), &hold.room[0].1));
+}
+
+#[test]
+fn a_hold_of_format_1_amounts_to_the_sum_of_its_room() {
+    let line =
+        r#"{"hold":{"Set":{"group":["","g"],"room":[["a",[["cpu",1]]],["b",[["cpu",2],["gpu",8]]]],"start":null}}}"#;
+    let hold = read::<Changes>(line).unwrap().holds.remove(0).1.unwrap();
+    assert_eq!((hold.amount.amount("cpu"), hold.amount.amount("gpu")), (3, 8));
+}
+
+#[test]
 fn the_details_of_decisions_keep_their_bytes() {
     assert_unchanged(DETAILS, |line| serde_json::to_string(&Json(&Detail::of(&read::<Detail>(line)?.into_decision()))));
 }
@@ -67,7 +86,7 @@ fn every_field_and_variant_has_a_golden_line() {
         [pods::FIELDS, pods::VARIANTS],
     ];
     // Defaults, which are left out.
-    let never_written = ["Main", "Refuse"];
+    let never_written = ["Main", "Refuse", "Waiting"];
     let is_missing = |name: &&str| !golden.contains(&format!("\"{name}\"")) && !never_written.contains(name);
     assert_eq!(names.concat().concat().into_iter().filter(is_missing).collect::<Vec<_>>(), [""; 0]);
 }
