@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::{Result, bail};
 use berth_client::{Client, v1};
-use berth_engine::Job;
+use berth_engine::{Job, Key};
 use clap::Args;
 use serde::Serialize;
 use tonic::Code;
@@ -56,28 +56,35 @@ pub(crate) async fn explain(options: Explain, Session { client, cluster, .. }: S
         (Some(job), None) => diagnose(&client, &cluster, job).await?,
         _ => None,
     };
+    let mut gangs_eviction = None;
     match &options.job {
         Some(Job::Pod(pod)) => request.pod = pod.to_string(),
         Some(Job::Gang(group)) if options.decision.is_none() => {
-            request.decision_id = latest_attempt(&client, &cluster, group.to_string()).await?;
+            let attempt = latest(&client, &cluster, group, &[]).await?;
+            gangs_eviction = latest(&client, &cluster, group, &[v1::Outcome::Placed, v1::Outcome::Evicted])
+                .await?
+                .filter(|decision| decision.outcome() == v1::Outcome::Evicted);
+            request.decision_id = attempt.or_else(|| gangs_eviction.clone()).map(|it| it.id).unwrap_or_default();
             if request.decision_id.is_empty() && diagnosis.is_none() {
                 bail!("PodGroup {group} has no attempt on record in cluster {cluster}, and does not wait");
             }
         }
         _ => {}
     }
-    let past = if request.pod.is_empty() && request.decision_id.is_empty() && diagnosis.is_some() {
-        Default::default()
-    } else {
-        match client.explain(request).await {
-            // A job can wait before its first attempt, or for longer than history is kept.
-            Err(error) if diagnosis.is_some() && matches!(error.code(), Code::NotFound | Code::OutOfRange) => {
-                output::note(format_args!("warning: {error}"));
-                Default::default()
+    let mut past: v1::ExplainResponse =
+        if request.pod.is_empty() && request.decision_id.is_empty() && diagnosis.is_some() {
+            Default::default()
+        } else {
+            match client.explain(request).await {
+                // A job can wait before its first attempt, or for longer than history is kept.
+                Err(error) if diagnosis.is_some() && matches!(error.code(), Code::NotFound | Code::OutOfRange) => {
+                    output::note(format_args!("warning: {error}"));
+                    Default::default()
+                }
+                past => past?,
             }
-            past => past?,
-        }
-    };
+        };
+    past.eviction = past.eviction.or(gangs_eviction);
     drop(progress);
 
     let explanation = Explanation { past, diagnosis };
@@ -99,14 +106,30 @@ async fn diagnose(client: &Client, cluster: &str, job: &Job) -> Result<Option<v1
     }
 }
 
-/// Its id, which is empty if there is none.
-async fn latest_attempt(client: &Client, cluster: &str, group: String) -> Result<String> {
-    let request = v1::ListDecisionsRequest { cluster: cluster.into(), group, page_size: 1, ..Default::default() };
-    Ok(client.list_decisions(request).await?.decisions.pop().map(|decision| decision.id).unwrap_or_default())
+/// With no outcomes, the group's latest attempt.
+async fn latest(client: &Client, cluster: &str, group: &Key, outcomes: &[v1::Outcome]) -> Result<Option<v1::Decision>> {
+    let (group, outcomes) = (group.to_string(), outcomes.iter().map(|outcome| (*outcome).into()).collect());
+    let request =
+        v1::ListDecisionsRequest { cluster: cluster.into(), group, outcomes, page_size: 1, ..Default::default() };
+    Ok(client.list_decisions(request).await?.decisions.pop())
+}
+
+fn write_eviction(out: &mut Out, eviction: &v1::Decision) -> io::Result<()> {
+    let by = if eviction.preemptor.is_empty() { String::new() } else { format!(" by {}", eviction.preemptor) };
+    let (pod, node, time) = (&eviction.pod, &eviction.node, text::time(eviction.time));
+    line(out, format_args!("{pod} was evicted from {node}{by} at {time}, in decision {}", eviction.id))?;
+    line(out, text::detail(eviction))
 }
 
 fn write_past(out: &mut Out, past: &v1::ExplainResponse) -> io::Result<()> {
     let Some(decision) = &past.decision else { return Ok(()) };
+    if let Some(eviction) = &past.eviction {
+        write_eviction(out, eviction)?;
+        if eviction.id == decision.id {
+            return Ok(());
+        }
+        line(out, "")?;
+    }
     let on_node = if decision.node.is_empty() { String::new() } else { format!(" on {}", decision.node) };
     line(out, format_args!("{}: {}{on_node}", text::subject(decision), text::outcome(decision.outcome())))?;
     let provenance = decision.provenance.clone().unwrap_or_default();

@@ -70,3 +70,45 @@ async fn what_was_never_decided_cannot_be_explained() {
         assert_eq!(refusal(server.client().explain(request).await).0, code, "{pod} {id}");
     }
 }
+
+#[tokio::test]
+async fn an_evicted_pod_is_told_who_evicted_it_and_why_until_it_is_placed_again() {
+    let server = Server::start().await;
+    server.apply(node("a").gpus(8)).await;
+    server.schedule(pod("low").gpus(8)).await;
+    server.apply(pod("usurper").gpus(8).priority(100)).await;
+    let json = async || server.cli(["explain", "pod/low", "-o", "json"]).run().await.success().json();
+    eventually("it is evicted", async || json().await["eviction"].is_object()).await;
+
+    for has_gone in [false, true] {
+        if has_gone {
+            report_gone(&server, &["default/low".into()]).await;
+        }
+        let (said, table) = (json().await, server.cli(["explain", "pod/low"]).run().await.success().stdout);
+        assert_eq!(said["eviction"]["preemptor"], "default/usurper");
+        assert_eq!(said["decision"]["outcome"], "OUTCOME_PLACED");
+        let why = said["eviction"]["message"].as_str().unwrap();
+        assert!(why.contains("100") && table.contains(why), "{table}");
+        assert!(table.starts_with("default/low was evicted from a by default/usurper at "), "{table}");
+    }
+
+    server.apply(node("b").gpus(16)).await;
+    assert_eq!(placed(&server.schedule(pod("low").gpus(8)).await).len(), 1);
+    assert!(json().await["eviction"].is_null());
+}
+
+#[tokio::test]
+async fn an_evicted_gang_and_a_pod_that_another_scheduler_placed_are_told_too() {
+    let server = Server::start().await;
+    server.apply((node("a").gpus(8), pod("stranger").gpus(4).on("a"))).await;
+    server.schedule(gang("train").members(2, pod("m").gpus(2))).await;
+    let usurper = manifests(pod("usurper").gpus(8).priority(100));
+    server.client().schedule(ScheduleRequest { manifests: usurper, queue: true, ..Default::default() }).await.unwrap();
+
+    for job in ["podgroup/train", "pod/stranger"] {
+        let table = server.cli(["explain", job]).run().await.success().stdout;
+        assert!(table.contains("was evicted from a by default/usurper"), "{table}");
+        let said = server.cli(["explain", job, "-o", "json"]).run().await.success().json();
+        assert_eq!(said["eviction"]["preemptor"], "default/usurper");
+    }
+}
