@@ -149,6 +149,7 @@ fn from_runtime(error: &berth_runtime::Error) -> Status {
         Error::ClusterNotFound(name) => not_found("cluster", name),
         Error::ProfileNotFound(version) => not_found("profile version", version),
         Error::ProfileUnreadable(_) => precondition("PROFILE_UNREADABLE", message),
+        Error::UpgradeUnfinished { .. } => precondition("UPGRADE_UNFINISHED", message),
         Error::Closed { cause: Closed::Cordoned, .. } => precondition("CLUSTER_CORDONED", message),
         Error::Closed { cause: Closed::Stale, .. } => precondition("CLUSTER_STALE", message),
         Error::SyncSuperseded { .. } => precondition("SYNC_SUPERSEDED", message),

@@ -61,7 +61,8 @@ pub async fn estimate(fleet: &Fleet, caller: &Caller, request: EstimateRequest) 
         return Err(Error::invalid("cluster", "give this or `clusters`, not both"));
     }
     let choice = clusters.map(|given| Choice::parse(&given, caller)).transpose()?;
-    let read = blocking(move || wire::read_input(&manifests, &gangs, Workloads::Expand)).await??;
+    let mut read = blocking(move || wire::read_input(&manifests, &gangs, Workloads::Expand)).await??;
+    fleet.router.adapt_to_owners(&mut read.input)?;
     if read.input.pods.is_empty() {
         return Err(Error::invalid("manifests", "there is no pod to count copies of"));
     }

@@ -189,6 +189,7 @@ impl Waiting {
             terms,
             since: Some(request.since),
             source: Source::FleetQueue,
+            digest_without_file_names: None,
             warnings: Vec::new(),
         };
         Ok(Some(Self { order: Arc::new(order), caller, choice, message, ranked: None }))

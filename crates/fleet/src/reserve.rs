@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use berth_engine::{Command, Decision, IfUnplaced, Time};
 use berth_proto::v1::{self, ScheduleResponse};
-use berth_runtime::requests::{Begun, Digest};
-use berth_runtime::{CallContext, Caller, Closed, ClusterCall, OwnedCluster};
+use berth_runtime::requests::{Begun, Digest, Digests};
+use berth_runtime::{CallContext, Caller, Closed, ClusterCall, OwnedCluster, Turn};
 use berth_store::{Claim, Enqueue, FleetClaim, Loss, PassedOver, Terms};
 use berth_wire as wire;
 use serde::{Deserialize, Serialize};
@@ -27,12 +27,14 @@ pub(crate) struct Order {
     #[serde(with = "berth_store::format")]
     pub(crate) since: Option<Time>,
     pub(crate) source: Source,
+    /// It is apart from `source`, which version 0.1 reads too.
+    pub(crate) digest_without_file_names: Option<Digest>,
     pub(crate) warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Source {
-    /// With the digest under which to remember the reply, if the call has a request id.
+    /// With the digest of the whole request, if it has a request id.
     Call(Option<Digest>),
     DryRun,
     FleetQueue,
@@ -81,11 +83,14 @@ impl ClusterCall for ReserveCall {
     async fn run(self: Arc<Self>, owned: OwnedCluster) -> Result<Reserved> {
         let order = &self.request.order;
         let ticket = match order.source {
-            Source::DryRun => return owned.run(move |cx| self.request.decide(cx)).await,
-            Source::Call(Some(digest)) => match owned.requests.begin(&order.terms.request_id, digest).await? {
-                Begun::Answered(first) => return repeat_to(&owned.caller, first).map(Reserved::Done),
-                Begun::New(ticket) => Some(ticket),
-            },
+            Source::DryRun => return owned.run_in(Turn::AfterBacklog, move |cx| self.request.decide(cx)).await,
+            Source::Call(Some(whole)) => {
+                let digests = Digests { whole, without_file_names: order.digest_without_file_names.unwrap_or(whole) };
+                match owned.requests.begin(&order.terms.request_id, digests).await? {
+                    Begun::Answered(first) => return repeat_to(&owned.caller, first).map(Reserved::Done),
+                    Begun::New(ticket) => Some(ticket),
+                }
+            }
             Source::Call(None) | Source::FleetQueue => None,
         };
         // A claim lost at commit makes the worker reload, so calls for one job go one at a time, and check it first.
@@ -94,7 +99,7 @@ impl ClusterCall for ReserveCall {
             return Ok(Reserved::Overtaken);
         }
         owned
-            .run(move |cx| {
+            .run_in(Turn::AfterBacklog, move |cx| {
                 let reserved = self.request.decide(cx)?;
                 match (&reserved, ticket) {
                     (Reserved::Done(response), Some(ticket)) => cx.remember(ticket, response),

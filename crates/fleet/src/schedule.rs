@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use berth_engine::Time;
 use berth_proto::v1::{ScheduleRequest, ScheduleResponse};
-use berth_runtime::{Caller, blocking, requests};
+use berth_runtime::requests::Digests;
+use berth_runtime::{Caller, blocking};
 use berth_store::{JobRow, Loss, Terms};
 use berth_wire as wire;
 
@@ -31,13 +32,18 @@ pub async fn schedule(fleet: &Fleet, caller: &Caller, request: ScheduleRequest) 
     let given = request.clusters.clone().unwrap_or_default();
     let choice = Choice::parse(&given, caller)?;
     let (request_id, is_dry_run) = (request.request_id.clone(), request.dry_run);
-    let (offer, warnings, digest) = blocking(move || -> Result<_> {
-        let (schedule, warnings) = wire::read_schedule(&request)?;
-        let digest = (!is_dry_run && !request.request_id.is_empty()).then(|| requests::digest("Schedule", &request));
-        Ok((Arc::new(Offer::new(schedule)?), warnings, digest))
+    let router = fleet.router.clone();
+    let (offer, warnings, digests) = blocking(move || -> Result<_> {
+        let (mut schedule, warnings) = wire::read_schedule(&request)?;
+        router.adapt_to_owners(&mut schedule.input)?;
+        let digests = (!is_dry_run && !request.request_id.is_empty()).then(|| {
+            Digests::of("Schedule", &request, |request| request.manifests.iter_mut().for_each(|file| file.name.clear()))
+        });
+        Ok((Arc::new(Offer::new(schedule)?), warnings, digests))
     })
     .await??;
-    let source = if is_dry_run { Source::DryRun } else { Source::Call(digest) };
+    let source = if is_dry_run { Source::DryRun } else { Source::Call(digests.map(|it| it.whole)) };
+    let digest_without_file_names = digests.map(|it| it.without_file_names);
     let terms = Terms {
         caller: caller.name().into(),
         confined_to: caller.clusters(),
@@ -52,8 +58,8 @@ pub async fn schedule(fleet: &Fleet, caller: &Caller, request: ScheduleRequest) 
 
     for _ in 0..ROUNDS {
         let first = async {
-            let Some(digest) = digest else { return Ok(None) };
-            fleet.requests.lookup(&terms.request_id, digest).await
+            let Some(digests) = digests else { return Ok(None) };
+            fleet.requests.lookup(&terms.request_id, digests).await
         };
         let reads = async { tokio::try_join!(first, fleet.rows.clusters(), fleet.rows.jobs(&offer.jobs)) };
         let (first, clusters, (tokens, found)) = fleet.database.while_connected(reads).await?;
@@ -70,8 +76,15 @@ pub async fn schedule(fleet: &Fleet, caller: &Caller, request: ScheduleRequest) 
         if offer.queues && since.is_none() && !ranking.contenders.iter().any(Contender::is_viable) {
             check_queue_length(fleet).await?;
         }
-        let order =
-            Order { offer: offer.clone(), tokens, terms: terms.clone(), since, source, warnings: warnings.clone() };
+        let order = Order {
+            offer: offer.clone(),
+            tokens,
+            terms: terms.clone(),
+            since,
+            source,
+            digest_without_file_names,
+            warnings: warnings.clone(),
+        };
         if let Dispatched::Answered(response) = dispatch(fleet, caller, Arc::new(order), ranking).await? {
             return Ok(response);
         }

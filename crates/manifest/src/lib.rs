@@ -95,6 +95,11 @@ pub fn read_config(name: &str, bytes: &[u8]) -> Result<(Config, Vec<String>), Er
     read_document(name, bytes, config::read)
 }
 
+/// The first of BatchQueue's keys in a valid configuration that version 0.1 does not know.
+pub fn first_sharing_setting(config: &[u8]) -> Option<String> {
+    read_document("", config, config::first_sharing_setting).ok()?.0
+}
+
 /// Reads a pod template (`metadata` and `spec`), a whole pod or a bare pod spec, and gives its warnings.
 pub fn read_pod_template(name: &str, bytes: &[u8]) -> Result<(PodSpec, Vec<String>), Error> {
     read_document(name, bytes, |document| {

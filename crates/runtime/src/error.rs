@@ -50,6 +50,8 @@ pub enum Error {
     BadOwnerAddress { address: String, problem: String },
     #[error("the cluster's holder runs a version that does not know {0}")]
     UnknownCall(String),
+    #[error("{what} cannot be used yet: the replica at {older} runs an older version; finish the upgrade first")]
+    UpgradeUnfinished { what: String, older: String },
 
     #[error("the cluster's holder stopped answering; the call may have committed")]
     OwnerSilent,
@@ -135,6 +137,7 @@ impl Error {
             | Self::OwnerChanging
             | Self::OwnerUnreachable { .. }
             | Self::BadOwnerAddress { .. }
+            | Self::UpgradeUnfinished { .. }
             | Self::UnknownCall(_) => Fate::NotStored,
             Self::OwnerSilent | Self::OwnerDisconnected | Self::DatabaseDisconnected | Self::BadPayload(_) => {
                 Fate::Unknown

@@ -11,6 +11,7 @@ mod error;
 mod in_flight;
 mod leases;
 mod membership;
+mod older;
 pub mod peer;
 pub mod profiles;
 mod queue_access;
@@ -40,7 +41,7 @@ pub use self::replicas::Replicas;
 use self::requests::Requests;
 pub use self::router::{DEFAULT_CLUSTER, Router};
 pub use self::threads::{blocking, lock};
-pub use self::worker::{CallContext, Worker, Workers, wall_clock};
+pub use self::worker::{CallContext, Turn, Worker, Workers, wall_clock};
 
 /// The parts of one replica's runtime, for the server to hand out. Nothing else takes the whole.
 pub struct Runtime {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use berth_engine::Config;
-use berth_store::Store;
+use berth_store::format::FORMAT;
+use berth_store::{Replica, Store};
 
 use crate::error::{Error, Result};
 use crate::threads::blocking;
@@ -19,4 +20,14 @@ pub async fn config(store: &Store, version: u64) -> Result<Arc<Config>> {
     let read = blocking(move || berth_manifest::read_config(&name, stored.source.as_bytes())).await?;
     let (config, _warnings) = read.map_err(|error| Error::ProfileUnreadable(error.to_string()))?;
     Ok(Arc::new(config))
+}
+
+/// Refuses a configuration that one of these replicas could not read, since it would then fail its clusters' calls.
+pub async fn check_readable_by(replicas: Vec<Replica>, source: &str) -> Result<()> {
+    let Some(older) = replicas.into_iter().find(|replica| replica.format < FORMAT) else { return Ok(()) };
+    let source = source.to_owned();
+    match blocking(move || berth_manifest::first_sharing_setting(source.as_bytes())).await? {
+        Some(key) => Err(Error::UpgradeUnfinished { what: format!("BatchQueue's {key}"), older: older.address }),
+        None => Ok(()),
+    }
 }

@@ -22,9 +22,30 @@ const LOOKUP_BATCH: usize = 512;
 /// Identifies the call and body that an id was first used with.
 pub type Digest = [u8; 32];
 
-/// Digests are stored, so neither this nor any call's name may change.
-pub fn digest(call: &str, request: &impl Message) -> Digest {
-    blake3::Hasher::new().update(call.as_bytes()).update(&[0]).update(&request.encode_to_vec()).finalize().into()
+/// A request is a repeat if the stored digest is either of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Digests {
+    /// The one that is stored. A script that retries may write its objects to a new temporary file each time.
+    pub without_file_names: Digest,
+    /// The one that version 0.1 stored.
+    pub whole: Digest,
+}
+
+impl Digests {
+    /// Digests are stored, so neither this nor any call's name may change.
+    pub fn of<M: Message + Clone>(call: &str, request: &M, clear_file_names: impl FnOnce(&mut M)) -> Self {
+        let digest = |request: &M| {
+            blake3::Hasher::new()
+                .update(call.as_bytes())
+                .update(&[0])
+                .update(&request.encode_to_vec())
+                .finalize()
+                .into()
+        };
+        let mut nameless = request.clone();
+        clear_file_names(&mut nameless);
+        Self { without_file_names: digest(&nameless), whole: digest(request) }
+    }
 }
 
 pub struct Requests {
@@ -73,7 +94,7 @@ impl Requests {
     }
 
     /// Waits for any call that is using the id on this replica, and then gives its result or the right to make one.
-    pub async fn begin<R: Message + Default>(&self, id: &str, digest: Digest) -> Result<Begun<R>> {
+    pub async fn begin<R: Message + Default>(&self, id: &str, digests: Digests) -> Result<Begun<R>> {
         let id: Arc<str> = id.into();
         loop {
             let earlier = match lock(&self.under_way).entry(id.clone()) {
@@ -85,16 +106,16 @@ impl Requests {
             };
             earlier.cancelled().await;
         }
-        let ticket = Ticket { id, digest, under_way: self.under_way.clone() };
-        Ok(self.lookup(ticket.id(), digest).await?.map_or(Begun::New(ticket), Begun::Answered))
+        let ticket = Ticket { id, digest: digests.without_file_names, under_way: self.under_way.clone() };
+        Ok(self.lookup(ticket.id(), digests).await?.map_or(Begun::New(ticket), Begun::Answered))
     }
 
     /// The first result, if one is stored.
-    pub async fn lookup<R: Message + Default>(&self, id: &str, digest: Digest) -> Result<Option<R>> {
+    pub async fn lookup<R: Message + Default>(&self, id: &str, digests: Digests) -> Result<Option<R>> {
         let (give, found) = oneshot::channel();
         self.lookups.send((id.into(), give)).await.map_err(|_| Error::ShuttingDown)?;
         let Some(first) = found.await.map_err(|_| Error::ShuttingDown)?? else { return Ok(None) };
-        if first.body_hash != digest {
+        if ![digests.without_file_names, digests.whole].contains(&first.body_hash) {
             return Err(Error::RequestIdReused { id: id.into() });
         }
         let reply = R::decode(first.reply.as_slice());

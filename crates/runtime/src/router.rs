@@ -4,13 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
+use berth_engine::Input;
 use berth_store::Replica;
+use berth_store::format::FORMAT;
 
 use crate::call::{CallError, ClusterCall, OwnedCluster};
 use crate::caller::Caller;
 use crate::database::Database;
 use crate::error::{Error, Fate, Result};
 use crate::in_flight::InFlight;
+use crate::older;
 use crate::peer::Peers;
 use crate::replicas::Replicas;
 use crate::requests::Requests;
@@ -72,6 +75,16 @@ impl Router {
         attempt.retry(std::iter::once(Duration::ZERO).chain(BACKOFF.build())).when(should_retry).await
     }
 
+    /// Whether replicas of an older stored format own the clusters.
+    pub fn stands_by(&self) -> bool {
+        self.replicas.older().is_some()
+    }
+
+    /// While this replica stands by, refuses input that the owners would not honour, and makes the rest readable to them.
+    pub fn adapt_to_owners(&self, input: &mut Input) -> Result<()> {
+        self.replicas.older().map_or(Ok(()), |older| older::adapt(input, &older))
+    }
+
     async fn attempt<C: ClusterCall>(
         &self,
         cluster: &str,
@@ -86,6 +99,11 @@ impl Router {
                     .await
             }
             Route::There(_) if caller.is_forwarded() => Err(Error::OwnerChanging.into()),
+            // The owner looks the caller up in its own access file, which cannot have the limit.
+            Route::There(owner) if owner.format < FORMAT && caller.queues().is_some() => {
+                let what = format!("the caller {}, which is limited to queues,", caller.name());
+                Err(Error::UpgradeUnfinished { what, older: owner.address }.into())
+            }
             Route::There(owner) => tokio::select! {
                 reply = self.peers.forward(&owner, cluster, caller, &*call) => Ok(reply?),
                 () = self.replicas.lost(&owner) => Err(Error::OwnerSilent.into()),

@@ -60,6 +60,12 @@ async fn serve_from(
         () = signals.next() => return Ok(()),
     };
     if let Some(source) = &config {
+        // The rest are dead, and are retired when this replica joins.
+        let mut others = store.replicas().await?;
+        others.retain(|replica| options.database_url.is_some() && replica.address != address);
+        berth_runtime::profiles::check_readable_by(others, source)
+            .await
+            .map_err(|error| format!("--config: {error}"))?;
         let caller = Caller::system();
         let stored =
             store.put_profile(&NewProfile { cluster: None, source, caller: caller.name(), from_file: true }).await?;

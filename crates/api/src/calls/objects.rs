@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_engine::{Command, Kind};
+use berth_engine::{Command, Input, Kind};
 use berth_proto::v1;
 use berth_runtime::CallContext;
 use berth_wire::{self as wire, Workloads};
@@ -24,6 +24,14 @@ impl Write for v1::ApplyRequest {
 
     fn creates_cluster(&self) -> bool {
         true
+    }
+
+    fn manifests(&mut self) -> &mut [v1::Manifest] {
+        &mut self.manifests
+    }
+
+    fn input(&self) -> Result<Input> {
+        Ok(read_objects(&self.manifests, &self.gangs, self.skip_invalid)?.input)
     }
 
     fn expands(&self) -> bool {

@@ -30,6 +30,10 @@ fn parse(given: Option<&v1::PodGroup>) -> Result<PodGroup> {
     Ok(wire::parse_pod_group("pod_group", given.ok_or_else(|| Error::invalid("pod_group", "is required"))?)?)
 }
 
+fn input_of(group: PodGroup) -> Input {
+    Input { objects: vec![Object::PodGroup(group)], pods: Vec::new() }
+}
+
 fn store(cx: &mut CallContext, group: PodGroup) -> Result<Option<v1::PodGroup>> {
     let key = group.key.clone();
     // The engine objects only once the group has a member, since a mirror may send a group before its queue.
@@ -39,7 +43,7 @@ fn store(cx: &mut CallContext, group: PodGroup) -> Result<Option<v1::PodGroup>> 
         let problem = format!("PodGroup {key} names the Queue {name}, which does not exist");
         return Err(Error::invalid("pod_group.spec.queue", problem));
     }
-    cx.execute(Command::Apply(Input { objects: vec![Object::PodGroup(group)], pods: Vec::new() }))?;
+    cx.execute(Command::Apply(input_of(group)))?;
     describe(cx, &key).map(Some)
 }
 
@@ -57,6 +61,10 @@ impl Write for v1::CreatePodGroupRequest {
 
     fn creates_cluster(&self) -> bool {
         true
+    }
+
+    fn input(&self) -> Result<Input> {
+        parse(self.pod_group.as_ref()).map(input_of)
     }
 
     fn plan(&self) -> Result<Work<Self::Reply>> {
@@ -80,6 +88,10 @@ impl Write for v1::UpdatePodGroupRequest {
 
     fn request_id(&self) -> &str {
         &self.request_id
+    }
+
+    fn input(&self) -> Result<Input> {
+        parse(self.pod_group.as_ref()).map(input_of)
     }
 
     fn plan(&self) -> Result<Work<Self::Reply>> {

@@ -28,9 +28,13 @@ fn check_name(field: &str, name: &str) -> Result<()> {
     if name.is_empty() { Err(Error::invalid(field, "is required")) } else { Ok(()) }
 }
 
+fn input_of(queue: Queue) -> Input {
+    Input { objects: vec![Object::Queue(queue)], pods: Vec::new() }
+}
+
 fn store(cx: &mut CallContext, queue: Queue) -> Result<Option<v1::Queue>> {
     let name = queue.name.clone();
-    cx.execute(Command::Apply(Input { objects: vec![Object::Queue(queue)], pods: Vec::new() }))?;
+    cx.execute(Command::Apply(input_of(queue)))?;
     Ok(Some(wire::queue(&find(cx, &name)?)))
 }
 
@@ -64,6 +68,10 @@ impl Write for v1::CreateQueueRequest {
         self.queue.iter().flat_map(|queue| &queue.spec).all(|spec| spec.parent.is_empty())
     }
 
+    fn input(&self) -> Result<Input> {
+        Ok(input_of(wire::parse_queue("queue", required(self.queue.as_ref())?)?))
+    }
+
     fn plan(&self) -> Result<Work<Self::Reply>> {
         let queue = wire::parse_queue("queue", required(self.queue.as_ref())?)?;
         Ok(Box::new(move |cx| {
@@ -85,6 +93,10 @@ impl Write for v1::UpdateQueueRequest {
 
     fn request_id(&self) -> &str {
         &self.request_id
+    }
+
+    fn input(&self) -> Result<Input> {
+        Ok(input_of(wire::parse_queue("queue", required(self.queue.as_ref())?)?))
     }
 
     fn plan(&self) -> Result<Work<Self::Reply>> {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use berth_engine::{Cluster, Command, Context, Job};
+use berth_engine::{Cluster, Command, Context, Input, Job};
 use berth_proto::v1;
-use berth_runtime::{CallContext, ClusterCall, blocking, profiles, wall_clock};
+use berth_runtime::{CallContext, ClusterCall, Turn, blocking, profiles, wall_clock};
 use berth_store::Store;
 use berth_wire as wire;
 
@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 impl Write for v1::ScheduleRequest {
     type Reply = v1::ScheduleResponse;
     const NAME: &str = "Schedule";
+    const TURN: Turn = Turn::AfterBacklog;
 
     fn cluster(&mut self) -> &mut String {
         &mut self.cluster
@@ -27,6 +28,14 @@ impl Write for v1::ScheduleRequest {
 
     fn creates_cluster(&self) -> bool {
         !self.dry_run
+    }
+
+    fn manifests(&mut self) -> &mut [v1::Manifest] {
+        &mut self.manifests
+    }
+
+    fn input(&self) -> Result<Input> {
+        Ok(wire::read_schedule(self)?.0.input)
     }
 
     fn expands(&self) -> bool {
@@ -90,6 +99,14 @@ impl Write for v1::ReconcileRequest {
 
     fn creates_cluster(&self) -> bool {
         self.group.is_empty() && self.sync_id.is_empty() && !self.observed.is_empty()
+    }
+
+    fn manifests(&mut self) -> &mut [v1::Manifest] {
+        &mut self.observed
+    }
+
+    fn input(&self) -> Result<Input> {
+        Ok(wire::read_reports(&self.observed)?.input)
     }
 
     fn expands(&self) -> bool {

@@ -43,7 +43,8 @@ pub(crate) async fn sync(
         }
         part = next_part(shutdown, &mut parts).await?;
     }
-    let Assembly { input, mut reply, .. } = assembly;
+    let Assembly { mut input, mut reply, .. } = assembly;
+    router.adapt_to_owners(&mut input)?;
     reply.applied = wire::applied(&input);
     reply.sync_id = router.call(&cluster, caller, Snapshot(input)).await?;
     Ok(reply)

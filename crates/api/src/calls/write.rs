@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use berth_engine::Input;
 use berth_manifest::limits::MAX_OBJECTS;
 use berth_proto::v1;
-use berth_runtime::requests::{self, Begun};
-use berth_runtime::{CallContext, ClusterCall, OwnedCluster, blocking, lock};
+use berth_runtime::requests::{Begun, Digests};
+use berth_runtime::{CallContext, ClusterCall, OwnedCluster, Router, Turn, blocking, lock};
 use berth_telemetry::{self as telemetry, Stage};
 use berth_wire::Invalid;
 use prost::Message;
@@ -21,15 +22,25 @@ const SMALL_REQUEST: usize = 4 << 10;
 pub(crate) type Work<Reply> = Box<dyn FnOnce(&mut CallContext) -> Result<Reply> + Send>;
 
 /// A request that may change a cluster.
-pub(crate) trait Write: Message + Default + 'static {
+pub(crate) trait Write: Message + Clone + Default + 'static {
     type Reply: Message + Default + 'static;
     /// It is part of every stored request's digest, so it must never change.
     const NAME: &'static str;
+    const TURN: Turn = Turn::Next;
 
     fn cluster(&mut self) -> &mut String;
 
     /// Empty if the reply is not to be remembered.
     fn request_id(&self) -> &str;
+
+    fn manifests(&mut self) -> &mut [v1::Manifest] {
+        &mut []
+    }
+
+    /// The objects and pods that it brings. Only a replica that stands by asks, since [`Self::plan`] reads them too.
+    fn input(&self) -> Result<Input> {
+        Ok(Input::default())
+    }
 
     /// Parses and checks the request beside the worker, and gives what is left to do on it.
     fn plan(&self) -> Result<Work<Self::Reply>>;
@@ -58,6 +69,14 @@ impl<W: Write> From<W> for WriteCall<W> {
 }
 
 impl<W: Write> WriteCall<W> {
+    /// The request is forwarded as it came, and an owner of an older format would skip what it does not know.
+    pub(crate) async fn check_for_owner(self: &Arc<Self>, router: &Router) -> Result<()> {
+        if router.stands_by() {
+            router.adapt_to_owners(&mut self.compute(W::input).await??)?;
+        }
+        Ok(())
+    }
+
     async fn take_plan(self: &Arc<Self>) -> Result<Work<W::Reply>> {
         if let Some(plan) = lock(&self.plan).take() {
             return Ok(plan);
@@ -90,8 +109,8 @@ impl<W: Write> ClusterCall for WriteCall<W> {
             if id.is_empty() {
                 return Ok(None);
             }
-            let digest = self.compute(|request| requests::digest(W::NAME, request)).await?;
-            Ok::<_, Error>(Some(owned.requests.begin(id, digest).await?))
+            let digests = self.compute(digests).await?;
+            Ok::<_, Error>(Some(owned.requests.begin(id, digests).await?))
         };
         let plan = async {
             let started = Instant::now();
@@ -108,7 +127,7 @@ impl<W: Write> ClusterCall for WriteCall<W> {
         };
         let plan = plan?;
         owned
-            .run(move |cx| {
+            .run_in(W::TURN, move |cx| {
                 let reply = plan(cx)?;
                 if let Some(ticket) = ticket {
                     cx.remember(ticket, &reply);
@@ -127,6 +146,10 @@ impl<W: Write> ClusterCall for WriteCall<W> {
     fn is_repeatable(&self) -> bool {
         !self.request.request_id().is_empty()
     }
+}
+
+fn digests<W: Write>(request: &W) -> Digests {
+    Digests::of(W::NAME, request, |request| request.manifests().iter_mut().for_each(|file| file.name.clear()))
 }
 
 /// Reads a repeated field, naming an item that is refused by its index.

@@ -1,5 +1,7 @@
 //! What the handlers share.
 
+use std::sync::Arc;
+
 use berth_runtime::{Caller, Router};
 use berth_wire::{check_text, cluster_name};
 use tonic::{Request, Response, Status};
@@ -33,7 +35,9 @@ pub(super) async fn route<R: Idempotent>(
 pub(super) async fn write<W: Write>(router: &Router, request: Request<W>) -> Reply<W::Reply> {
     let (caller, mut request) = (caller(&request)?, request.into_inner());
     let cluster = normalize(&mut request)?;
-    respond(router.call(&cluster, &caller, WriteCall::from(request)).await)
+    let call = Arc::new(WriteCall::from(request));
+    call.check_for_owner(router).await?;
+    respond(router.call_shared(&cluster, &caller, call).await)
 }
 
 /// Checks a write's request id and cluster, and gives the cluster's name.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_proto::v1;
 use berth_proto::v1::profile_service_server::ProfileService;
-use berth_runtime::{Caller, Database, Membership, blocking};
+use berth_runtime::{Caller, Database, Membership, blocking, profiles};
 use berth_store::{NewProfile, ProfileVersion, Store};
 use berth_wire as wire;
 use tonic::{Request, Response};
@@ -53,6 +53,7 @@ async fn put(
         None => return Err(Error::invalid("config", "is required for the global configuration")),
     };
     if latest(store, cluster).await?.map(|latest| latest.source).unwrap_or_default() != source {
+        profiles::check_readable_by(store.replicas().await?, &source).await?;
         if let Some(cluster) = cluster {
             store.ensure_cluster(cluster).await?;
         }

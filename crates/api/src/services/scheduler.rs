@@ -33,6 +33,7 @@ impl SchedulerService for SchedulerApi {
         }
         let (cluster, is_dry_run) = (normalize(&mut request)?, request.dry_run);
         let call = Arc::new(WriteCall::from(request));
+        call.check_for_owner(&self.router).await?;
         respond(match self.router.call_shared(&cluster, &caller, call.clone()).await {
             Err(error) if is_dry_run && error.kind() == ErrorKind::NotFound => {
                 dry_run_in_new_cluster(&self.database.store, cluster, call).await

@@ -15,6 +15,8 @@ use crate::syntax::Field;
 
 /// Berth's own entry. kube-scheduler ignores the arguments of a plugin that it does not run.
 const BATCH_QUEUE: &str = "BatchQueue";
+/// The keys that version 0.1 reads. It refuses any other.
+const FIRST_BATCH_QUEUE_KEYS: [&str; 5] = ["apiVersion", "kind", "order", "holdAfterSeconds", "backfill"];
 
 pub(super) fn read(list: Field) -> Result<(PluginArgs, Option<QueuePolicy>)> {
     let (mut args, mut queue, mut seen) = (PluginArgs::default(), None, Vec::new());
@@ -45,6 +47,20 @@ pub(super) fn read(list: Field) -> Result<(PluginArgs, Option<QueuePolicy>)> {
         field.get("kind").choice(&[(format!("{name}Args").as_str(), ())])?;
     }
     Ok((args, queue))
+}
+
+pub(crate) fn first_sharing_setting(document: Field) -> Result<Option<String>> {
+    for profile in document.get("profiles").items()? {
+        for entry in profile.get("pluginConfig").items()? {
+            if entry.get("name").text()? == BATCH_QUEUE
+                && let Some((key, _)) =
+                    entry.get("args").entries()?.find(|(key, _)| !FIRST_BATCH_QUEUE_KEYS.contains(key))
+            {
+                return Ok(Some(key.into()));
+            }
+        }
+    }
+    Ok(None)
 }
 
 fn only<'a>(args: Field<'a>, keys: &[&str]) -> Result<Field<'a>> {

@@ -3,6 +3,7 @@
 mod args;
 mod plugins;
 
+pub(crate) use args::first_sharing_setting;
 use berth_engine::{Config, DEFAULT_SCHEDULER_NAME, Profile, QueuePolicy};
 
 use crate::error::{Result, quoted};

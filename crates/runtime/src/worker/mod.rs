@@ -14,7 +14,8 @@ mod runner;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 pub use context::{CallContext, wall_clock};
-pub use handle::Worker;
+pub use handle::{Turn, Worker};
 pub use lifecycle::Workers;

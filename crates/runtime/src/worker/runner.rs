@@ -4,15 +4,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use berth_store::{Checkpoint, Claim, Loaded};
+use berth_store::{Checkpoint, Claim, Entry, Loaded};
 use berth_telemetry::{self as telemetry, Stage};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, watch};
 
 use super::context::{CallContext, Model, wall_clock};
-use super::handle::{Task, Worker};
+use super::handle::{Task, Turn, Worker};
 use super::round::{Round, Snapshot, Waiter};
 use super::settings::Settings;
+use super::turns::{Turns, may_free_room};
 use crate::caller::Caller;
 use crate::error::Error;
 
@@ -33,6 +34,7 @@ pub(super) struct Runner {
     model: Model,
     settings: watch::Receiver<Settings>,
     tasks: mpsc::Receiver<Task>,
+    turns: Turns<Task>,
     finished: mpsc::Sender<Round>,
     /// One permit: a checkpoint is not begun while the last is still being written.
     checkpointing: Arc<Semaphore>,
@@ -52,7 +54,8 @@ impl Runner {
         let mut settings = worker.settings.subscribe();
         let model = Model::new(loaded, settings.borrow_and_update().clone());
         let checkpointing = Arc::new(Semaphore::new(1));
-        let runner = Self { worker, model, settings, tasks, finished, checkpointing, system: Caller::system() };
+        let (turns, system) = (Turns::new(), Caller::system());
+        let runner = Self { worker, model, settings, tasks, turns, finished, checkpointing, system };
         let runtime = Handle::current();
         std::thread::Builder::new().name("berth-worker".into()).spawn(move || runtime.block_on(runner.run()))?;
         Ok(())
@@ -76,6 +79,9 @@ impl Runner {
                 return;
             }
             let Ok(more_is_due) = ran else { return };
+            if !more_is_due {
+                self.turns.nothing_is_due();
+            }
             if report_at.take_if(|at| *at <= Instant::now()).is_some() {
                 gauges.set_queue_depth(self.model.cluster.summary().queued_pods as usize);
             }
@@ -90,9 +96,10 @@ impl Runner {
                 () = self.worker.aborted.cancelled() => return,
                 task = self.tasks.recv() => match task {
                     Some(task) => first = Some(task),
-                    None => return,
+                    None if self.turns.is_empty() => return,
+                    None => {}
                 },
-                () = std::future::ready(()), if more_is_due => {}
+                () = std::future::ready(()), if more_is_due || !self.turns.is_empty() => {}
                 () = self.worker.draining.cancelled() => {}
                 _ = self.settings.changed() => self.settings.mark_changed(),
                 () = tokio::time::sleep(sleep.unwrap_or_default()), if sleep.is_some() => {}
@@ -100,18 +107,53 @@ impl Runner {
         }
     }
 
-    fn run_calls(&mut self, mut next: Option<Task>, round: &mut Round) -> Result<(), Poisoned> {
+    fn run_calls(&mut self, first: Option<Task>, round: &mut Round) -> Result<(), Poisoned> {
         let started = Instant::now();
-        while let Some(task) = next.take().or_else(|| self.tasks.try_recv().ok()) {
-            self.run_call(task, round)?;
-            if started.elapsed() > CALL_SLICE {
+        // It has left the inbox, so it must be run or put aside however soon the slice ends.
+        if let Some(task) = first {
+            self.accept(task, round)?;
+        }
+        while started.elapsed() <= CALL_SLICE {
+            if let Some(task) = self.next_in_turn() {
+                self.run_call(task, round)?;
+            } else if let Ok(task) = self.tasks.try_recv() {
+                self.accept(task, round)?;
+            } else {
                 break;
             }
         }
         Ok(())
     }
 
-    fn run_call(&mut self, Task { caller, sent, work, done }: Task, round: &mut Round) -> Result<(), Poisoned> {
+    fn accept(&mut self, task: Task, round: &mut Round) -> Result<(), Poisoned> {
+        let task = match task.turn {
+            Turn::Next => Some(task),
+            Turn::AfterBacklog => {
+                self.turns.push(task.sent, task);
+                self.next_in_turn()
+            }
+        };
+        task.map_or(Ok(()), |task| self.run_call(task, round))
+    }
+
+    fn next_in_turn(&mut self) -> Option<Task> {
+        if self.turns.is_empty() {
+            return None;
+        }
+        self.adopt_settings();
+        if self.model.cluster.next_wake().is_none_or(|wake| wake > self.model.advance_clock()) {
+            self.turns.nothing_is_due();
+        }
+        self.turns.pop(Instant::now())
+    }
+
+    fn note_freed_room(&mut self, entries: &[Entry]) {
+        if entries.iter().any(|entry| may_free_room(&entry.effects)) {
+            self.turns.room_was_freed();
+        }
+    }
+
+    fn run_call(&mut self, Task { caller, sent, work, done, .. }: Task, round: &mut Round) -> Result<(), Poisoned> {
         if done.is_closed() {
             return Ok(());
         }
@@ -129,12 +171,13 @@ impl Runner {
             return Err(Poisoned);
         }
         telemetry::stage(Stage::Engine, started, [caller.trace()]);
+        self.note_freed_room(&round.entries[entries..]);
         let claims_job = round.claims[claims..].iter().any(|claim| !matches!(claim, Claim::Request(_)));
         round.waiters.push(Waiter { caller, revision: self.model.revision, claims_job, done });
         Ok(())
     }
 
-    /// Runs retries and expiries for a slice of time. Returns whether more may be due.
+    /// Runs retries, expiries and the like for a slice of time. Returns whether more may be due.
     fn run_own_work(&mut self, round: &mut Round) -> Result<bool, Poisoned> {
         self.adopt_settings();
         if !self.model.takes_work() {
@@ -152,7 +195,7 @@ impl Runner {
                     return Err(Poisoned);
                 }
             }
-            let slice = match (caused, self.tasks.is_empty()) {
+            let slice = match (caused, self.tasks.is_empty() && self.turns.is_empty()) {
                 // The backlog can as well go on while these calls commit.
                 (0, true) if !round.waiters.is_empty() => Duration::ZERO,
                 (0, _) => OWN_WORK_SLICE,
@@ -166,6 +209,7 @@ impl Runner {
     }
 
     fn run_next_due(&mut self, round: &mut Round) -> bool {
+        let entries = round.entries.len();
         let mut cx = CallContext::new(&self.worker.cluster, &mut self.model, round, &self.system);
         let Some(command) = cx.ask(|cluster, context| cluster.next_due(context.config, context.now)) else {
             return false;
@@ -178,6 +222,7 @@ impl Runner {
             );
             return false;
         }
+        self.note_freed_room(&round.entries[entries..]);
         true
     }
 
@@ -189,6 +234,8 @@ impl Runner {
     fn adopt_settings(&mut self) {
         if self.settings.has_changed().unwrap_or(false) {
             let old = std::mem::replace(&mut self.model.settings, self.settings.borrow_and_update().clone());
+            // A cluster that takes work again, or has a new profile, may have room for jobs that waited.
+            self.turns.room_was_freed();
             if old.profile_version != self.model.settings.profile_version {
                 self.model.cluster.wake();
             }

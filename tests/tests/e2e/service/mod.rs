@@ -2,7 +2,9 @@
 
 mod clusters;
 mod durability;
+mod file_names;
 mod groups;
+mod order;
 mod profiles;
 mod replicas;
 mod scheduling;

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::mem::discriminant;
 
-use berth_engine::{Changes, Command, Job, Kind, Object, PodState as State};
+use berth_engine::{Changes, Command, ENGINE_VERSION, Job, Kind, Object, PodState as State};
 use berth_store::format::Json;
 use berth_store::{AsOf, Origin, Store};
 use berth_tests::{EVERY_OUTCOME, placed, pod};
@@ -31,12 +31,17 @@ async fn every_kind_of_record_loads_from_the_releases_log_and_from_its_checkpoin
 }
 
 #[tokio::test]
-async fn every_line_that_the_release_stored_is_written_again_byte_for_byte() {
+async fn every_line_that_the_release_stored_but_its_holds_is_written_again_byte_for_byte() {
     let mut connection = released_database().await.connect().await;
     let sql = "SELECT entries FROM berth.batches UNION ALL SELECT records FROM berth.checkpoint_chunks";
     let mut commands = HashSet::new();
     for frames in sqlx::query_scalar::<_, Vec<u8>>(sql).fetch_all(&mut connection).await.unwrap() {
         for line in String::from_utf8(zstd::decode_all(&frames[..]).unwrap()).unwrap().lines() {
+            // Format 2 has another record for a hold.
+            if line.contains(r#""hold":"#) {
+                assert!(serde_json::from_str::<Json<Changes>>(line).unwrap().0.clears_holds);
+                continue;
+            }
             let written = if line.starts_with('[') {
                 let (origin, Json(command)): (Origin, Json<Command>) = serde_json::from_str(line).unwrap();
                 commands.insert(discriminant(&command));
@@ -82,6 +87,8 @@ async fn every_decision_of_the_release_is_explained_or_said_to_be_of_an_older_en
         for decision in server.history(cluster).await {
             let ExplainResponse { decision: explained, discrepancy, nodes, .. } = explain(&server, &decision).await;
             assert!(discrepancy.is_empty() || discrepancy.starts_with("Engine version 1 decided"), "{discrepancy}");
+            let names_both = discrepancy.contains(&format!("Today's engine, version {ENGINE_VERSION}, gives"));
+            assert!(discrepancy.is_empty() || (names_both && nodes.is_empty()), "{discrepancy}");
             assert_eq!(explained, Some(decision));
             with_verdicts += usize::from(!nodes.is_empty());
         }

@@ -1,4 +1,4 @@
-//! Calls that pass between a replica of the release and one of this version.
+//! Calls that pass from a replica of this version to one of the release. None goes the other way: the newer stands by.
 
 use berth_proto::v1::*;
 use berth_tests::{Server, manifests, node, pod, released_binary, repository};
@@ -9,25 +9,13 @@ use crate::raw::{Rpc, call, rpcs_in};
 
 const FORWARDS: &str = "berth_stage_duration_seconds_count{stage=\"forward\"}";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Version {
-    Released,
-    Current,
-}
-
-/// The owner of the cluster `default`, and another replica.
-async fn pair(versions: [Version; 2]) -> [Server; 2] {
+/// Two replicas of the release. The first owns the cluster `default`.
+async fn released_pair() -> [Server; 2] {
     let released = || Server::builder().binary(released_binary()).args(["--lease-duration", "10m"]);
     let owner = released().start().await;
+    owner.apply(node("a")).await;
     let other = released().database(owner.database()).start().await;
-    let mut replicas = [owner, other];
-    for (replica, version) in replicas.iter_mut().zip(versions) {
-        if version == Version::Current {
-            replica.upgrade().await;
-        }
-    }
-    replicas[0].apply(node("a")).await;
-    replicas
+    [owner, other]
 }
 
 fn released_rpcs() -> Vec<Rpc> {
@@ -50,30 +38,29 @@ async fn statuses(server: &Server) -> Vec<(String, Code, String, Bytes)> {
 }
 
 #[tokio::test]
-async fn every_call_is_forwarded_both_ways_between_the_release_and_this_version_and_answered_as_in_the_release() {
-    let [_owner, other] = pair([Version::Released; 2]).await;
+async fn every_call_is_forwarded_to_the_release_and_answered_as_in_the_release() {
+    let [_owner, other] = released_pair().await;
     let expected = statuses(&other).await;
 
-    for versions in [[Version::Released, Version::Current], [Version::Current, Version::Released]] {
-        let [_owner, other] = pair(versions).await;
-        for (status, expected) in statuses(&other).await.iter().zip(&expected) {
-            assert_eq!(status, expected, "with the owner and the other replica {versions:?}");
-        }
-        assert!(other.metric(FORWARDS).await > 0.0);
-
-        // These send calls that are not RPCs. The second Schedule asks whether the cluster still has the job.
-        other.apply(node("b")).await;
-        let clusters = Some(ClusterChoice::default());
-        let offer = ScheduleRequest { clusters, manifests: manifests(pod("offered")), ..Default::default() };
-        for _ in 0..2 {
-            let reply = other.client().schedule(offer.clone()).await.unwrap();
-            assert_eq!((reply.cluster.as_str(), reply.decisions[0].node.as_str()), ("default", "b"), "{versions:?}");
-        }
-        let listed = other.client().list_clusters(Default::default()).await.unwrap().clusters;
-        assert!(listed[0].summary.is_some(), "{versions:?}");
-        assert_eq!(other.get("/clusters/default").await.status, 200, "{versions:?}");
-        other.verify().await;
+    let [_owner, mut other] = released_pair().await;
+    other.upgrade().await;
+    for (status, expected) in statuses(&other).await.iter().zip(&expected) {
+        assert_eq!(status, expected);
     }
+    assert!(other.metric(FORWARDS).await > 0.0);
+
+    // These send calls that are not RPCs. The second Schedule asks whether the cluster still has the job.
+    other.apply(node("b")).await;
+    let clusters = Some(ClusterChoice::default());
+    let offer = ScheduleRequest { clusters, manifests: manifests(pod("offered")), ..Default::default() };
+    for _ in 0..2 {
+        let reply = other.client().schedule(offer.clone()).await.unwrap();
+        assert_eq!((reply.cluster.as_str(), reply.decisions[0].node.as_str()), ("default", "b"));
+    }
+    let listed = other.client().list_clusters(Default::default()).await.unwrap().clusters;
+    assert!(listed[0].summary.is_some());
+    assert_eq!(other.get("/clusters/default").await.status, 200);
+    other.verify().await;
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ mod engine;
 mod forwarding;
 mod older_engine;
 mod replicas;
+mod standing_by;
 mod write_fixture;
 
 use std::path::PathBuf;

@@ -1,7 +1,6 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
-use berth_store::Store;
 use berth_store::format::FORMAT;
 use berth_tests::{eventually, gang, manifests, node, pod};
 use futures::future::join_all;
@@ -23,17 +22,6 @@ async fn owners(server: &Server) -> BTreeSet<String> {
 
 async fn current_format(database: &Database) -> i64 {
     database.count("SELECT format::bigint FROM berth.current_format").await
-}
-
-/// Migrates the database, and has the release count as one format older than this version, even if it is not.
-async fn treat_the_release_as_older(database: &Database) {
-    Store::connect(&database.url()).await.unwrap();
-    let older = FORMAT - 1;
-    let statements = format!(
-        "ALTER TABLE berth.all_replicas ALTER format SET DEFAULT {older};
-         UPDATE berth.all_replicas SET format = {older}; UPDATE berth.current_format SET format = {older}"
-    );
-    database.execute(&statements).await;
 }
 
 /// Callers that keep scheduling through both replicas.
@@ -94,13 +82,12 @@ impl Load {
 }
 
 /// Upgrades two replicas of the release under load. `halfway` sees the upgraded replica and the other.
-async fn upgrade_under_load(prepare: impl AsyncFnOnce(&Database), halfway: impl AsyncFnOnce(&Server, &Server)) {
+async fn upgrade_under_load(halfway: impl AsyncFnOnce(&Server, &Server)) {
     let database = Database::fresh().await;
     let (mut first, mut second) = (released_replica(&database).await, released_replica(&database).await);
     for name in NAMES {
         first.apply_in(name, ["a", "b"].map(|name| node(name).resource("pods", "100000"))).await;
     }
-    prepare(&database).await;
 
     let load = Load::default();
     let calling = join_all([load.run(0, first.client()), load.run(1, second.client())]);
@@ -121,18 +108,7 @@ async fn upgrade_under_load(prepare: impl AsyncFnOnce(&Database), halfway: impl 
 }
 
 #[tokio::test]
-async fn two_replicas_are_upgraded_one_at_a_time_under_load_and_nothing_is_lost() {
-    let halfway = async |upgraded: &Server, released: &Server| {
-        // Replicas of one format share the clusters, so that each forwards to the other.
-        let sharing = if FORMAT == 1 { 2 } else { 1 };
-        eventually("the clusters are spread", async || owners(upgraded).await.len() == sharing).await;
-        released.verify().await;
-    };
-    upgrade_under_load(async |_| {}, halfway).await;
-}
-
-#[tokio::test]
-async fn a_replica_of_a_newer_format_only_forwards_until_the_last_older_one_has_gone() {
+async fn two_replicas_are_upgraded_under_load_with_nothing_lost_and_the_first_only_forwards_meanwhile() {
     let halfway = async |upgraded: &Server, released: &Server| {
         // Even a cluster that it creates goes to the older replica.
         upgraded.apply_in("new", node("a")).await;
@@ -140,8 +116,9 @@ async fn a_replica_of_a_newer_format_only_forwards_until_the_last_older_one_has_
         assert_eq!(upgraded.metric(r#"berth_lease_changes_total{change="acquired"}"#).await, 0.0);
         assert_eq!(current_format(upgraded.database()).await, i64::from(FORMAT - 1));
         assert!(upgraded.logs().contains("standing by"));
+        released.verify().await;
     };
-    upgrade_under_load(treat_the_release_as_older, halfway).await;
+    upgrade_under_load(halfway).await;
 }
 
 #[tokio::test]
@@ -149,7 +126,6 @@ async fn an_older_replica_that_wakes_after_a_newer_one_took_over_turns_unready_a
     let database = Database::fresh().await;
     let released = Server::builder().binary(released_binary()).database(&database).start().await;
     released.apply(node("a")).await;
-    treat_the_release_as_older(&database).await;
     let upgraded = Server::builder().database(&database).start().await;
 
     released.signal(berth_tests::Signal::SIGSTOP);
