@@ -74,3 +74,32 @@ impl Store {
         session.finish().await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use berth_engine::{Job, Key};
+
+    use super::*;
+    use crate::frames::LineReader;
+
+    #[test]
+    fn the_chunks_carry_holds_evictions_and_past_use() {
+        let job = |index: usize| Job::Pod(Key::new("team", format!("job-{index}")));
+        let snapshot = Changes {
+            holds: vec![(job(0), Some(Default::default()))],
+            evictions: (0..=RECORDS_PER_CHUNK).map(|index| (job(index), Some(Default::default()))).collect(),
+            past_use: Some(Default::default()),
+            ..Changes::default()
+        };
+
+        let (mut reader, mut joined) = (LineReader::new(), Changes::default());
+        for chunk in Checkpoint::encode(snapshot.clone()).chunks {
+            let Json::<Changes>(part) = reader.open(FORMAT, &chunk).unwrap().read().unwrap();
+            assert!(part.len() <= RECORDS_PER_CHUNK);
+            joined.holds.extend(part.holds);
+            joined.evictions.extend(part.evictions);
+            joined.past_use = joined.past_use.or(part.past_use);
+        }
+        assert_eq!(joined, snapshot);
+    }
+}

@@ -205,8 +205,10 @@ async fn queue_order_and_holds_survive_a_restart() {
     let mut server = server_that_holds_room_at_once().await;
     server.schedule((node("a").gpus(8), ["old-0", "old-1"].map(|name| pod(name).gpus(4).priority(100)))).await;
     submit(&server, gang("big").members(2, pod("worker").gpus(4).priority(10))).await;
+    // A pod that the gang could evict would borrow the held room.
+    let unevictable = |name| pod(name).gpus(4).annotation("berth.dev/preemptible", "false");
     for (name, priority) in [("early", 0), ("also-early", 0), ("important", 5)] {
-        submit(&server, pod(name).gpus(4).priority(priority)).await;
+        submit(&server, unevictable(name).priority(priority)).await;
     }
     until_room_is_held(&server).await;
     delete(&server, "Pod", "default/old-0").await;
@@ -219,7 +221,7 @@ async fn queue_order_and_holds_survive_a_restart() {
 
     server.restart().await;
     assert_eq!(order(&server).await, before);
-    assert_eq!(placed(&server.schedule(pod("newcomer").gpus(4)).await), []);
+    assert_eq!(placed(&server.schedule(unevictable("newcomer")).await), []);
     delete(&server, "Pod", "default/old-1").await;
     until_seated(&server, &["default/big-worker-0", "default/big-worker-1"]).await;
     server.verify().await;

@@ -82,18 +82,22 @@ async fn the_releases_database_lists_and_verifies_as_it_did_under_the_release() 
 #[tokio::test]
 async fn every_decision_of_the_release_is_explained_or_said_to_be_of_an_older_engine() {
     let server = server_on_released_database().await;
-    let mut with_verdicts = 0;
+    let (mut with_verdicts, mut discrepancies) = (0, Vec::new());
     for cluster in CLUSTERS {
         for decision in server.history(cluster).await {
             let ExplainResponse { decision: explained, discrepancy, nodes, .. } = explain(&server, &decision).await;
-            assert!(discrepancy.is_empty() || discrepancy.starts_with("Engine version 1 decided"), "{discrepancy}");
-            let names_both = discrepancy.contains(&format!("Today's engine, version {ENGINE_VERSION}, gives"));
-            assert!(discrepancy.is_empty() || (names_both && nodes.is_empty()), "{discrepancy}");
+            discrepancies.extend((!discrepancy.is_empty()).then_some(discrepancy));
             assert_eq!(explained, Some(decision));
             with_verdicts += usize::from(!nodes.is_empty());
         }
     }
     assert!(with_verdicts >= 10, "{with_verdicts}");
+    // A hold is now planned by a command of its own.
+    let expected = format!(
+        "Engine version 1 decided default/big RoomHeld. \
+         Today's engine, version {ENGINE_VERSION}, gives no such decision. The record stands."
+    );
+    assert_eq!(discrepancies, [expected]);
 }
 
 #[tokio::test]
