@@ -62,6 +62,9 @@ async fn queues_and_jobs_that_name_one_are_refused_until_the_last_older_replica_
             assert!(refusal.code() == Code::FailedPrecondition && refusal.to_string().contains(&expected), "{refusal}");
         }
     }
+    let team = Queue { name: "team".into(), spec: Some(Default::default()), ..Default::default() };
+    let typed = upgraded.client().create_queue(CreateQueueRequest { queue: Some(team), ..Default::default() }).await;
+    assert_eq!(typed.unwrap_err().code(), Code::FailedPrecondition);
     assert_eq!(released.pods("default").await, []);
 
     released.stop().await;
@@ -110,4 +113,26 @@ async fn an_offer_that_the_release_stored_for_a_newer_replica_is_known_as_a_repe
     for server in [released, upgraded] {
         assert_eq!(server.client().schedule(offer.clone()).await.unwrap(), first);
     }
+}
+
+#[tokio::test]
+async fn a_caller_that_is_limited_to_queues_is_not_forwarded_to_an_owner_that_would_not_limit_it() {
+    const TOKEN: &str = "the-token-of-the-team";
+    let access_file = |limit: &str| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let caller = format!("name: team, token: {TOKEN}, roles: [admin], clusters: ['*']{limit}");
+        std::fs::write(&file, format!("{{replicaToken: the-token-of-the-replicas, callers: [{{{caller}}}]}}")).unwrap();
+        file
+    };
+    let guarded =
+        |file: &tempfile::NamedTempFile| Server::builder().args(["--access-file"]).args([file.path()]).token(TOKEN);
+    let (unlimited, limited) = (access_file(""), access_file(", queues: [vision]"));
+    let released = guarded(&unlimited).binary(released_binary()).args(["--lease-duration", "10m"]).start().await;
+    released.apply(node("a")).await;
+    let upgraded = guarded(&limited).database(released.database()).start().await;
+
+    let request = ScheduleRequest { manifests: manifests(pod("job")), ..Default::default() };
+    let refusal = upgraded.client().schedule(request).await.unwrap_err();
+    assert!(refusal.to_string().contains("limited to queues, cannot be used yet"), "{refusal}");
+    assert_eq!(released.pods("default").await, []);
 }
