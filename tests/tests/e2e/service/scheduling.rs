@@ -138,3 +138,16 @@ async fn a_bad_request_names_its_field_and_stores_nothing() {
     assert_eq!(error.unwrap_err().code(), Code::NotFound);
     assert_eq!(cluster_names(&server).await, [""; 0]);
 }
+
+/// The agent knows this refusal by its field.
+#[tokio::test]
+async fn a_requeue_of_bound_pods_alone_is_refused() {
+    let server = Server::start().await;
+    server.apply((node("a"), pod("bound").on("a"))).await;
+    let error = server
+        .client()
+        .release(berth_proto::v1::ReleaseRequest { requeue: true, ..release("bound") })
+        .await
+        .unwrap_err();
+    assert_eq!(error.invalid_fields(), ["spec.nodeName"]);
+}
