@@ -58,6 +58,8 @@ pub struct QueuePolicy {
     pub order: QueueOrder,
     /// How long a blocked job waits before room and quota are held for it. `None` never holds.
     pub hold_after: Option<Duration>,
+    /// The same for a job that is not owed its room, if that is to be longer.
+    pub borrower_hold_after: Duration,
     /// A job gets no hold while this many bind it. At least 1.
     pub max_holds: u32,
     /// Whether jobs that end in time may use held room.
@@ -85,6 +87,7 @@ impl Default for QueuePolicy {
         Self {
             order: QueueOrder::Priority,
             hold_after: Some(Duration::from_secs(300)),
+            borrower_hold_after: Duration::ZERO,
             max_holds: 4,
             backfill: true,
             lend_held_room_to: Lending::LowerPriority,

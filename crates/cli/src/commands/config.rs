@@ -57,6 +57,7 @@ struct Queue {
     order: &'static str,
     hold_after_seconds: Option<u64>,
     backfill: bool,
+    borrower_hold_after_seconds: u64,
     max_holds: u32,
     lend_held_room_to: &'static str,
     borrowers: &'static str,
@@ -89,6 +90,7 @@ fn resolve_queue(policy: &QueuePolicy) -> Queue {
         },
         hold_after_seconds: policy.hold_after.map(|wait| wait.as_secs()),
         backfill: policy.backfill,
+        borrower_hold_after_seconds: policy.borrower_hold_after.as_secs(),
         max_holds: policy.max_holds,
         lend_held_room_to: match policy.lend_held_room_to {
             Lending::LowerPriority => "LowerPriority",
@@ -140,6 +142,7 @@ fn write_queue(out: &mut Out, queue: &Queue) -> io::Result<()> {
     let or_off = |seconds: Option<u64>| seconds.map_or("off".into(), |seconds| seconds.to_string());
     let mut table = Table::new(["SETTING", "VALUE"]);
     for (setting, value) in [
+        ("borrowerHoldAfterSeconds", queue.borrower_hold_after_seconds.to_string()),
         ("maxHolds", queue.max_holds.to_string()),
         ("lendHeldRoomTo", queue.lend_held_room_to.into()),
         ("borrowers", queue.borrowers.into()),

@@ -3,7 +3,7 @@
 use super::order::needed_pods;
 use super::transaction::Transaction;
 use crate::planner::Planner;
-use crate::sharing::has_hold_to_spare;
+use crate::sharing::{has_hold_to_spare, hold_due};
 use crate::*;
 
 impl Transaction<'_> {
@@ -17,8 +17,9 @@ impl Transaction<'_> {
             return;
         };
         let is_replacing = current.as_ref().is_some_and(|hold| hold.purpose != HoldPurpose::Waiting);
-        let is_due = config.queue().hold_after.is_some_and(|after| since + after <= now)
-            && has_hold_to_spare(model, config, job, &needed_pods(model, job, waiting.clone()));
+        let needed = needed_pods(model, job, waiting.clone());
+        let is_due = hold_due(model, config, job, &needed, since).is_some_and(|due| due <= now)
+            && has_hold_to_spare(model, config, job, &needed);
         let basis = current.clone().unwrap_or(Hold { since: now, ..Hold::default() });
         let hold = (is_due || is_replacing)
             .then(|| self.cluster.planner(job, &waiting, self.context).plan_hold(job, &waiting, &basis))

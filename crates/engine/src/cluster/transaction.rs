@@ -110,7 +110,7 @@ impl<'a> Transaction<'a> {
             self.cluster.refusals.clear();
         }
         for retry in std::mem::take(&mut self.retries).into_values().flatten() {
-            self.cluster.backlog.park(&self.cluster.model, retry, self.context.now);
+            self.cluster.backlog.park(&self.cluster.model, self.context.config, retry, self.context.now);
         }
         std::mem::take(&mut self.effects)
     }

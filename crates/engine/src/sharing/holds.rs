@@ -111,3 +111,10 @@ pub(crate) fn has_hold_to_spare(model: &Model, config: &Config, job: &Job, pods:
         || binding_holds(model, config, job, pods).iter().filter(|it| it.hold.purpose == HoldPurpose::Waiting).count();
     model.holds.iter().len() < most || ahead() < most
 }
+
+/// When a job that has waited `since` may have a hold, if ever.
+pub(crate) fn hold_due(model: &Model, config: &Config, job: &Job, pods: &[PodId], since: Time) -> Option<Time> {
+    let (policy, after) = (config.queue(), config.queue().hold_after?);
+    let is_owed = || !Entitlement::of(model, policy, job, Demand::Pods(pods)).owed().is_empty();
+    Some(since + if policy.borrower_hold_after <= after || is_owed() { after } else { policy.borrower_hold_after })
+}

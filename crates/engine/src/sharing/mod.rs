@@ -8,7 +8,7 @@ mod limits;
 mod shares;
 
 pub(crate) use entitlement::{Class, Demand, Entitlement, senior_in};
-pub(crate) use holds::{BindingHold, binding_holds, has_hold_to_spare};
+pub(crate) use holds::{BindingHold, binding_holds, has_hold_to_spare, hold_due};
 pub(crate) use limits::{Limits, NodeKinds, headroom};
 pub(crate) use shares::{above_share, describe_use, divide, levels};
 

@@ -119,3 +119,18 @@ fn a_job_admitted_on_its_min_resources_finds_them_when_its_executors_come() {
     }
     assert_eq!((world.placed(), world.holders()), (vec!["a-0", "a-1", "a-2"], vec![]));
 }
+
+#[test]
+fn a_borrower_can_be_made_to_wait_longer_for_its_hold_than_a_job_that_is_owed() {
+    let day = std::time::Duration::from_secs(86_400);
+    let mut world =
+        shared(nodes(2), [team("red", 9), team("blue", 1)]).policy(|policy| policy.borrower_hold_after = day);
+    world.apply(pod("red/notebook", 1).on("n0"));
+    world.apply(pod("blue/notebook", 1).on("n1"));
+    world.submit(pod("blue/borrows", 8));
+    world.submit(pod("red/owed", 8));
+    world.wait(86_399);
+    assert_eq!(world.holders(), ["owed"]);
+    world.wait(1);
+    assert_eq!(world.holders(), ["borrows", "owed"]);
+}

@@ -175,7 +175,7 @@ fn batch_queue(field: Field) -> Result<QueuePolicy> {
     only(field, &[
         "order", "holdAfterSeconds", "maxHolds", "backfill", "lendHeldRoomTo", "borrowers", "nominationTimeoutSeconds",
         "replacementTimeoutSeconds", "usageHalfLifeSeconds", "restartCostSeconds", "evictionBudget",
-        "shareTolerancePercent",
+        "shareTolerancePercent", "borrowerHoldAfterSeconds",
     ])?;
     let default = QueuePolicy::default();
     let orders = [("Priority", QueueOrder::Priority), ("FairShare", QueueOrder::FairShare)];
@@ -189,6 +189,7 @@ fn batch_queue(field: Field) -> Result<QueuePolicy> {
     Ok(QueuePolicy {
         order: field.get("order").choice(&orders)?.unwrap_or(default.order),
         hold_after: seconds_or_off("holdAfterSeconds")?.unwrap_or(default.hold_after),
+        borrower_hold_after: seconds("borrowerHoldAfterSeconds", 0)?.unwrap_or(default.borrower_hold_after),
         max_holds: field.get("maxHolds").integer(1..=64)?.unwrap_or(default.max_holds),
         backfill: field.get("backfill").optional(Field::flag)?.unwrap_or(default.backfill),
         lend_held_room_to: field.get("lendHeldRoomTo").choice(&lendings)?.unwrap_or(default.lend_held_room_to),

@@ -94,11 +94,13 @@ fn the_queue_policy_comes_from_batch_queue() {
         queue(
             "order: FairShare, holdAfterSeconds: 0, maxHolds: 64, backfill: false, lendHeldRoomTo: SamePriority,
              borrowers: LatestJobs, nominationTimeoutSeconds: 1, replacementTimeoutSeconds: 2,
-             usageHalfLifeSeconds: 3, restartCostSeconds: 0, evictionBudget: 4, shareTolerancePercent: 5"
+             usageHalfLifeSeconds: 3, restartCostSeconds: 0, evictionBudget: 4, shareTolerancePercent: 5,
+             borrowerHoldAfterSeconds: 6"
         ),
         QueuePolicy {
             order: QueueOrder::FairShare,
             hold_after: Some(Duration::ZERO),
+            borrower_hold_after: Duration::from_secs(6),
             max_holds: 64,
             backfill: false,
             lend_held_room_to: Lending::SamePriority,

@@ -8,7 +8,7 @@ use super::entry::{Entry, State};
 use super::timers::Timers;
 use crate::cluster::order::Precedence;
 use crate::model::Model;
-use crate::sharing::has_hold_to_spare;
+use crate::sharing::{has_hold_to_spare, hold_due};
 use crate::{Config, Job, Resources, Time};
 
 /// A hold is planned again, as room is freed, once its age has doubled, within these bounds.
@@ -19,7 +19,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(super) struct HoldPlanning {
-    /// Blocked jobs, each the first of its shape, by when they began to wait.
+    /// Blocked jobs, each the first of its shape, by when they will have waited long enough.
     blocked: Timers,
     /// Those that have waited long enough.
     due: HashSet<Job>,
@@ -30,18 +30,17 @@ pub(super) struct HoldPlanning {
     replans: Timers,
     planned: HashMap<Job, Time>,
     paused_until: Time,
-    hold_after: Option<Duration>,
 }
 
 impl HoldPlanning {
-    pub(super) fn note_blocked(&mut self, model: &Model, job: &Job, since: Time, now: Time) {
+    pub(super) fn note_blocked(&mut self, model: &Model, config: &Config, job: &Job, entry: &Entry, now: Time) {
         match model.holds.get(job) {
             Some(hold) if !self.replans.contains(job) => {
                 let interval = |planned: Time| planned.since(hold.since).clamp(REPLANNING.0, REPLANNING.1);
                 self.replans.set(job, Some(self.planned.get(job).map_or(now, |planned| *planned + interval(*planned))));
             }
-            None if !(self.due.contains(job) || self.blocked.contains(job) || self.impossible.contains(job)) => {
-                self.blocked.set(job, Some(since))
+            None if !(self.due.contains(job) || self.impossible.contains(job)) => {
+                self.blocked.set(job, hold_due(model, config, job, &entry.needed, entry.rank.since))
             }
             _ => {}
         }
@@ -69,10 +68,12 @@ impl HoldPlanning {
     }
 
     pub(super) fn next_wake(&self) -> Option<Time> {
-        let first_due = self.blocked.next().zip(self.hold_after).map(|(since, after)| since + after);
-        let opening =
-            (self.has_opening && !self.due.is_empty() && self.hold_after.is_some()).then_some(self.paused_until);
-        [first_due, opening, self.replans.next()].into_iter().flatten().min().map(|time| time.max(self.paused_until))
+        let opening = (self.has_opening && !self.due.is_empty()).then_some(self.paused_until);
+        [self.blocked.next(), opening, self.replans.next()]
+            .into_iter()
+            .flatten()
+            .min()
+            .map(|time| time.max(self.paused_until))
     }
 
     /// The job whose hold is to be planned now.
@@ -84,7 +85,6 @@ impl HoldPlanning {
         placed_pods: usize,
         now: Time,
     ) -> Option<Job> {
-        self.hold_after = config.queue().hold_after;
         if now < self.paused_until {
             return None;
         }
@@ -97,15 +97,26 @@ impl HoldPlanning {
 
     /// The first in order, with what is held counted as used, so that holds too are shared out by weight.
     fn next_holder(&mut self, model: &Model, config: &Config, entries: &HashMap<Job, Entry>, now: Time) -> Option<Job> {
-        let waited_since = Time(now.0.saturating_sub(i64::try_from(self.hold_after?.as_micros()).unwrap_or(i64::MAX)));
-        while let Some(job) = self.blocked.pop_due(waited_since) {
+        while let Some(job) = self.blocked.pop_due(now) {
             self.due.insert(job);
             self.has_opening = true;
         }
-        let due = || self.due.iter().filter_map(|job| Some((job, entries.get(job)?)));
+
         // One that is about to be tried may not need a hold.
-        if !self.has_opening || due().any(|(_, entry)| entry.state != State::Idle) {
+        if !self.has_opening
+            || self.due.iter().filter_map(|job| entries.get_key_value(job)).any(|(_, entry)| entry.state != State::Idle)
+        {
             return None;
+        }
+        // What a job is owed, or the policy, may have changed since its time was set.
+        let later = self
+            .due
+            .iter()
+            .filter_map(|job| entries.get_key_value(job))
+            .map(|(job, entry)| (job.clone(), hold_due(model, config, job, &entry.needed, entry.rank.since)));
+        for (job, time) in later.filter(|(_, time)| time.is_none_or(|time| time > now)).collect::<Vec<_>>() {
+            self.due.remove(&job);
+            self.blocked.set(&job, time);
         }
         let held = |queue| {
             let holds = model.holds.with_holders(&model.pods);
@@ -116,7 +127,11 @@ impl HoldPlanning {
                 sum
             })
         };
-        let eligible = due().filter(|(job, entry)| has_hold_to_spare(model, config, job, &entry.needed));
+        let eligible = self
+            .due
+            .iter()
+            .filter_map(|job| entries.get_key_value(job))
+            .filter(|(job, entry)| has_hold_to_spare(model, config, job, &entry.needed));
         let first = eligible.min_by_key(|(job, entry)| {
             Precedence::of(model, config, (entry.rank, (*job).clone()), &entry.needed, held)
         });

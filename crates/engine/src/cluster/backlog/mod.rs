@@ -190,15 +190,14 @@ impl Backlog {
         let wake_on = self.shapes.get(&shape).map_or(Events::NONE, |alike| alike.wake_on);
         self.park_shape(shape, wake_on | Events::POD_LEFT | Events::NODE | Events::POLICY);
         if is_short {
-            self.note_blocked(model, shape, now);
+            self.note_blocked(model, config, shape, now);
         }
         true
     }
 
-    fn note_blocked(&mut self, model: &Model, shape: Shape, now: Time) {
-        if let Some((rank, first)) = self.shapes.get(&shape).and_then(|alike| alike.jobs.first()) {
-            self.holds.note_blocked(model, first, rank.since, now);
-        }
+    fn note_blocked(&mut self, model: &Model, config: &Config, shape: Shape, now: Time) {
+        let first = self.shapes.get(&shape).and_then(|alike| self.entries.get_key_value(&alike.jobs.first()?.1));
+        first.into_iter().for_each(|(job, entry)| self.holds.note_blocked(model, config, job, entry, now));
     }
 
     /// As after a change of configuration.
@@ -251,7 +250,7 @@ impl Backlog {
         }
     }
 
-    pub(super) fn park(&mut self, model: &Model, retry: Retry, now: Time) {
+    pub(super) fn park(&mut self, model: &Model, config: &Config, retry: Retry, now: Time) {
         let Retry { job, wake_on, alarm, is_blocked, is_particular, backfill_seconds, is_requeued } = retry;
         let Some(mut entry) = self.unlist(&job) else { return };
         let (loose, is_first) = (entry.shape, self.is_before_its_shape(&job, &entry));
@@ -271,7 +270,7 @@ impl Backlog {
         self.shapes.entry(shape).and_modify(|alike| alike.wake_on = wake_on);
         self.park_shape(shape, wake_on);
         if is_blocked {
-            self.note_blocked(model, shape, now);
+            self.note_blocked(model, config, shape, now);
         }
         let shorter = self.shapes.get(&shape).zip(backfill_seconds).and_then(|(alike, seconds)| {
             alike.by_run_time.iter().take_while(|(run, _)| *run <= seconds).map(|(_, place)| place).min().cloned()

@@ -14,6 +14,9 @@ pub(super) struct Timers {
 
 impl Timers {
     pub(super) fn set(&mut self, job: &Job, time: Option<Time>) {
+        if self.by_job.get(job) == time.as_ref() {
+            return;
+        }
         if let Some(previous) = self.by_job.remove(job) {
             self.by_time.remove(&(previous, job.clone()));
         }
