@@ -95,11 +95,14 @@ impl Selection<'_> {
     /// eviction that its job has had, so that the same job is not chosen again and again.
     pub(super) fn lost(&mut self, id: PodId) -> i64 {
         let (model, pod) = (self.model, &self.model.pods[id]);
-        let size = *self.memo.sizes.entry(pod.template).or_insert_with(|| {
+        let sizes = &mut self.memo.sizes;
+        if sizes.get(pod.template).is_none_or(|size| *size == 0) {
             let requests =
                 model.template(id).demand.requests.iter().map(|(resource, amount)| (resource, i128::from(*amount)));
-            model.dominant_share(requests).max(1)
-        });
+            sizes.resize(sizes.len().max(pod.template + 1), 0);
+            sizes[pod.template] = model.dominant_share(requests).max(1);
+        }
+        let size = sizes[pod.template];
         let run = self.context.now.since(pod.start()).as_secs();
         let unsaved = run.checked_rem(pod.record.pod.spec.checkpoint_seconds.unwrap_or(0).into()).unwrap_or(run);
         let seconds =

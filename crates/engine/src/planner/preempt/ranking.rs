@@ -7,20 +7,34 @@ use super::cost::{Cost, Level, earlier_evictions, is_paid};
 use super::rights::Selection;
 use super::victims::Choice;
 use crate::Name;
-use crate::model::{Dimensions, NodeId, NodeSet, PodId, ResourceColumn, Template};
+use crate::model::{Dimensions, NodeId, NodeSet, PodId, PodSlot, ResourceColumn, Template};
 use crate::pipeline::{Cache, Filters, Reads};
 
 /// Nodes or pods, each under a cost that its victims were last known to have at least.
 #[derive(Default)]
 pub(super) struct Ranking {
-    /// The cost, what breaks a tie, and the node or pod.
-    heap: BinaryHeap<Reverse<(Cost, usize, usize)>>,
+    heap: BinaryHeap<Reverse<Ranked>>,
     /// Victims have been taken since it was made, so its costs are out of date.
     is_stale: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Ranked {
+    pub(super) cost: Cost,
+    pub(super) tie_break: usize,
+    /// The node or pod.
+    pub(super) site: usize,
+    /// The cost says no more than which lenders are there.
+    pub(super) is_rough: bool,
+}
+
+pub(super) enum Priced {
+    AtLeast(Cost),
+    Exactly(Choice),
+}
+
 impl Ranking {
-    pub(super) fn extend(&mut self, entries: impl Iterator<Item = (Cost, usize, usize)>) {
+    pub(super) fn extend(&mut self, entries: impl Iterator<Item = Ranked>) {
         self.heap.extend(entries.map(Reverse));
     }
 
@@ -33,25 +47,49 @@ impl Ranking {
     pub(super) fn pop(
         &mut self,
         most_priced: usize,
-        mut price: impl FnMut(usize) -> Option<Choice>,
+        mut price: impl FnMut(Ranked) -> Option<Priced>,
     ) -> Option<(usize, Choice)> {
-        let (mut best, mut others) = (None::<((Cost, usize, usize), Choice)>, Vec::new());
-        while let Some(&Reverse(next @ (_, tie, site))) = self.heap.peek() {
+        let (mut best, mut others) = (None::<(Ranked, Choice)>, Vec::new());
+        while let Some(&Reverse(next)) = self.heap.peek() {
             if best.as_ref().is_some_and(|(entry, _)| *entry <= next || (self.is_stale && others.len() >= most_priced))
             {
                 break;
             }
             self.heap.pop();
-            let Some(choice) = price(site) else { continue };
-            let entry = (choice.cost, tie, site);
-            match &best {
-                Some((least, _)) if *least <= entry => others.push(entry),
-                _ => others.extend(best.replace((entry, choice)).map(|(entry, _)| entry)),
+            match price(next) {
+                Some(Priced::AtLeast(cost)) => self.heap.push(Reverse(Ranked { cost, is_rough: false, ..next })),
+                Some(Priced::Exactly(choice)) => {
+                    let entry = Ranked { cost: choice.cost, ..next };
+                    match &best {
+                        Some((least, _)) if *least <= entry => others.push(entry),
+                        _ => others.extend(best.replace((entry, choice)).map(|(entry, _)| entry)),
+                    }
+                }
+                None => {}
             }
         }
         self.extend(others.into_iter());
         self.is_stale = true;
-        best.map(|((.., site), choice)| (site, choice))
+        best.map(|(entry, choice)| (entry.site, choice))
+    }
+}
+
+/// What a pod needs free on a node, and room to work in.
+pub(super) struct Needs<'a> {
+    pod: &'a Template,
+    requests: Vec<(&'a Name, i64, &'a ResourceColumn)>,
+    offers: Vec<Offer>,
+    levels: Vec<(Level, i64)>,
+}
+
+impl<'a> Needs<'a> {
+    /// The resource of which the node lacks the largest part, and how much.
+    fn shortest(&self, node: NodeId) -> Option<(&'a Name, i64)> {
+        let lacking = self.requests.iter().map(|(name, amount, column)| {
+            (*name, amount.saturating_sub(column.free[node]), column.allocatable_f64[node])
+        });
+        let shortest = lacking.filter(|it| it.1 > 0).max_by(|a, b| (a.1 as f64 * b.2).total_cmp(&(b.1 as f64 * a.2)));
+        shortest.map(|(resource, lack, _)| (resource, lack))
     }
 }
 
@@ -75,34 +113,43 @@ struct Costs {
     unknown: NodeSet,
 }
 
-impl Selection<'_> {
-    /// For each of `nodes` on which evictions might let `pod` in, a cost that they cannot be below.
-    pub(super) fn bounds(&mut self, pod: &Template, nodes: impl Iterator<Item = NodeId>) -> Vec<(Cost, usize, NodeId)> {
-        let model = self.model;
+impl<'a> Selection<'a> {
+    pub(super) fn needs(&self, pod: &'a Template) -> Needs<'a> {
         let requests =
             pod.demand.requests.iter().filter(|(_, amount)| **amount > 0 && self.context.config.all_requests_count());
-        let needs: Vec<_> =
-            requests.filter_map(|(name, amount)| Some((name, *amount, model.nodes.resource(name)?))).collect();
-        let mut offers = Vec::new();
-        nodes
-            .filter_map(|node| Some((self.bound(pod, &needs, node, &mut offers)?, model.nodes.name_rank(node), node)))
-            .collect()
+        let requests = requests.filter_map(|(name, amount)| Some((name, *amount, self.model.nodes.resource(name)?)));
+        Needs { pod, requests: requests.collect(), offers: Vec::new(), levels: Vec::new() }
+    }
+
+    /// For each of `nodes` on which evictions might let `pod` in, a cost that they cannot be below.
+    pub(super) fn bounds(&mut self, pod: &'a Template, nodes: impl Iterator<Item = NodeId>) -> Vec<Ranked> {
+        let (model, mut needs) = (self.model, self.needs(pod));
+        // Where lenders differ, that alone rules out most nodes, and is far quicker to see.
+        let is_rough =
+            !self.rights.entitlement.owed().is_empty() && self.context.config.queue().share_tolerance_percent == 0;
+        let ranked = |site| {
+            let cost = if is_rough { self.rough_bound(&mut needs, site) } else { self.bound(&mut needs, site) }?;
+            Some(Ranked { cost, tie_break: model.nodes.name_rank(site), site, is_rough })
+        };
+        nodes.filter_map(ranked).collect()
+    }
+
+    /// As if every pod could be evicted.
+    fn rough_bound(&mut self, needs: &mut Needs, node: NodeId) -> Option<Cost> {
+        let (model, Some((resource, lack))) = (self.model, needs.shortest(node)) else { return Some(Cost::NOTHING) };
+        needs.levels.clear();
+        for &id in model.nodes.pods(node) {
+            let pod = &model.pods[id];
+            let level = if is_paid(pod) { self.lender(pod.membership.queue).level } else { Level::HIGHEST };
+            needs.levels.push((level, model.template(id).demand.requests.amount(resource)));
+        }
+        Some(Cost { level: least_that_suffices(&mut needs.levels, lack, |it| *it)?, ..Cost::NOTHING })
     }
 
     /// Looks only at the resource that is shortest, and lets victims be taken in part.
-    fn bound(
-        &mut self,
-        pod: &Template,
-        needs: &[(&Name, i64, &ResourceColumn)],
-        node: NodeId,
-        offers: &mut Vec<Offer>,
-    ) -> Option<Cost> {
-        let (model, owed) = (self.model, self.owed_on(pod, node));
-        let lacking = needs.iter().map(|(name, amount, column)| {
-            (*name, amount.saturating_sub(column.free[node]), column.allocatable_f64[node])
-        });
-        let shortest = lacking.filter(|it| it.1 > 0).max_by(|a, b| (a.1 as f64 * b.2).total_cmp(&(b.1 as f64 * a.2)));
-        let (mut lack, mut has_free_victim) = (shortest.map_or(0, |it| it.1), false);
+    pub(super) fn bound(&mut self, needs: &mut Needs, node: NodeId) -> Option<Cost> {
+        let (model, owed, shortest) = (self.model, self.owed_on(needs.pod, node), needs.shortest(node));
+        let (mut lack, mut has_free_victim, offers) = (shortest.map_or(0, |it| it.1), false, &mut needs.offers);
         offers.clear();
         for &id in model.nodes.pods(node) {
             if self.ground(id, owed).is_some() {
@@ -118,15 +165,17 @@ impl Selection<'_> {
             return Some(Cost::NOTHING);
         }
 
-        let level = least_that_suffices(offers, lack, |offer| offer.level)?;
-        let top_priority = least_that_suffices(offers, lack, |offer| offer.priority)?;
-        offers.sort_unstable_by(|a, b| {
-            (i128::from(a.lost) * i128::from(b.amount)).cmp(&(i128::from(b.lost) * i128::from(a.amount)))
-        });
+        let level = least_that_suffices(offers, lack, |offer| (offer.level, offer.amount))?;
+        let top_priority = least_that_suffices(offers, lack, |offer| (offer.priority, offer.amount))?;
         let mut lost = 0_i64;
-        for offer in offers.iter().filter(|offer| offer.amount > 0) {
-            let part = if offer.amount <= lack { offer.lost } else { offer.lost / offer.amount * lack };
-            (lost, lack) = (lost.saturating_add(part), (lack - offer.amount).max(0));
+        if offers.iter().any(|offer| offer.amount < lack) {
+            offers.sort_unstable_by(|a, b| {
+                (i128::from(a.lost) * i128::from(b.amount)).cmp(&(i128::from(b.lost) * i128::from(a.amount)))
+            });
+            for offer in offers.iter() {
+                let part = if offer.amount <= lack { offer.lost } else { offer.lost / offer.amount * lack };
+                (lost, lack) = (lost.saturating_add(part), (lack - offer.amount).max(0));
+            }
         }
         let lost = lost.max(offers.iter().map(|offer| offer.lost_in_all).min()?);
         Some(Cost {
@@ -173,8 +222,9 @@ impl Selection<'_> {
         }
         costs.unknown.retain(|node| {
             costs.by_node[node] = self.on_node(pod, filters, node).map(|choice| choice.cost);
-            let pods = nodes.pods(node).iter().map(|pod| &model.pods[*pod]);
-            pods.into_iter().any(|pod| pod.record.pod.spec.group.is_some() || self.is_unannounced(pod))
+            let mut pods = nodes.pods(node).iter().map(|pod| &model.pods[*pod]);
+            let will_be_victim = |pod: &PodSlot| pod.record.priority < rights.priority && self.is_unannounced(pod);
+            pods.any(|pod| pod.record.pod.spec.group.is_some() || will_be_victim(pod))
         });
         let priced = nodes.by_name().iter().filter_map(|node| Some((costs.by_node[*node].as_ref()?, *node)));
         let node = priced.min_by_key(|(cost, _)| *cost).map(|(_, node)| node);
@@ -183,13 +233,18 @@ impl Selection<'_> {
     }
 }
 
-/// The least key such that the offers up to it cover `lack`. The others are dropped.
-fn least_that_suffices<K: Ord + Copy>(offers: &mut Vec<Offer>, mut lack: i64, key: impl Fn(&Offer) -> K) -> Option<K> {
-    offers.sort_unstable_by_key(&key);
-    let least = key(offers.iter().find(|offer| {
-        lack = lack.saturating_sub(offer.amount);
-        lack <= 0
-    })?);
-    offers.retain(|offer| key(offer) <= least);
+/// The least key such that the offers up to it cover `lack`. The others are dropped. `read` gives a key and an amount.
+fn least_that_suffices<T, K: Ord + Copy>(offers: &mut Vec<T>, lack: i64, read: impl Fn(&T) -> (K, i64)) -> Option<K> {
+    let mut least = offers.iter().map(|offer| read(offer).0).min()?;
+    let first = offers.iter().map(&read).filter(|(key, _)| *key == least);
+    if first.fold(0_i64, |sum, (_, amount)| sum.saturating_add(amount)) < lack {
+        offers.sort_unstable_by_key(|offer| read(offer).0);
+        let mut sum = 0_i64;
+        (least, _) = offers.iter().map(&read).find(|(_, amount)| {
+            sum = sum.saturating_add(*amount);
+            sum >= lack
+        })?;
+    }
+    offers.retain(|offer| read(offer).0 <= least);
     Some(least)
 }

@@ -6,9 +6,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::cost::{Level, spent_budgets};
-use crate::model::{
-    Dimensions, Model, NodeId, Origin, PodId, PodSlot, Protection, QueueId, ROOT, Template, TemplateId,
-};
+use crate::model::{Dimensions, Model, NodeId, Origin, PodId, PodSlot, Protection, QueueId, ROOT, Template};
 use crate::sharing::{Demand, Entitlement, above_share, may_preempt, outranks_any, senior_in};
 use crate::{Context, Job, Key, PodState, Time};
 
@@ -109,9 +107,11 @@ impl Standing {
 pub(super) struct Memo {
     /// How many evictions each disruption budget has yet to learn of.
     pub(super) spent: BTreeMap<Key, i32>,
-    pub(super) lenders: HashMap<QueueId, Lender>,
+    /// By queue.
+    pub(super) lenders: Vec<Option<Lender>>,
     pub(super) gangs: HashMap<Key, Standing>,
-    pub(super) sizes: HashMap<TemplateId, i64>,
+    /// By template. 0 is not known yet.
+    pub(super) sizes: Vec<i64>,
     /// When the first pod that its minimum run time protected will have had it.
     pub(super) alarm: Option<Time>,
     /// A pod was safe from this job that would not be from another of its shape.
@@ -217,9 +217,10 @@ impl Selection<'_> {
             return true;
         }
         let min_run = self.model.tree[pod.membership.queue].min_run;
-        let end = (!min_run.is_zero() && !pod.is_nominated())
-            .then(|| pod.start() + min_run)
-            .filter(|end| *end > self.context.now);
+        if min_run.is_zero() || pod.is_nominated() {
+            return false;
+        }
+        let end = Some(pod.start() + min_run).filter(|end| *end > self.context.now);
         self.memo.alarm = self.memo.alarm.into_iter().chain(end).min();
         end.is_some()
     }
@@ -231,32 +232,40 @@ impl Selection<'_> {
             && pod.record.decision.is_some_and(|id| id.revision == self.context.revision)
     }
 
+    #[inline]
     pub(super) fn lender(&mut self, queue: QueueId) -> Lender {
+        if let Some(Some(known)) = self.memo.lenders.get(queue) {
+            return *known;
+        }
+        let lender = self.judge_lender(queue);
+        self.memo.lenders.resize(self.memo.lenders.len().max(queue + 1), None);
+        *self.memo.lenders[queue].insert(lender)
+    }
+
+    fn judge_lender(&self, queue: QueueId) -> Lender {
         let (model, rights) = (self.model, self.rights);
         if rights.entitlement.owed().is_empty() {
             return Lender { ancestor: queue, borrowing: Dimensions::NONE, level: Level::default() };
         }
         let tolerance = i64::from(self.context.config.queue().share_tolerance_percent) * 10_000_000;
-        *self.memo.lenders.entry(queue).or_insert_with(|| {
-            let (tree, entitlement) = (&model.tree, &rights.entitlement);
-            let ancestor = tree.common_ancestor(queue, rights.queue);
-            let below = || tree.path(queue).take_while(|above| *above != ancestor);
-            let owed = match queue {
-                _ if queue == rights.queue => entitlement.senior,
-                // An ElasticQuota shares out the sum of min, of which other work takes nothing.
-                ROOT if tree[rights.queue].origin == Origin::ElasticQuota => Dimensions::NONE,
-                _ => entitlement.owed_below(tree[ancestor].depth),
-            };
-            let borrowing = owed.filter(|index| below().all(|above| tree[above].accounts[index].borrowed() > 0));
-            let among = if borrowing.is_empty() { entitlement.owed() } else { borrowing };
-            let of = |queue| above_share(model, queue, among).max(if tolerance > 0 { tolerance } else { i64::MIN });
-            let level = match below().last() {
-                Some(top) => Level::new(of(top), of(queue)),
-                None if queue == rights.queue => Level::new(of(queue), of(queue)),
-                None => Level::HIGHEST,
-            };
-            Lender { ancestor, borrowing, level }
-        })
+        let (tree, entitlement) = (&model.tree, &rights.entitlement);
+        let ancestor = tree.common_ancestor(queue, rights.queue);
+        let below = || tree.path(queue).take_while(|above| *above != ancestor);
+        let owed = match queue {
+            _ if queue == rights.queue => entitlement.senior,
+            // An ElasticQuota shares out the sum of min, of which other work takes nothing.
+            ROOT if tree[rights.queue].origin == Origin::ElasticQuota => Dimensions::NONE,
+            _ => entitlement.owed_below(tree[ancestor].depth),
+        };
+        let borrowing = owed.filter(|index| below().all(|above| tree[above].accounts[index].borrowed() > 0));
+        let among = if borrowing.is_empty() { entitlement.owed() } else { borrowing };
+        let of = |queue| above_share(model, queue, among).max(if tolerance > 0 { tolerance } else { i64::MIN });
+        let level = match below().last() {
+            Some(top) => Level::new(of(top), of(queue)),
+            None if queue == rights.queue => Level::new(of(queue), of(queue)),
+            None => Level::HIGHEST,
+        };
+        Lender { ancestor, borrowing, level }
     }
 
     /// `None` for a pod that counts toward no gang's minimum.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::cost::{Unit, covering, is_paid};
-use super::ranking::Ranking;
+use super::ranking::{Priced, Ranked, Ranking};
 use super::rights::{Memo, Rights, Selection};
 use super::victims::Choice;
 use crate::model::{Dimensions, Ledger, Model, NodeId, NodeSet, PodId};
@@ -166,7 +166,13 @@ impl Planner<'_> {
         let choose = self.with_filters(pod, &[], |subject, filters, cache| {
             let mut selection = Selection { model: subject.model, context, rights, memo };
             match ranking {
-                Some(ranking) => ranking.pop(most_priced, |node| selection.on_node(subject.template, &filters, node)),
+                Some(ranking) => {
+                    let mut needs = selection.needs(subject.template);
+                    ranking.pop(most_priced, |Ranked { site, is_rough, .. }| match is_rough {
+                        true => selection.bound(&mut needs, site).map(Priced::AtLeast),
+                        false => selection.on_node(subject.template, &filters, site).map(Priced::Exactly),
+                    })
+                }
                 None => selection.cheapest_as_upstream(subject.template, &filters, cache),
             }
         });
@@ -262,12 +268,18 @@ impl Planner<'_> {
         // A pod's id depends on the order of loading, so its name must break ties.
         bounds.sort_unstable();
         let mut ranking = Ranking::default();
-        ranking.extend(bounds.into_iter().enumerate().map(|(tie, (cost, _, id))| (cost, tie, id)));
+        ranking.extend(bounds.into_iter().enumerate().map(|(tie_break, (cost, _, site))| Ranked {
+            cost,
+            tie_break,
+            site,
+            is_rough: false,
+        }));
 
         let (mut left, most_priced) = (deficit.amount, (REPRICINGS / request.members.len()).max(FEWEST_REPRICINGS));
         while left > 0 {
             let mut selection = self.selection(request.rights, memo);
-            let (_, choice) = ranking.pop(most_priced, |pod| selection.anywhere(pod, deficit.owed))?;
+            let (_, choice) =
+                ranking.pop(most_priced, |pod| selection.anywhere(pod.site, deficit.owed).map(Priced::Exactly))?;
             left -= choice.units.iter().flat_map(|unit| &unit.pods).map(|pod| freed_by(self.model, *pod)).sum::<i128>();
             self.take(choice, found.assumed[0].0, memo, found);
         }
