@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::rights::{Ground, Selection};
 use crate::model::{Model, PodId, PodSlot, QueueId, billionths};
-use crate::{DisruptionBudget, Key, Kind};
+use crate::{Context, DisruptionBudget, Key, Kind, Time};
 
 /// How far a lender is above its share: first its branch of the tree, then the queue itself. Further sorts first.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,10 +90,32 @@ pub(super) fn spent_budgets(model: &Model, victims: impl Iterator<Item = PodId>)
     spent
 }
 
+/// What a running pod stands to lose.
+#[derive(Clone, Copy)]
+pub(super) struct Work {
+    size: i64,
+    start: Time,
+    checkpoint_seconds: u32,
+    pub(super) evictions: i64,
+}
+
+impl Work {
+    /// The run time since its last checkpoint and that of a restart, times its size. It doubles with each eviction that its
+    /// job has had, so that the same job is not chosen again and again.
+    pub(super) fn lost(self, context: &Context) -> i64 {
+        let run = context.now.0.saturating_sub(self.start.0).max(0) as u64 / 1_000_000;
+        let unsaved = run.checked_rem(self.checkpoint_seconds.into()).unwrap_or(run);
+        let seconds = unsaved.saturating_add(context.config.queue().restart_cost.as_secs()).clamp(1, u32::MAX.into());
+        self.size.saturating_mul(seconds as i64).saturating_mul(1 << self.evictions.min(20))
+    }
+}
+
 impl Selection<'_> {
-    /// The run time since the pod's last checkpoint and that of a restart, times its size. It doubles with each
-    /// eviction that its job has had, so that the same job is not chosen again and again.
     pub(super) fn lost(&mut self, id: PodId) -> i64 {
+        self.work(id).lost(self.context)
+    }
+
+    pub(super) fn work(&mut self, id: PodId) -> Work {
         let (model, pod) = (self.model, &self.model.pods[id]);
         let sizes = &mut self.memo.sizes;
         if sizes.get(pod.template).is_none_or(|size| *size == 0) {
@@ -102,12 +124,8 @@ impl Selection<'_> {
             sizes.resize(sizes.len().max(pod.template + 1), 0);
             sizes[pod.template] = model.dominant_share(requests).max(1);
         }
-        let size = sizes[pod.template];
-        let run = self.context.now.since(pod.start()).as_secs();
-        let unsaved = run.checked_rem(pod.record.pod.spec.checkpoint_seconds.unwrap_or(0).into()).unwrap_or(run);
-        let seconds =
-            unsaved.saturating_add(self.context.config.queue().restart_cost.as_secs()).clamp(1, u32::MAX.into()) as i64;
-        size.saturating_mul(seconds).saturating_mul(1 << earlier_evictions(pod).min(20))
+        let checkpoint_seconds = pod.record.pod.spec.checkpoint_seconds.unwrap_or(0);
+        Work { size: sizes[pod.template], start: pod.start(), checkpoint_seconds, evictions: earlier_evictions(pod) }
     }
 
     /// Those of `pods` whose eviction, in this order, would overdraw a budget.

@@ -2,6 +2,7 @@
 //!
 //! Victims are vacated in the trial, and nobody is evicted unless all that is needed then fits.
 
+mod bounds;
 mod cost;
 mod explain;
 mod prune;

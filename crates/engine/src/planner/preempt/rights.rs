@@ -127,6 +127,12 @@ impl Memo {
     }
 }
 
+/// The revision that gave the pod a node on which it has not been seen yet.
+pub(super) fn assigned_at(pod: &PodSlot) -> Option<u64> {
+    let is_unseen = !matches!(pod.record.state, PodState::Bound(_)) && !pod.record.evicted;
+    pod.record.decision.filter(|_| is_unseen).map(|id| id.revision)
+}
+
 /// Judges victims for one job, in the trial as it stands.
 pub(super) struct Selection<'a> {
     pub(super) model: &'a Model,
@@ -227,9 +233,7 @@ impl Selection<'_> {
 
     /// Whether this same command gave it its node. Its caller could not report gone a pod that it never heard of.
     pub(super) fn is_unannounced(&self, pod: &PodSlot) -> bool {
-        !matches!(pod.record.state, PodState::Bound(_))
-            && !pod.record.evicted
-            && pod.record.decision.is_some_and(|id| id.revision == self.context.revision)
+        assigned_at(pod) == Some(self.context.revision)
     }
 
     #[inline]

@@ -133,9 +133,16 @@ impl Planner<'_> {
                     touched.retain(|node| {
                         self.model.nodes.present.contains(*node) && scope.is_none_or(|it| it.contains(*node))
                     });
-                    let bounds =
-                        self.selection(request.rights, memo).bounds(self.model.template(pod), touched.into_iter());
-                    ranking.extend(bounds.into_iter());
+                    let (model, mut selection) = (&*self.model, self.selection(request.rights, memo));
+                    let ranked = |site| {
+                        Some(Ranked {
+                            cost: selection.bound(model.template(pod), site)?,
+                            tie_break: model.nodes.name_rank(site),
+                            site,
+                            is_rough: false,
+                        })
+                    };
+                    ranking.extend(touched.into_iter().filter_map(ranked));
                 }
                 return Some(());
             }
@@ -159,20 +166,21 @@ impl Planner<'_> {
             let mut nodes = self.allowed_nodes(pod);
             scope.inspect(|scope| nodes.intersect(scope));
             self.steps += nodes.len() / 16;
-            let bounds = self.selection(rights, memo).bounds(self.model.template(pod), nodes.iter());
+            let bounds = Selection { model: self.model, context, rights, memo }.rough_bounds(
+                self.model.template(pod),
+                &nodes,
+                self.cache,
+            );
             ranking.insert(Ranking::default()).extend(bounds.into_iter());
         }
         let most_priced = (REPRICINGS / request.members.len()).max(FEWEST_REPRICINGS);
         let choose = self.with_filters(pod, &[], |subject, filters, cache| {
             let mut selection = Selection { model: subject.model, context, rights, memo };
             match ranking {
-                Some(ranking) => {
-                    let mut needs = selection.needs(subject.template);
-                    ranking.pop(most_priced, |Ranked { site, is_rough, .. }| match is_rough {
-                        true => selection.bound(&mut needs, site).map(Priced::AtLeast),
-                        false => selection.on_node(subject.template, &filters, site).map(Priced::Exactly),
-                    })
-                }
+                Some(ranking) => ranking.pop(most_priced, |Ranked { site, is_rough, .. }| match is_rough {
+                    true => selection.bound(subject.template, site).map(Priced::AtLeast),
+                    false => selection.on_node(subject.template, &filters, site).map(Priced::Exactly),
+                }),
                 None => selection.cheapest_as_upstream(subject.template, &filters, cache),
             }
         });
