@@ -143,13 +143,10 @@ impl Transaction<'_> {
             }
         }
         gone.sort();
-        // Queues are often kept in Berth alone, and a snapshot that has none says nothing about them.
-        let has_queues = snapshot.objects.iter().any(|object| matches!(object, Object::Queue(_)));
-        let is_of_tree =
-            |object: &ObjectRef| matches!(object.kind, Kind::Queue | Kind::LocalQueue | Kind::ResourceFlavor);
-        kept.extend(
-            self.cluster.model.catalog.iter().map(Object::reference).filter(|object| !has_queues && is_of_tree(object)),
-        );
+        // Queues are often kept in Berth alone, so a snapshot speaks only for the projects whose queues it has.
+        let spoken_for: HashSet<_> = snapshot.objects.iter().filter_map(project_of).collect();
+        let is_left_alone = |object: &&Object| project_of(object).is_some_and(|project| !spoken_for.contains(&project));
+        kept.extend(self.cluster.model.catalog.iter().filter(is_left_alone).map(Object::reference));
         gone.extend(self.cluster.model.catalog.iter().map(Object::reference).filter(|object| !kept.contains(object)));
         // A Cohort cannot be stored over a queue of its name, nor the reverse, so the old one goes first.
         let is_cohort = |object: &Object| matches!(object, Object::Queue(queue) if queue.source == QueueSource::Cohort);
@@ -164,5 +161,16 @@ impl Transaction<'_> {
         snapshot.pods.iter().for_each(|pod| self.admit(pod, Intent::Queue));
         self.start_new_runs();
         Ok(())
+    }
+}
+
+/// For a part of the queue tree, the project that it is from. All of Kueue's kinds count as one.
+fn project_of(object: &Object) -> Option<QueueSource> {
+    match object {
+        Object::Queue(Queue { source: QueueSource::Cohort, .. })
+        | Object::LocalQueue(_)
+        | Object::ResourceFlavor(_) => Some(QueueSource::ClusterQueue),
+        Object::Queue(queue) => Some(queue.source),
+        _ => None,
     }
 }

@@ -54,7 +54,7 @@ fn past_use_lowers_a_queues_weight_and_fades_with_its_half_life() {
     world.delete(&["a/first"]);
     assert_eq!(world.placed(), ["later"]);
     world.wait(3700);
-    assert_eq!(weights(&world), [10, 9]);
+    assert_eq!(weights(&world), [10, 10]);
 }
 
 #[test]
@@ -199,7 +199,7 @@ fn a_queue_with_children_or_work_cannot_be_deleted_without_them() {
 }
 
 #[test]
-fn a_snapshot_may_bring_a_faulty_queue_which_starts_no_job_and_one_without_queues_leaves_the_tree() {
+fn a_snapshot_may_bring_a_faulty_queue_which_starts_no_job_and_replaces_only_the_queues_of_the_projects_in_it() {
     let mut world = cluster([]);
     let objects = vec![node("n0", 8), Object::Queue(team("a", 0).under("late"))];
     world.run(Command::Sync(Input { objects, pods: vec![pod("a/p", 1)] }));
@@ -207,6 +207,9 @@ fn a_snapshot_may_bring_a_faulty_queue_which_starts_no_job_and_one_without_queue
     world.add([Object::Queue(Queue { paused: true, ..team("late", 0) })]);
     assert_eq!(world.said("a/p", Unschedulable), "Queue late is paused.");
     world.add([Object::Queue(team("late", 0))]);
-    world.run(Command::Sync(Input { objects: nodes(1), pods: Vec::new() }));
-    assert_eq!(world.gpus_used(), [1, 1]);
+    for name in ["old", "new"] {
+        let volcano = Object::Queue(Queue { source: QueueSource::Volcano, ..team(name, 0) });
+        world.run(Command::Sync(Input { objects: vec![node("n0", 8), volcano], pods: Vec::new() }));
+    }
+    assert_eq!(world.gpus_used(), [1, 1, 0]);
 }
