@@ -33,7 +33,7 @@ pub(super) fn in_force<'a>(
     context: &'a Context,
     pod: PodId,
 ) -> impl Iterator<Item = &'a BindingHold> + Clone {
-    holds.iter().filter(move |it| !(is_borrowing && it.is_lendable) && !ends_in_time(model, context, pod, &it.hold))
+    holds.iter().filter(move |it| !((is_borrowing && it.is_lendable) || ends_in_time(model, context, pod, &it.hold)))
 }
 
 /// What is free on a node beyond these holds.

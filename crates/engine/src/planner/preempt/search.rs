@@ -47,9 +47,11 @@ impl Found {
 pub(super) struct Deficit {
     amount: i128,
     owed: Dimensions,
-    /// How much a pod on a node would free.
-    freed_by: Box<dyn Fn(&Model, PodId, NodeId) -> i128>,
+    freed_by: Box<FreedBy>,
 }
+
+/// How much a pod on a node would free.
+type FreedBy = dyn Fn(&Model, PodId, NodeId) -> i128;
 
 impl Planner<'_> {
     /// On success the trial has the victims vacated and the members assumed. Otherwise the caller undoes it.
