@@ -1,5 +1,7 @@
 //! What keeps a pod out whatever room there is: limits, others' reservations, and quota that is held.
 
+use std::collections::BTreeMap;
+
 use super::BindingHold;
 use crate::model::{Dimensions, Ledger, Model, NodeId, Origin, PodId, Protection, QueueId, ROOT};
 use crate::{Job, QueueSource};
@@ -41,24 +43,26 @@ pub(crate) fn headroom<'a>(
     dimension: usize,
     ledger: Ledger,
     counted: i128,
-    holds: impl Iterator<Item = &'a BindingHold> + Clone,
+    holds: impl Iterator<Item = &'a BindingHold>,
 ) -> Option<Breach> {
     let tree = &model.tree;
     let (mut tightest, mut own_reserved, mut counted_load) = (None::<Breach>, 0, counted);
+    // Its own idle reservations as they would be with no holds, and the load that holds add.
+    let (mut own_idle, mut held) = (0, 0);
+    let held_loads = held_loads(model, queue, dimension, ledger, holds);
     for limiter in tree.path(queue) {
         let account = &tree[limiter].accounts[dimension];
         let (used, load) = (account.by(ledger).used - counted, account.by(ledger).load - counted_load);
-        let amounts = holds.clone().filter(|it| it.dimensions.contains(dimension) && tree.is_within(it.queue, limiter));
-        let amounts = amounts.map(|it| (tree.amount(&it.hold.amount, dimension), &it.job)).filter(|it| it.0 > 0);
-        let holder = amounts.reduce(|(sum, job), (amount, _)| (sum + amount, job));
-        let (held, reserved) = (holder.map_or(0, |(amount, _)| amount), (load - used - own_reserved).max(0));
+        held += held_loads.iter().filter(|(above, ..)| *above == limiter).map(|(_, load, _)| load).sum::<i128>();
+        let reserved = (load - used - own_idle).max(0);
         // Nodes enforce the cluster's size, but know nothing of reservations.
         let limit =
             if limiter == ROOT && reserved > 0 { Some(tree.dimensions[dimension].capacity) } else { account.limit };
         if let Some(limit) = limit {
             let room = ((limit - load - held).max(0) + own_reserved).min(limit - used);
             if tightest.as_ref().is_none_or(|tightest| room < tightest.room) {
-                let held = holder.map(|(amount, job)| (amount, job.clone()));
+                let holder = held_loads.iter().find(|(above, ..)| held > 0 && tree.is_within(*above, limiter));
+                let held = holder.map(|(.., job)| (held, (*job).clone()));
                 tightest = Some(Breach {
                     queue,
                     dimension,
@@ -73,9 +77,36 @@ pub(crate) fn headroom<'a>(
             }
         }
         own_reserved += (account.reserved - load - held).max(0);
+        own_idle += (account.reserved - load).max(0);
+        held = (load + held).max(account.reserved) - load.max(account.reserved);
         counted_load = account.by(ledger).load.max(account.reserved) - load.max(account.reserved);
     }
     tightest
+}
+
+/// For each hold, where its queue's path meets this one's, and the load that it adds there. What its own branch has
+/// reserved and does not use is in that load already.
+fn held_loads<'a>(
+    model: &Model,
+    queue: QueueId,
+    dimension: usize,
+    ledger: Ledger,
+    holds: impl Iterator<Item = &'a BindingHold>,
+) -> Vec<(QueueId, i128, &'a Job)> {
+    let (tree, mut idle) = (&model.tree, BTreeMap::new());
+    let load_of = |it: &'a BindingHold| {
+        let (ancestor, mut load) = (tree.common_ancestor(it.queue, queue), tree.amount(&it.hold.amount, dimension));
+        for above in tree.path(it.queue).take_while(|above| *above != ancestor) {
+            let account = &tree[above].accounts[dimension];
+            if account.reserved > account.by(ledger).load {
+                let idle = idle.entry(above).or_insert(account.reserved - account.by(ledger).load);
+                let covered = load.min(*idle);
+                (*idle, load) = (*idle - covered, load - covered);
+            }
+        }
+        (load > 0).then_some((ancestor, load, &it.job))
+    };
+    holds.filter(|it| it.dimensions.contains(dimension)).filter_map(load_of).collect()
 }
 
 impl Breach {
