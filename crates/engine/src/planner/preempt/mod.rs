@@ -9,6 +9,7 @@ mod prune;
 mod ranking;
 mod rights;
 mod search;
+mod sole;
 mod victims;
 
 use std::cmp::Reverse;
@@ -107,18 +108,20 @@ impl Planner<'_> {
     fn nominate(&mut self, request: &Request, refused: &Refused) -> bool {
         let (tree, mut memo) = (&self.model.tree, Memo::default());
         let has_limits_by_kind = !(tree[request.rights.queue].limited - tree.unlabelled).is_empty();
-        let mut passes = has_limits_by_kind.then_some(Limits::OnNodeKinds).into_iter().chain([Limits::Fixed]);
-        let found =
-            passes.find_map(|limits| self.under(limits, |planner| planner.cheapest_in_topology(request, &mut memo)));
+        let passes = has_limits_by_kind.then_some(Limits::OnNodeKinds).into_iter().chain([Limits::Fixed]);
+        let options =
+            passes.filter_map(|limits| self.under(limits, |planner| planner.cheapest_in_topology(request, &mut memo)));
+        let found = options.min_by_key(|(level, cost, _)| (*level, *cost)).map(|(.., found)| found);
         self.plan.is_particular |= memo.is_particular;
         self.plan.alarm = self.plan.alarm.into_iter().chain(memo.alarm.filter(|_| found.is_none())).min();
         found.is_some_and(|found| self.adopt(found, request.rights, refused))
     }
 
-    /// In a domain of the narrowest level at which the gang can get room.
-    fn cheapest_in_topology(&mut self, request: &Request, memo: &mut Memo) -> Option<Found> {
+    /// In a domain of the narrowest level at which the gang can get room, with that level.
+    fn cheapest_in_topology(&mut self, request: &Request, memo: &mut Memo) -> Option<(usize, Cost, Found)> {
         let Gang { group, members, .. } = request.gang;
-        let Some(topology) = &group.topology else { return self.cheapest_anywhere(request, memo) };
+        let unconfined = |(cost, found)| (usize::MAX, cost, found);
+        let Some(topology) = &group.topology else { return self.cheapest_anywhere(request, memo).map(unconfined) };
         let limit = self.step_limit(members);
         for level in 0..topology.levels.len() {
             let mut options = Vec::new();
@@ -128,18 +131,32 @@ impl Planner<'_> {
                 }
                 options.extend(self.priced(&Request { domain: Some(&self.nodes_of(domain)), ..*request }, memo));
             }
-            if let Some((_, found)) = options.into_iter().min_by_key(|(cost, _)| *cost) {
-                return Some(found);
+            if let Some((cost, found)) = options.into_iter().min_by_key(|(cost, _)| *cost) {
+                return Some((level, cost, found));
             }
         }
-        if topology.required { None } else { self.cheapest_anywhere(request, memo) }
+        if topology.required { None } else { self.cheapest_anywhere(request, memo).map(unconfined) }
+    }
+
+    fn cheapest_anywhere(&mut self, request: &Request, memo: &mut Memo) -> Option<(Cost, Found)> {
+        (memo.choices, memo.has_passed_over_spares) = (0, false);
+        let best = self.cheapest_by_member(request, memo);
+        // A single choice for a single pod has compared every node.
+        let is_settled = memo.choices == 0 || (memo.choices == 1 && request.members.len() == 1 && best.is_some());
+        if (is_settled && !memo.has_passed_over_spares)
+            || request.rights.is_plain
+            || request.members.len() > MOST_MEMBERS_TO_REPEAT
+        {
+            return best;
+        }
+        self.sole_victim(request, memo, best.as_ref().map(|(cost, _)| *cost)).or(best)
     }
 
     /// One gang that spans nodes can cost less than the victims that were each cheapest for one member.
-    fn cheapest_anywhere(&mut self, request: &Request, memo: &mut Memo) -> Option<Found> {
+    fn cheapest_by_member(&mut self, request: &Request, memo: &mut Memo) -> Option<(Cost, Found)> {
         let mut best = self.priced(request, memo)?;
         if best.1.victims.len() < 2 || !(2..=MOST_MEMBERS_TO_REPEAT).contains(&request.members.len()) {
-            return Some(best.1);
+            return Some(best);
         }
         let taken: Vec<PodId> = best.1.victim_pods().collect();
         let whole = memo
@@ -156,7 +173,7 @@ impl Planner<'_> {
             let other = self.priced(&Request { first_among: Some(&nodes), ..*request }, memo);
             best = other.filter(|(cost, _)| *cost < best.0).unwrap_or(best);
         }
-        Some(best.1)
+        Some(best)
     }
 
     /// Searches, and leaves the trial as it was.

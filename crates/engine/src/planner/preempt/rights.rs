@@ -116,6 +116,12 @@ pub(super) struct Memo {
     pub(super) alarm: Option<Time>,
     /// A pod was safe from this job that would not be from another of its shape.
     pub(super) is_particular: bool,
+    /// How often victims have been taken, for a member or for a deficit.
+    pub(super) choices: usize,
+    /// Of a gang's members on a node, only some were offered as its spares.
+    pub(super) has_passed_over_spares: bool,
+    /// No other running pods may be taken.
+    pub(super) only: Option<Vec<PodId>>,
 }
 
 impl Memo {
@@ -149,25 +155,20 @@ impl Selection<'_> {
             return Dimensions::NONE;
         }
         let here = tree.on_node(node);
-        let lacks = |index: usize| {
-            tree.amount(&pod.demand.requests, index)
-                - i128::from(model.nodes.free(node, &tree.dimensions[index].resource))
-        };
-        let short = (here & self.rights.entitlement.wanted & tree[self.rights.queue].deserving)
-            .filter(|index| lacks(index) > 0);
-        let stays_short = |index: usize| {
-            let leaving = model.nodes.pods(node).iter().filter(|pod| model.pods[**pod].is_leaving());
-            lacks(index) > leaving.map(|pod| tree.amount(&model.template(*pod).demand.requests, index)).sum()
-        };
-        match short {
-            Dimensions::NONE => here,
-            _ if short
+        let is_short = |index: usize| {
+            let amount = |pod: &Template| tree.amount(&pod.demand.requests, index);
+            let lack = amount(pod) - i128::from(model.nodes.free(node, &tree.dimensions[index].resource));
+            let leaving = model
+                .nodes
+                .pods(node)
                 .iter()
-                .any(|index| !tree.dimensions[index].siblings.intersects(owed & here) && stays_short(index)) =>
-            {
-                Dimensions::NONE
-            }
-            _ => short,
+                .filter(|id| model.pods[**id].is_leaving() && !model.pods[**id].record.stuck);
+            lack > 0 && lack > leaving.map(|id| amount(model.template(*id))).sum()
+        };
+        match (here & self.rights.entitlement.wanted & tree[self.rights.queue].deserving).filter(is_short) {
+            Dimensions::NONE => here,
+            short if short.iter().all(|index| tree.dimensions[index].siblings.intersects(owed & here)) => short,
+            _ => Dimensions::NONE,
         }
     }
 
@@ -177,6 +178,9 @@ impl Selection<'_> {
         let (pod, queue) = (&model.pods[id], model.pods[id].membership.queue);
         if pod.is_leaving() {
             return (!pod.record.stuck).then_some(Ground::Leaving);
+        }
+        if !pod.is_nominated() && self.memo.only.as_ref().is_some_and(|only| !only.contains(&id)) {
+            return None;
         }
         let is_outranked = pod.record.priority < rights.priority && (queue == rights.queue || queue == ROOT);
         let ground =

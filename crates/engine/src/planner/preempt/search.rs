@@ -212,6 +212,7 @@ impl Planner<'_> {
     }
 
     fn take(&mut self, choice: Choice, member: PodId, memo: &mut Memo, found: &mut Found) {
+        memo.choices += 1;
         for unit in choice.units {
             let (model, group) = (&*self.model, self.model.pods[unit.pods[0]].record.pod.group());
             for pod in unit.pods.iter().map(|pod| &model.pods[*pod]).filter(|pod| is_paid(pod)) {

@@ -90,6 +90,7 @@ impl Selection<'_> {
                     _ => {
                         could_break_more |= members.is_some();
                         units.extend(here.iter().take(gang.spares).map(|(pod, ground)| alone(*pod, *ground)));
+                        self.memo.has_passed_over_spares |= (1..here.len()).contains(&gang.spares);
                     }
                 }
             }
