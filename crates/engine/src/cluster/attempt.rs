@@ -15,9 +15,9 @@ use crate::planner::{Action, Nomination, Placement, Plan, Planner, Refused};
 use crate::sharing::{Demand, Entitlement, binding_holds};
 use crate::*;
 
-/// Refusals of lone pods since the cluster last changed, by template, priority, leave to preempt and number of holds
-/// that bind. A long queue of alike pods then costs one look at the nodes.
-pub(super) type RecentRefusals = HashMap<(u64, i32, bool, usize), (Arc<Profile>, Plan)>;
+/// Refusals of lone pods since the cluster last changed, by template, priority, leave to preempt and numbers of holds
+/// that bind and that lend. A long queue of alike pods then costs one look at the nodes.
+pub(super) type RecentRefusals = HashMap<(u64, i32, bool, [usize; 2]), (Arc<Profile>, Plan)>;
 const MOST_RECENT_REFUSALS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,7 +63,8 @@ impl Cluster {
             return self.planner(job, waiting, context).plan(job, waiting);
         };
         let holds = binding_holds(model, context.config, job, waiting);
-        let question = (template.serial, record.priority, terms.forbid_preemption, holds.len());
+        let lendable = holds.iter().filter(|it| it.is_lendable).count();
+        let question = (template.serial, record.priority, terms.forbid_preemption, [holds.len(), lendable]);
         if let Some((_, plan)) = self.refusals.get(&question).filter(|(asked, _)| Arc::ptr_eq(asked, profile)) {
             let mut plan = plan.clone();
             plan.actions.iter_mut().for_each(|(refused, _)| *refused = pod);
@@ -92,6 +93,9 @@ impl Transaction<'_> {
         let (was_short, follows_others) = (self.lacks_minimum(job), !self.effects.decisions.is_empty());
         let plan = self.cluster.plan(job, &waiting, self.context);
         let (has_progress, has_more) = (plan.has_progress(), plan.has_more);
+        // The quota of victims may have been promised to nominees only, and is then free as soon as they are evicted.
+        let may_start =
+            matches!(plan.actions.first(), Some((_, Action::Nominate(it))) if it.refused.reason == Reason::Quota);
         let mut retry = Retry {
             job: job.clone(),
             wake_on: plan.refusals().fold(Events::POLICY, |all, refused| all | refused.wake_on),
@@ -101,9 +105,7 @@ impl Transaction<'_> {
             backfill_seconds: plan.backfill_seconds,
             is_requeued: false,
         };
-        for &nominee in &plan.displaced {
-            self.cancel_nomination(nominee, &format!("{job} could have evicted it, and needs the room."));
-        }
+        plan.displaced.iter().for_each(|nominee| self.displace(*nominee, job));
         plan.actions.into_iter().for_each(|(pod, action)| self.record_action(pod, action, asker));
         if has_progress {
             self.update_hold(job, was_short);
@@ -118,7 +120,7 @@ impl Transaction<'_> {
                 retry.alarm.into_iter().chain([nominated + self.context.config.queue().nomination_timeout]).min();
         }
         // It could not evict what this command placed, but the next command can.
-        let is_due_again = has_more || (follows_others && asker == Asker::Caller && !has_progress);
+        let is_due_again = has_more || may_start || (follows_others && asker == Asker::Caller && !has_progress);
         if still_waiting().next().is_some() {
             self.retries.insert(job.clone(), (!is_due_again).then_some(retry));
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::transaction::Transaction;
-use crate::model::PodId;
+use crate::model::{PodId, ROOT};
 use crate::planner::{Victim, covering_budgets};
 use crate::*;
 
@@ -25,22 +25,32 @@ impl Transaction<'_> {
         let (record, job, submitted) = (slot.record.clone(), slot.job(), slot.rank().since);
         let evictor = preemptor.map(Job::of);
         if self.evicted_jobs.insert((job.clone(), evictor.clone())) {
-            let mut past = self
-                .cluster
-                .model
-                .evictions
-                .get(&job)
-                .cloned()
-                .unwrap_or(Evictions { submitted, ..Evictions::default() });
-            past.by.retain(|other| Some(other) != evictor.as_ref());
-            past.by.extend(evictor);
-            past.by.drain(..past.by.len().saturating_sub(MOST_EVICTORS_KEPT));
-            let past = Evictions { count: past.count.saturating_add(1), latest: self.context.now, ..past };
-            self.journal.put_evictions(self.cluster, job, Some(past));
+            self.remember(job, submitted, evictor, 1);
         }
         let evicted = Decision::about(&record, Outcome::Evicted, reason).saying(message);
         let decision = Some(self.record(Decision { preemptor: preemptor.map(|pod| pod.key.clone()), ..evicted }));
         self.put_pod(PodRecord { evicted: true, decision, ..record });
+    }
+
+    /// Takes a nominee's room for a job that could have evicted it.
+    pub(super) fn displace(&mut self, nominee: PodId, by: &Job) {
+        let slot = &self.cluster.model.pods[nominee];
+        // Two jobs can each be owed a resource that the other borrows, and would displace each other for ever.
+        if slot.membership.queue != ROOT {
+            self.remember(slot.job(), slot.rank().since, Some(by.clone()), 0);
+        }
+        self.cancel_nomination(nominee, &format!("{by} could have evicted it, and needs the room."));
+    }
+
+    /// Adds to the job's count of evictions, and keeps it from evicting `evictor` in turn.
+    fn remember(&mut self, job: Job, submitted: Time, evictor: Option<Job>, evictions: u32) {
+        let known = self.cluster.model.evictions.get(&job).cloned();
+        let mut past = known.unwrap_or(Evictions { submitted, ..Evictions::default() });
+        past.by.retain(|other| Some(other) != evictor.as_ref());
+        past.by.extend(evictor);
+        past.by.drain(..past.by.len().saturating_sub(MOST_EVICTORS_KEPT));
+        let past = Evictions { count: past.count.saturating_add(evictions), latest: self.context.now, ..past };
+        self.journal.put_evictions(self.cluster, job, Some(past));
     }
 
     /// Counts an evicted pod that is about to be forgotten in its budgets, since it no longer shows among the evictions

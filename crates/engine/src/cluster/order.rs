@@ -57,9 +57,7 @@ fn class(model: &Model, config: &Config, job: &Job, needed: &[PodId]) -> Class {
 pub(super) fn needed_pods(model: &Model, job: &Job, mut waiting: Vec<PodId>) -> Vec<PodId> {
     let Job::Gang(key) = job else { return waiting };
     let need = model.catalog.group(key).map_or(1, |group| model.shortfall(group));
-    if need == 0 {
-        waiting.sort_by_key(|pod| model.pods[*pod].is_nominated());
-    }
+    waiting.sort_by_key(|pod| model.pods[*pod].is_nominated() == (need == 0));
     waiting.truncate(need.max(1));
     waiting
 }

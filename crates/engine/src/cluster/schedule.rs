@@ -30,10 +30,16 @@ impl Transaction<'_> {
                 self.line_up(job, &mut order);
             }
         }
-        let mut all_have_room = true;
+        let (mut all_have_room, mut first) = (true, None);
         while let Some(job) = order.pop(&self.cluster.model, config, request.if_unplaced == IfUnplaced::Queue) {
             let Attempted { has_room, has_more } = self.attempt(&job, Asker::Caller);
             all_have_room &= has_room;
+            // What the later jobs take can give the first one victims, as it does those after it.
+            match &first {
+                Some(first) if has_room => self.retries.get_mut(first).into_iter().for_each(|retry| *retry = None),
+                Some(_) => {}
+                None => first = Some(job.clone()),
+            }
             if has_more {
                 self.line_up(job, &mut order);
             }

@@ -6,7 +6,7 @@ use super::search::Assumed;
 use super::{Planner, Refused, Victim};
 use crate::model::{NodeId, NodeSet, PodId};
 use crate::pipeline::{Events, Fit};
-use crate::sharing::{Class, Demand, Entitlement, Limits};
+use crate::sharing::{Class, Demand, Entitlement, Limits, binding_holds};
 use crate::{Job, Key, Reason, Time};
 
 /// Spares that borrow are placed in about this many steps, between which other queues are served.
@@ -84,6 +84,7 @@ impl Planner<'_> {
         if self.plan.has_more {
             self.plan.actions.retain(|(_, action)| !matches!(action, Action::Refuse(_)));
         }
+        self.plan.is_particular |= self.holds.iter().any(|it| it.is_particular);
         self.plan.backfill_seconds = ready.first().and_then(|pod| self.backfill_seconds(*pod));
         self.undo_to(0);
         std::mem::take(&mut self.plan)
@@ -179,13 +180,18 @@ impl Planner<'_> {
         let class = self.class(job, needed);
         match self.borrowing_held_room(!was_nominated, |planner| planner.assume_minimum(&gang)) {
             Ok((mut arrangement, lenders)) => {
-                if !self.model.tree.is_empty() {
+                let had_hold = self.model.holds.get(job).is_some();
+                if had_hold || !self.model.tree.is_empty() {
                     // Each spare is judged by itself.
                     arrangement.assumed.truncate(gang.need);
                     self.undo_to(start + gang.need);
                 }
                 self.place(arrangement.assumed, &lenders);
-                self.plan_spares(job, &self.unassumed(ready), &arrangement.spare_room, class);
+                match self.unassumed(ready) {
+                    // The hold was for the minimum, and ends before the spares are judged.
+                    spares if had_hold => self.plan.has_more = !spares.is_empty(),
+                    spares => self.plan_spares(job, &spares, &arrangement.spare_room, class),
+                }
             }
             Err(refused) if was_nominated => self.refuse_spares(&gang, queued(self), refused),
             Err(refused) if self.preempt(job, &gang, &refused) => {
@@ -225,6 +231,7 @@ impl Planner<'_> {
                     return;
                 }
                 let actions = self.plan.actions.len();
+                self.holds = binding_holds(self.model, self.context.config, job, &[pod]);
                 failure = self.plan_alone(job, pod, domains).err().or(failure);
                 nominees_stay |= self.plan.actions.len() == actions;
                 if failure.is_none() && !is_nominee {

@@ -17,6 +17,8 @@ pub(crate) struct BindingHold {
     pub(super) dimensions: Dimensions,
     /// The job may use the room all the same, because the holder could evict it.
     pub(crate) is_lendable: bool,
+    /// It would be lendable, but for evictions that the job has made or suffered.
+    pub(crate) is_particular: bool,
 }
 
 impl Hold {
@@ -41,8 +43,8 @@ pub(crate) fn binding_holds(model: &Model, config: &Config, job: &Job, pods: &[P
         Entitlement::of(model, policy, job, Demand::Held(holder.pod, &hold.amount)).class(model)
     };
     let is_evictable = pods.iter().all(|pod| model.pods[*pod].membership.protection == Protection::None)
-        && model.tree[pod.membership.queue].min_run.is_zero()
-        && policy.eviction_budget.is_none_or(|budget| model.evictions.get(job).is_none_or(|past| past.count < budget));
+        && model.tree[pod.membership.queue].min_run.is_zero();
+    let is_spent = policy.eviction_budget.zip(model.evictions.get(job)).is_some_and(|(most, past)| past.count >= most);
 
     let mut binding = Vec::new();
     for (other, hold, holder) in model.holds.with_holders(&model.pods).filter(|(other, ..)| *other != job) {
@@ -61,14 +63,22 @@ pub(crate) fn binding_holds(model: &Model, config: &Config, job: &Job, pods: &[P
         if binds {
             let highest_borrower =
                 i64::from(holder.rank.priority.0) - i64::from(policy.lend_held_room_to == Lending::LowerPriority);
-            let is_lendable = is_evictable
+            let suits_loan = is_evictable
                 && i64::from(pod.record.priority) <= highest_borrower
                 && may_preempt(model, config, holder.pod)
-// It is about to start, and would evict the borrower at once.
-&& !model.pods[holder.pod].is_nominated()
-                && !model.evictions.get(other).is_some_and(|past| past.by.contains(job));
+                // It is about to start, and would evict the borrower at once.
+                && !model.pods[holder.pod].is_nominated();
+            let is_barred = is_spent || model.evictions.get(other).is_some_and(|past| past.by.contains(job));
+            let (is_lendable, is_particular) = (suits_loan && !is_barred, suits_loan && is_barred);
             let dimensions = dimensions_of(model, hold, holder);
-            binding.push(BindingHold { job: other.clone(), hold: hold.clone(), queue, dimensions, is_lendable });
+            binding.push(BindingHold {
+                job: other.clone(),
+                hold: hold.clone(),
+                queue,
+                dimensions,
+                is_lendable,
+                is_particular,
+            });
         }
     }
     binding

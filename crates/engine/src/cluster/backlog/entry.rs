@@ -101,6 +101,19 @@ pub(super) fn shape(model: &Model, job: &Job, waiting: &[PodId], likeness: Liken
     Signature::of((waiting.iter().map(of_pod).collect::<Vec<_>>(), terms))
 }
 
+/// Whether other pods than the victims have left, so that the minimum, or a spare, need not wait for those.
+fn fits_where_nominated(model: &Model, entry: &Entry) -> bool {
+    let fits = |pod: &PodId| {
+        let mut requests = model.template(*pod).demand.requests.iter().filter(|(_, amount)| **amount > 0);
+        model.pods[*pod].node.is_some_and(|node| requests.all(|(resource, _)| model.nodes.free(node, resource) >= 0))
+    };
+    match &entry.needed[..] {
+        _ if entry.victims.is_empty() && !entry.is_nominated => false,
+        [_] => entry.waiting.iter().any(fits),
+        minimum => minimum.iter().all(fits),
+    }
+}
+
 /// Tells, at far less cost than an attempt, that a job still lacks room.
 #[derive(Default)]
 pub(super) struct RoomCheck {
@@ -112,6 +125,9 @@ pub(super) struct RoomCheck {
 impl RoomCheck {
     pub(super) fn is_hopeless(&mut self, model: &Model, config: &Config, job: &Job, entry: &Entry) -> bool {
         if entry.must_try || !entry.is_uniform || !config.all_requests_count() {
+            return false;
+        }
+        if fits_where_nominated(model, entry) {
             return false;
         }
         // A nominee has its room, and looks only for better.

@@ -20,6 +20,7 @@ use timers::Timers;
 use super::order::{Order, Place};
 use crate::model::{Model, PodId, Rank};
 use crate::pipeline::Events;
+use crate::sharing::binding_holds;
 use crate::{Command, Config, Job, Key, QueueOrder, Time};
 
 /// Every shape is looked at this long after a change, in case that helped it unnoticed.
@@ -123,6 +124,8 @@ impl Backlog {
             return Some(Command::RecordUse);
         }
         if self.next_sweep.take_if(|sweep| *sweep <= now).is_some() {
+            // Which holds bind a job changes with what queues use.
+            self.holds.reopen();
             self.wake(Events::ALL, false);
         }
         if std::mem::take(&mut self.has_changed_since_sweep) {
@@ -139,7 +142,7 @@ impl Backlog {
             if let Some(job) = self.holds.next_due(model, config, &self.entries, placed_pods, now) {
                 return Some(Command::Hold(job));
             }
-            let job = self.ready.pop(model, config, true)?;
+            let job = self.pop_ready(model, config)?;
             let entry = self.entries.get_mut(&job)?;
             entry.state = State::Idle;
             if !self.park_if_hopeless(model, config, &job, now) {
@@ -151,6 +154,32 @@ impl Backlog {
                 return Some(Command::Retry(job));
             }
         }
+    }
+
+    /// The first in order that could not borrow from a holder that is also ready, which might evict it at once.
+    fn pop_ready(&mut self, model: &Model, config: &Config) -> Option<Job> {
+        let mut borrowers = Vec::new();
+        let first = loop {
+            let Some(job) = self.ready.pop(model, config, true) else { break None };
+            let is_ready = |other: &Job| {
+                *other != job && self.entries.get(other).is_some_and(|it| matches!(it.state, State::Ready(_)))
+            };
+            let holds = || binding_holds(model, config, &job, self.needed(&job)).into_iter();
+            if !model.holds.iter().any(|(holder, _)| is_ready(holder))
+                || !holds().any(|it| it.is_lendable && is_ready(&it.job))
+            {
+                break Some(job);
+            }
+            borrowers.push(job);
+        };
+        let mut borrowers = borrowers.into_iter();
+        let first = first.or_else(|| borrowers.next());
+        for job in borrowers {
+            if let Some(entry) = self.entries.get_mut(&job) {
+                entry.state = State::Ready(self.ready.insert(model, config, (entry.rank, job), entry.needed.clone()));
+            }
+        }
+        first
     }
 
     pub(super) fn next_wake(&self) -> Option<Time> {

@@ -71,7 +71,10 @@ impl Cluster {
         }
         for (job, original) in &originals.holds {
             jobs.insert(job.clone());
-            events |= original.as_ref().map_or(Events::NONE, |_| Events::POD_LEFT);
+            // A new hold makes those behind it in its queue less owed, so that they bind fewer jobs.
+            if original.is_some() || (!model.tree.is_empty() && model.holds.iter().len() > 1) {
+                events |= Events::POD_LEFT;
+            }
             if model.holds.get(job).is_none() {
                 self.backlog.holds.reopen();
             }
