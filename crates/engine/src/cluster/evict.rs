@@ -32,9 +32,12 @@ impl Transaction<'_> {
         self.put_pod(PodRecord { evicted: true, decision, ..record });
     }
 
-    /// Takes a nominee's room for a job that could have evicted it.
+    /// Takes a nominee's room for its own gang, or for a job that could have evicted it.
     pub(super) fn displace(&mut self, nominee: PodId, by: &Job) {
         let slot = &self.cluster.model.pods[nominee];
+        if slot.job() == *by {
+            return self.cancel_nomination(nominee, "other members have made its gang's minimum.");
+        }
         // Two jobs can each be owed a resource that the other borrows, and would displace each other for ever.
         if slot.membership.queue != ROOT {
             self.remember(slot.job(), slot.rank().since, Some(by.clone()), 0);

@@ -163,7 +163,7 @@ impl Planner<'_> {
         let needed: Vec<PodId> = gang.members.pods().take(gang.need).collect();
         let mut may_evict = self.may_evict(job, &needed);
         let (nodes, pods) = (&self.model.nodes, &self.model.pods);
-        let is_own = |pod: &PodSlot| pod.record.pod.spec.group.is_some() && pod.job() == *job;
+        let is_own = |pod: &PodSlot| !pod.is_leaving() && pod.record.pod.spec.group.is_some() && pod.job() == *job;
         let mut order = Vec::new();
         // Quota can be freed on any node.
         for (rank, &node) in

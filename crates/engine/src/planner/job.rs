@@ -16,7 +16,7 @@ const SPARE_BATCHES: usize = 16;
 #[derive(Clone, Default)]
 pub(crate) struct Plan {
     pub(crate) actions: Vec<(PodId, Action)>,
-    /// Other jobs' nominees, whose room it takes.
+    /// The nominees whose room it takes.
     pub(crate) displaced: Vec<PodId>,
     /// Some spares were left for another attempt, since other jobs may come before them.
     pub(crate) has_more: bool,
@@ -187,6 +187,9 @@ impl Planner<'_> {
                     self.undo_to(start + gang.need);
                 }
                 self.place(arrangement.assumed, &lenders);
+                // The members that were placed instead may have taken their room.
+                let left_out = self.unassumed(ready).into_iter().filter(|pod| self.model.pods[*pod].is_nominated());
+                self.plan.displaced.extend(left_out.collect::<Vec<_>>());
                 match self.unassumed(ready) {
                     // The hold was for the minimum, and ends before the spares are judged.
                     spares if had_hold => self.plan.has_more = !spares.is_empty(),
@@ -285,6 +288,10 @@ impl Planner<'_> {
         // Its own queue's use decides what it is owed, and another's whether there is anything to reclaim.
         refused.wake_on |=
             if entitlement.owed().is_empty() { Events::POD_LEFT } else { Events::POD_LEFT | Events::POD_ADDED };
+        // A queue that uses more is less owed, and its holds then bind fewer jobs.
+        if !self.holds.is_empty() && model.holds.get(job).is_some() {
+            refused.wake_on |= Events::POD_ADDED;
+        }
         if let Some(standing) = describe_standing(model, &entitlement)
             .filter(|_| model.tree.has_queues() && refused.reason != Reason::Quota)
         {

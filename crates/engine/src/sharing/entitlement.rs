@@ -29,6 +29,20 @@ impl Demand<'_> {
         }
     }
 
+    /// Those of `among` that it could come to count in.
+    pub(super) fn wanted(&self, model: &Model, among: Dimensions) -> Dimensions {
+        match self {
+            Self::Pods(pods) => {
+                let kinds = pods.chunk_by(|a, b| model.pods[*a].template == model.pods[*b].template);
+                kinds.fold(Dimensions::NONE, |all, alike| all | model.tree.wanted_by(model.template(alike[0]), among))
+            }
+            // A gang's first member, such as its launcher, need not ask for what the others do.
+            Self::Held(pod, amount) => among.filter(|index| {
+                model.tree.amount(amount, index) > 0 && model.tree.dimensions[index].suits(&model.template(*pod).spec)
+            }),
+        }
+    }
+
     fn amount(&self, model: &Model, dimension: usize) -> i128 {
         match self {
             Self::Pods(pods) => {
@@ -57,9 +71,7 @@ impl Entitlement {
             return Self::default();
         };
         let queue = first.membership.queue;
-        let kinds = pods.chunk_by(|a, b| model.pods[*a].template == model.pods[*b].template);
-        let wanted =
-            kinds.fold(Dimensions::NONE, |all, alike| all | tree.wanted_by(model.template(alike[0]), tree.shared));
+        let wanted = demand.wanted(model, tree.shared);
         let deserving = wanted & tree[queue].deserving;
         if deserving.is_empty() {
             return Self { queue, wanted, ..Self::default() };

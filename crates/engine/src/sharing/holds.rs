@@ -58,7 +58,7 @@ pub(crate) fn binding_holds(model: &Model, config: &Config, job: &Job, pods: &[P
                 Ordering::Equal => own_hold.is_none_or(|own| (hold.since, holder.rank) < (own.since, pod.rank())),
                 order => order.is_lt(),
             },
-            _ => is_ahead(hold, holder, pod, job),
+            _ => is_ahead(model, hold, holder, pod, job),
         };
         if binds {
             let highest_borrower =
@@ -84,13 +84,17 @@ pub(crate) fn binding_holds(model: &Model, config: &Config, job: &Job, pods: &[P
     binding
 }
 
-/// Within one line. A gang that has been admitted gives way only to a priority that could evict it.
-fn is_ahead(hold: &Hold, holder: Holder, pod: &PodSlot, job: &Job) -> bool {
+/// Within one line. A gang that has been admitted gives way only to a priority that could evict it, and to one that
+/// was admitted before it.
+fn is_ahead(model: &Model, hold: &Hold, holder: Holder, pod: &PodSlot, job: &Job) -> bool {
     match hold.purpose {
         // A job that is only asked about has no place in line, and comes last.
         _ if job.key().name.is_empty() => true,
         HoldPurpose::Waiting => holder.rank < pod.rank(),
-        HoldPurpose::MinResources | HoldPurpose::Replacement { .. } => holder.rank.priority <= pod.rank().priority,
+        HoldPurpose::MinResources | HoldPurpose::Replacement { .. } => match model.holds.get(job) {
+            Some(own) if own.purpose != HoldPurpose::Waiting => holder.rank < pod.rank(),
+            _ => holder.rank.priority <= pod.rank().priority,
+        },
     }
 }
 
@@ -100,7 +104,9 @@ fn dimensions_of(model: &Model, hold: &Hold, holder: Holder) -> Dimensions {
         return tree.unlabelled;
     }
     let nodes = hold.room.iter().filter_map(|(name, _)| model.nodes.id(name)).map(|node| tree.on_node(node));
-    nodes.reduce(|a, b| a | b).unwrap_or_else(|| tree.wanted_by(model.template(holder.pod), tree.all_dimensions()))
+    nodes
+        .reduce(|a, b| a | b)
+        .unwrap_or_else(|| Demand::Held(holder.pod, &hold.amount).wanted(model, tree.all_dimensions()))
 }
 
 /// What is held for the jobs ahead of this one in its own queue. It is not owed that too.
@@ -108,7 +114,7 @@ pub(super) fn held_ahead(model: &Model, job: &Job, pod: &PodSlot, dimension: usi
     let ahead = model.holds.with_holders(&model.pods).filter(|(other, hold, holder)| {
         model.pods[holder.pod].membership.queue == pod.membership.queue
             && *other != job
-            && is_ahead(hold, *holder, pod, job)
+            && is_ahead(model, hold, *holder, pod, job)
             && dimensions_of(model, hold, *holder).contains(dimension)
     });
     ahead.map(|(_, hold, _)| model.tree.amount(&hold.amount, dimension)).sum()

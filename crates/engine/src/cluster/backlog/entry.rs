@@ -108,7 +108,8 @@ fn fits_where_nominated(model: &Model, entry: &Entry) -> bool {
         model.pods[*pod].node.is_some_and(|node| requests.all(|(resource, _)| model.nodes.free(node, resource) >= 0))
     };
     // A gang that was evicted whole is waited for whole.
-    let is_gang_member = |victim: &Key| model.pods.get(victim).is_some_and(|it| it.evicted && it.pod.spec.group.is_some());
+    let is_gang_member =
+        |victim: &Key| model.pods.get(victim).is_some_and(|it| it.evicted && it.pod.spec.group.is_some());
     match &entry.needed[..] {
         _ if (entry.victims.is_empty() && !entry.is_nominated) || entry.victims.iter().any(is_gang_member) => false,
         [_] => entry.waiting.iter().any(fits),

@@ -20,7 +20,7 @@ impl Dimension {
     }
 
     /// Whether the pod's node selector leaves it a chance of running on these nodes.
-    pub(super) fn suits(&self, spec: &PodSpec) -> bool {
+    pub(crate) fn suits(&self, spec: &PodSpec) -> bool {
         let agrees = |(key, value): (&Name, &Name)| spec.node_selector.get(key).is_none_or(|wanted| wanted == value);
         self.node_labels.as_ref().is_some_and(|labels| labels.iter().all(agrees))
     }

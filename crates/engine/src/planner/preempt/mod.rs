@@ -14,8 +14,8 @@ mod victims;
 
 use std::cmp::Reverse;
 
-use cost::Cost;
 pub(crate) use cost::covering as covering_budgets;
+use cost::{Cost, Unit};
 pub(crate) use explain::Victim;
 use foldhash::HashMap;
 use rights::{Ground, Memo, Rights};
@@ -23,8 +23,8 @@ use search::{Found, Request};
 
 use super::gang::Gang;
 use super::{Action, Nomination, Planner, Refused};
-use crate::model::{Dimensions, NodeSet, Occupancy, PodId};
-use crate::sharing::{Demand, Entitlement, Limits, outranks_any};
+use crate::model::{Dimensions, Ledger, NodeSet, Occupancy, PodId};
+use crate::sharing::{Demand, Entitlement, Limits, headroom, outranks_any};
 use crate::{Job, Reason};
 
 /// Among this many domains in which a gang could preempt, the one with the cheapest victims is taken.
@@ -187,8 +187,35 @@ impl Planner<'_> {
         Some((self.selection(request.rights, memo).cost(found.victims.iter().map(|(unit, _)| unit)), found))
     }
 
+    /// The pods that are leaving, and until then use quota that the members need.
+    fn leaving_with_quota(&self, found: &Found) -> Vec<(Unit, PodId)> {
+        let (model, member) = (&*self.model, found.assumed[0].0);
+        let exceeded = |(index, charge): (usize, i128)| {
+            let queue = model.pods[member].membership.queue;
+            let limit = headroom(model, queue, index, Ledger::Present, 0, self.holds_in_force(member))?;
+            (charge > 0 && limit.room < charge).then_some((index, limit.limiter))
+        };
+        let exceeded: Vec<_> = self.charges(&found.assumed).into_iter().enumerate().filter_map(exceeded).collect();
+        let counts = |id: &PodId| {
+            let (tree, pod) = (&model.tree, &model.pods[*id]);
+            !pod.record.stuck
+                && exceeded.iter().any(|&(index, limiter)| {
+                    pod.node.is_some_and(|node| tree.on_node(node).contains(index))
+                        && tree.amount(&model.template(*id).demand.requests, index) > 0
+                        && tree.is_within(pod.membership.queue, limiter)
+                })
+        };
+        let mut leaving: Vec<_> = model.pods.evicted().filter(counts).collect();
+        leaving.sort_unstable_by_key(|pod| model.pods[*pod].key());
+        let unit = |pod| Unit { pods: vec![pod], in_the_way: 1, ground: Ground::Leaving, is_whole_gang: false };
+        leaving.into_iter().map(|pod| (unit(pod), member)).collect()
+    }
+
     /// Makes it the plan, and part of the trial. Returns false if it turns out not to work.
-    fn adopt(&mut self, found: Found, rights: &Rights, refused: &Refused) -> bool {
+    fn adopt(&mut self, mut found: Found, rights: &Rights, refused: &Refused) -> bool {
+        if found.victim_pods().all(|pod| self.model.pods[pod].is_nominated()) {
+            found.victims.extend(self.leaving_with_quota(&found));
+        }
         let (model, mark) = (&*self.model, self.mark());
         let (displaced, awaited): (Vec<PodId>, Vec<PodId>) =
             found.victim_pods().partition(|pod| model.pods[*pod].is_nominated());

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::cost::{Level, spent_budgets};
-use crate::model::{Dimensions, Model, NodeId, Origin, PodId, PodSlot, Protection, QueueId, ROOT, Template};
+use crate::model::{Dimensions, Model, NodeId, Origin, PodId, PodSlot, Protection, QueueId, ROOT, Rank, Template};
 use crate::sharing::{Demand, Entitlement, above_share, may_preempt, outranks_any, senior_in};
 use crate::{Context, Job, Key, PodState, Time};
 
@@ -28,6 +28,7 @@ pub(super) struct Rights {
     pub(super) queue: QueueId,
     /// That of its lowest member.
     pub(super) priority: i32,
+    rank: Rank,
     /// Work of its own queue that started after this is safe from its priority: it went first because it was owed its
     /// room, and would otherwise be evicted as soon as it had started.
     overtaken_since: Option<Time>,
@@ -56,6 +57,7 @@ impl Rights {
             job: job.clone(),
             queue,
             priority: pod.record.priority,
+            rank: pod.rank(),
             overtaken_since: (is_within && !has_hold && entitlement.owed().is_empty()).then(|| pod.rank().since),
             banned: model.evictions.get(job).map(|past| past.by.clone()).unwrap_or_default(),
             is_plain: model.tree.is_empty() && matches!(job, Job::Pod(_)),
@@ -116,7 +118,7 @@ pub(super) struct Memo {
     pub(super) alarm: Option<Time>,
     /// A pod was safe from this job that would not be from another of its shape.
     pub(super) is_particular: bool,
-    /// How often victims have been taken, for a member or for a deficit.
+    /// How often victims have been chosen, for a member or for a deficit.
     pub(super) choices: usize,
     /// Of a gang's members on a node, only some were offered as its spares.
     pub(super) has_passed_over_spares: bool,
@@ -197,7 +199,22 @@ impl Selection<'_> {
             } else {
                 is_outranked.then_some(Ground::Priority)?
             };
+        if matches!(ground, Ground::Reclaim(_)) && self.could_displace_in_turn(id) {
+            self.memo.is_particular = true;
+            return None;
+        }
         (!self.is_safe(pod)).then_some(ground)
+    }
+
+    /// Jobs that are each owed a resource which the next one borrows would displace each other in a circle. So among
+    /// those, one that has lost its place before displaces only jobs that are behind it by priority and age.
+    fn could_displace_in_turn(&mut self, id: PodId) -> bool {
+        let (model, pod) = (self.model, &self.model.pods[id]);
+        if !(pod.is_nominated() && self.rights.bans_any() && pod.rank() < self.rights.rank) {
+            return false;
+        }
+        let deserved = model.tree.wanted_by(model.template(id), model.tree[pod.membership.queue].deserving);
+        !(deserved - self.lender(pod.membership.queue).borrowing).is_empty()
     }
 
     fn reclaimable(&mut self, id: PodId, owed: Dimensions) -> Option<Dimensions> {

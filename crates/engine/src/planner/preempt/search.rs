@@ -59,6 +59,7 @@ impl Planner<'_> {
         memo.reset(self.model, std::iter::empty());
         let mut found = self.clear_nodes(request, memo)?;
         while let Some(deficit) = self.deficit(request.gang, &self.charges(&found.assumed), found.assumed[0].0) {
+            memo.choices += 1;
             self.cover(&deficit, request, memo, &mut found)?;
         }
         self.prune(request, memo, &mut found).then_some(found)
