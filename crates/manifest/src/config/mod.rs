@@ -110,11 +110,7 @@ fn check_leader_election(field: Field) -> Result<()> {
     }
     let seconds = |key, default| match field.get(key).text()? {
         "" => Ok(default),
-        text => match text.parse::<jiff::SignedDuration>() {
-            Ok(span) if span.is_zero() => Ok(default),
-            Ok(span) if span.is_positive() => Ok(span.as_secs_f64()),
-            _ => Err(field.get(key).invalid(format!("{} is not a duration such as 15s", quoted(text)))),
-        },
+        _ => field.get(key).duration().map(|span| if span.is_zero() { default } else { span.as_secs_f64() }),
     };
     seconds("retryPeriod", 2.0)?;
     let too_short = seconds("leaseDuration", 15.0)? <= seconds("renewDeadline", 10.0)?;

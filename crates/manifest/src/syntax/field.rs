@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use berth_engine::{Name, Time};
 
@@ -230,6 +231,15 @@ impl<'a> Field<'a> {
             let time = text.parse::<jiff::Timestamp>().map(|time| Time(time.as_microsecond()));
             time.map_err(|_| field.invalid(format!("{} is not a time such as 2025-01-31T09:00:00Z", quoted(text))))
         })
+    }
+
+    /// A duration as Go writes it, which unlike a flag's has no days. It may not be negative.
+    pub(crate) fn duration(self) -> Result<Duration> {
+        let text = self.text()?;
+        // Go lets zero alone go without a unit.
+        let signed = if text == "0" { "0s" } else { text }.parse::<jiff::SignedDuration>();
+        let duration = signed.and_then(Duration::try_from);
+        duration.map_err(|_| self.invalid(format!("{} is not a duration such as 15s", quoted(text))))
     }
 }
 

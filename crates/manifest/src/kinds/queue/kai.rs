@@ -87,16 +87,11 @@ fn min_run_seconds(spec: Field) -> Result<Option<u32>> {
     let (for_preempt, for_reclaim) = (preempt.optional(seconds)?, reclaim.optional(seconds)?);
     if for_preempt != for_reclaim {
         let longer = if for_preempt > for_reclaim { preempt } else { reclaim };
-        longer.warn("holds for both preemption and reclaim: a queue has one minimum run time");
+        longer.warn("applies to both preemption and reclaim: a queue has one minimum run time");
     }
     Ok(for_preempt.max(for_reclaim))
 }
 
 fn seconds(field: Field) -> Result<u32> {
-    let text = field.text()?;
-    // Go lets zero alone go without a unit.
-    match if text == "0" { "0s" } else { text }.parse::<jiff::SignedDuration>() {
-        Ok(span) if !span.is_negative() => Ok((span.as_secs_f64().ceil() as u32).min(MOST_SECONDS)),
-        _ => Err(field.invalid(format!("{} is not a duration such as 1h30m", quoted(text)))),
-    }
+    Ok((field.duration()?.as_secs_f64().ceil() as u32).min(MOST_SECONDS))
 }
