@@ -7,7 +7,7 @@ use berth_engine::{
     Cluster, Command, IfUnplaced, Job, Key, Kind, Name, Object, ObjectRef, Outcome, PODS, PodRecord, PodState, Reason,
     Schedule,
 };
-use berth_runtime::{CallContext, ClusterCall, OwnedCluster, Turn};
+use berth_runtime::{CallContext, CallOrder, ClusterCall, OwnedCluster};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -164,7 +164,7 @@ impl ClusterCall for Probe {
     }
 
     async fn run(self: Arc<Self>, owned: OwnedCluster) -> Result<Fit, Self::Error> {
-        owned.run_in(Turn::AfterBacklog, move |cx| self.0.try_in(cx)).await
+        owned.run_ordered(CallOrder::AfterBacklog, move |cx| self.0.try_in(cx)).await
     }
 
     fn is_repeatable(&self) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use berth_engine::{Command, Decision, IfUnplaced, Time};
 use berth_proto::v1::{self, ScheduleResponse};
 use berth_runtime::requests::{Begun, Digest, Digests};
-use berth_runtime::{CallContext, Caller, Closed, ClusterCall, OwnedCluster, Turn};
+use berth_runtime::{CallContext, CallOrder, Caller, Closed, ClusterCall, OwnedCluster};
 use berth_store::{Claim, Enqueue, FleetClaim, Loss, PassedOver, Terms};
 use berth_wire as wire;
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ pub(crate) struct Order {
     #[serde(with = "berth_store::format")]
     pub(crate) since: Option<Time>,
     pub(crate) source: Source,
-    /// It is apart from `source`, which version 0.1 reads too.
+    /// Not part of `source`, whose encoding must stay readable by version 0.1.
     pub(crate) digest_without_file_names: Option<Digest>,
     pub(crate) warnings: Vec<String>,
 }
@@ -83,7 +83,9 @@ impl ClusterCall for ReserveCall {
     async fn run(self: Arc<Self>, owned: OwnedCluster) -> Result<Reserved> {
         let order = &self.request.order;
         let ticket = match order.source {
-            Source::DryRun => return owned.run_in(Turn::AfterBacklog, move |cx| self.request.decide(cx)).await,
+            Source::DryRun => {
+                return owned.run_ordered(CallOrder::AfterBacklog, move |cx| self.request.decide(cx)).await;
+            }
             Source::Call(Some(whole)) => {
                 let digests = Digests { whole, without_file_names: order.digest_without_file_names.unwrap_or(whole) };
                 match owned.requests.begin(&order.terms.request_id, digests).await? {
@@ -99,7 +101,7 @@ impl ClusterCall for ReserveCall {
             return Ok(Reserved::Overtaken);
         }
         owned
-            .run_in(Turn::AfterBacklog, move |cx| {
+            .run_ordered(CallOrder::AfterBacklog, move |cx| {
                 let reserved = self.request.decide(cx)?;
                 match (&reserved, ticket) {
                     (Reserved::Done(response), Some(ticket)) => cx.remember(ticket, response),

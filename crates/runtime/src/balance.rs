@@ -10,7 +10,7 @@ pub(crate) fn assign(owners: &[Option<usize>], replicas: usize) -> Vec<usize> {
     let mut owned = vec![0_usize; replicas];
     owners.iter().flatten().for_each(|&owner| owned[owner] += 1);
 
-    // The remainder stays with the replicas that own most.
+    // If the clusters do not divide evenly, the replicas that own most get the extra ones, so that fewer move.
     let mut by_load: Vec<usize> = (0..replicas).collect();
     by_load.sort_by_key(|&replica| std::cmp::Reverse(owned[replica]));
     let mut room = vec![owners.len() / replicas; replicas];

@@ -9,7 +9,7 @@ use crate::caller::Caller;
 use crate::database::Database;
 use crate::error::{Error, Result};
 use crate::requests::Requests;
-use crate::worker::{CallContext, Turn, Worker};
+use crate::worker::{CallContext, CallOrder, Worker};
 
 /// Work for the replica that owns a cluster. Register each kind in `Calls`.
 pub trait ClusterCall: Send + Sync + 'static {
@@ -77,16 +77,16 @@ impl OwnedCluster {
         &self,
         work: impl FnOnce(&mut CallContext) -> Result<R, E> + Send + 'static,
     ) -> Result<R, E> {
-        self.run_in(Turn::Next, work).await
+        self.run_ordered(CallOrder::Next, work).await
     }
 
-    /// As [`Self::run`], when its turn comes.
-    pub async fn run_in<R: Send + 'static, E: CallError>(
+    /// As [`Self::run`], but `order` may put the backlog first.
+    pub async fn run_ordered<R: Send + 'static, E: CallError>(
         &self,
-        turn: Turn,
+        order: CallOrder,
         work: impl FnOnce(&mut CallContext) -> Result<R, E> + Send + 'static,
     ) -> Result<R, E> {
-        Ok(self.worker.run(&self.caller, turn, work).await?.0)
+        Ok(self.worker.run(&self.caller, order, work).await?.0)
     }
 
     /// As [`Self::run`], with the point in history at which `work` ended.
@@ -94,6 +94,6 @@ impl OwnedCluster {
         &self,
         work: impl FnOnce(&mut CallContext) -> Result<R, E> + Send + 'static,
     ) -> Result<(R, Cursor), E> {
-        self.worker.run(&self.caller, Turn::Next, work).await
+        self.worker.run(&self.caller, CallOrder::Next, work).await
     }
 }

@@ -41,7 +41,7 @@ pub use self::replicas::Replicas;
 use self::requests::Requests;
 pub use self::router::{DEFAULT_CLUSTER, Router};
 pub use self::threads::{blocking, lock};
-pub use self::worker::{CallContext, Turn, Worker, Workers, wall_clock};
+pub use self::worker::{CallContext, CallOrder, Worker, Workers, wall_clock};
 
 /// The parts of one replica's runtime, for the server to hand out. Nothing else takes the whole.
 pub struct Runtime {

@@ -28,7 +28,7 @@ pub(crate) fn adapt(input: &mut Input, older: &Replica) -> Result<()> {
     let mut last: Option<(Arc<PodSpec>, Arc<PodSpec>)> = None;
     for pod in &mut input.pods {
         let PodSpec { queue, preemptible, checkpoint_seconds, .. } = &*pod.spec;
-        // One that runs already is a fact, which must count whatever it says.
+        // Only a pending pod is refused. One that has a node uses room there, so the owner must hear of it.
         if let (Some(QueueRef::Berth(queue)), true) = (queue, pod.is_pending()) {
             return refuse(format!("the queue {queue} of Pod {}", pod.key));
         }

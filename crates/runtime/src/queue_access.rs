@@ -1,7 +1,7 @@
 //! Keeps a caller that is limited to queues within them.
 //!
 //! A command is checked against the cluster before it runs, and again before it is kept. What a pod's queue will be
-//! depends on how the engine merges it with what is stored, so that is looked at rather than foretold.
+//! depends on how the engine merges it with what is stored, so only the second check can know it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,12 +22,12 @@ pub(crate) struct QueueAccess<'a> {
     groups: BTreeSet<Key>,
 }
 
-/// The terms on which a pod has its node. Better ones would not have been checked against its queue's amounts.
+/// A placed pod as its queue admitted it. The caller may not improve on this, which would bypass the queue's limits.
 struct Admitted {
     record: PodRecord,
     queue: Option<Name>,
     requests: Resources,
-    /// Not preemptible comes last, and no marker, which depends on the queue, in the middle.
+    /// Lowest if it is marked preemptible, and highest if it is marked not to be. With no marker, it is in between.
     protection: u8,
 }
 
@@ -87,7 +87,7 @@ impl<'a> QueueAccess<'a> {
                     groups.insert(&group.key, group);
                 }
                 _ if stored == Some(object) => {}
-                // A workload comes with one of these, which only spreads its own pods.
+                // The pods' own controller is allowed, because it only affects how they spread.
                 Object::ReplicaSet(_) | Object::StatefulSet(_)
                     if stored.is_none() && owners.contains(&reference.key) => {}
                 _ => return Err(self.not_work(&reference)),
@@ -136,7 +136,7 @@ impl<'a> QueueAccess<'a> {
         cluster.members(group).into_iter().try_for_each(|member| self.check_stored_pod(cluster, member))
     }
 
-    /// A group is where its members are. Without any, it is where one would be.
+    /// Checks the queues of the group's members or, if it has none, the queue that a member would join.
     fn check_stored_group(&mut self, cluster: &Cluster, key: &Key) -> Result<()> {
         self.check_members(cluster, key)?;
         match stored_group(cluster, key).filter(|_| cluster.members(key).is_empty()) {

@@ -99,7 +99,7 @@ impl Router {
                     .await
             }
             Route::There(_) if caller.is_forwarded() => Err(Error::OwnerChanging.into()),
-            // The owner looks the caller up in its own access file, which cannot have the limit.
+            // An older owner knows no limits to queues, so it would not enforce this caller's.
             Route::There(owner) if owner.format < FORMAT && caller.queues().is_some() => {
                 let what = format!("the caller {}, which is limited to queues,", caller.name());
                 Err(Error::UpgradeUnfinished { what, older: owner.address }.into())

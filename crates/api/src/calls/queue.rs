@@ -102,7 +102,7 @@ impl Write for v1::UpdateQueueRequest {
     fn plan(&self) -> Result<Work<Self::Reply>> {
         let given = required(self.queue.as_ref())?;
         check_name("queue.name", &given.name)?;
-        // Whoever sends back another project's queue is told of its source, and not of a field that only it can have.
+        // A parse error is reported last: for another project's queue, the useful error is that it cannot be updated.
         let (name, queue) = (given.name.clone(), wire::parse_queue("queue", given));
         Ok(Box::new(move |cx| {
             let stored = find(cx, &name)?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_engine::{Cluster, Command, Context, Input, Job};
 use berth_proto::v1;
-use berth_runtime::{CallContext, ClusterCall, Turn, blocking, profiles, wall_clock};
+use berth_runtime::{CallContext, CallOrder, ClusterCall, blocking, profiles, wall_clock};
 use berth_store::Store;
 use berth_wire as wire;
 
@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 impl Write for v1::ScheduleRequest {
     type Reply = v1::ScheduleResponse;
     const NAME: &str = "Schedule";
-    const TURN: Turn = Turn::AfterBacklog;
+    const ORDER: CallOrder = CallOrder::AfterBacklog;
 
     fn cluster(&mut self) -> &mut String {
         &mut self.cluster
@@ -47,7 +47,7 @@ impl Write for v1::ScheduleRequest {
         let is_dry_run = self.dry_run;
         Ok(Box::new(move |cx| {
             if let Err(refusal) = cx.accepts_work() {
-                // Asking again for a placement that stands is not new work.
+                // A cordoned or stale cluster still answers if every pod is placed already: that takes no room.
                 let stands = |pod: &berth_engine::Pod| {
                     let stored = cx.cluster().pod(&pod.key).filter(|stored| stored.state.placement().is_some());
                     stored

@@ -8,7 +8,7 @@ use berth_engine::Input;
 use berth_manifest::limits::MAX_OBJECTS;
 use berth_proto::v1;
 use berth_runtime::requests::{Begun, Digests};
-use berth_runtime::{CallContext, ClusterCall, OwnedCluster, Router, Turn, blocking, lock};
+use berth_runtime::{CallContext, CallOrder, ClusterCall, OwnedCluster, blocking, lock};
 use berth_telemetry::{self as telemetry, Stage};
 use berth_wire::Invalid;
 use prost::Message;
@@ -26,7 +26,7 @@ pub(crate) trait Write: Message + Clone + Default + 'static {
     type Reply: Message + Default + 'static;
     /// It is part of every stored request's digest, so it must never change.
     const NAME: &'static str;
-    const TURN: Turn = Turn::Next;
+    const ORDER: CallOrder = CallOrder::Next;
 
     fn cluster(&mut self) -> &mut String;
 
@@ -69,12 +69,8 @@ impl<W: Write> From<W> for WriteCall<W> {
 }
 
 impl<W: Write> WriteCall<W> {
-    /// The request is forwarded as it came, and an owner of an older format would skip what it does not know.
-    pub(crate) async fn check_for_owner(self: &Arc<Self>, router: &Router) -> Result<()> {
-        if router.stands_by() {
-            router.adapt_to_owners(&mut self.compute(W::input).await??)?;
-        }
-        Ok(())
+    pub(crate) async fn input(self: &Arc<Self>) -> Result<Input> {
+        self.compute(W::input).await?
     }
 
     async fn take_plan(self: &Arc<Self>) -> Result<Work<W::Reply>> {
@@ -118,7 +114,7 @@ impl<W: Write> ClusterCall for WriteCall<W> {
             telemetry::stage(Stage::Parse, started, [owned.caller.trace()]);
             plan
         };
-        // The id's look-up is on its way while the input is read.
+        // Looks up the request id while the input is parsed.
         let (begun, plan) = tokio::join!(biased; begin, plan);
         let ticket = match begun? {
             Some(Begun::Answered(first)) => return Ok(first),
@@ -127,7 +123,7 @@ impl<W: Write> ClusterCall for WriteCall<W> {
         };
         let plan = plan?;
         owned
-            .run_in(W::TURN, move |cx| {
+            .run_ordered(W::ORDER, move |cx| {
                 let reply = plan(cx)?;
                 if let Some(ticket) = ticket {
                     cx.remember(ticket, &reply);

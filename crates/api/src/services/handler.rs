@@ -33,18 +33,21 @@ pub(super) async fn route<R: Idempotent>(
 }
 
 pub(super) async fn write<W: Write>(router: &Router, request: Request<W>) -> Reply<W::Reply> {
-    let (caller, mut request) = (caller(&request)?, request.into_inner());
-    let cluster = normalize(&mut request)?;
-    let call = Arc::new(WriteCall::from(request));
-    call.check_for_owner(router).await?;
+    let caller = caller(&request)?;
+    let (cluster, call) = prepare(router, request.into_inner()).await?;
     respond(router.call_shared(&cluster, &caller, call).await)
 }
 
-/// Checks a write's request id and cluster, and gives the cluster's name.
-pub(super) fn normalize(request: &mut impl Write) -> Result<String> {
+/// Checks a write before it is routed, and gives its cluster's name and its call.
+pub(super) async fn prepare<W: Write>(router: &Router, mut request: W) -> Result<(String, Arc<WriteCall<W>>)> {
     check_text("request_id", request.request_id())?;
     // A repeat must have the same digest whether or not it spells out the default cluster.
     let cluster = cluster_name(request.cluster())?.to_owned();
     request.cluster().clone_from(&cluster);
-    Ok(cluster)
+    let call = Arc::new(WriteCall::from(request));
+    // The request is forwarded as it came, and an owner of an older format would skip what it does not know.
+    if router.stands_by() {
+        router.adapt_to_owners(&mut call.input().await?)?;
+    }
+    Ok((cluster, call))
 }

@@ -10,10 +10,9 @@ use futures::stream::BoxStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Status};
 
-use super::handler::{Reply, caller, normalize, respond, route, write};
+use super::handler::{Reply, caller, prepare, respond, route, write};
 use super::watch::watch;
 use crate::calls::schedule::dry_run_in_new_cluster;
-use crate::calls::write::WriteCall;
 use crate::error::ErrorKind;
 
 pub(crate) struct SchedulerApi {
@@ -27,13 +26,12 @@ pub(crate) struct SchedulerApi {
 #[tonic::async_trait]
 impl SchedulerService for SchedulerApi {
     async fn schedule(&self, request: Request<v1::ScheduleRequest>) -> Reply<v1::ScheduleResponse> {
-        let (caller, mut request) = (caller(&request)?, request.into_inner());
+        let (caller, request) = (caller(&request)?, request.into_inner());
         if request.clusters.is_some() {
             return respond(Box::pin(berth_fleet::schedule(&self.fleet, &caller, request)).await);
         }
-        let (cluster, is_dry_run) = (normalize(&mut request)?, request.dry_run);
-        let call = Arc::new(WriteCall::from(request));
-        call.check_for_owner(&self.router).await?;
+        let is_dry_run = request.dry_run;
+        let (cluster, call) = prepare(&self.router, request).await?;
         respond(match self.router.call_shared(&cluster, &caller, call.clone()).await {
             Err(error) if is_dry_run && error.kind() == ErrorKind::NotFound => {
                 dry_run_in_new_cluster(&self.database.store, cluster, call).await

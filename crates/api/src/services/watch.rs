@@ -63,7 +63,7 @@ pub(super) async fn watch(
 
 async fn start(store: &Store, cluster: &str, given: Option<Cursor>, from_start: bool) -> berth_store::Result<Cursor> {
     let row = match (store.existing_cluster(cluster).await, given) {
-        // A cursor proves that the cluster once existed, so a restore has undone it.
+        // The cluster existed when the cursor was made, so the database has been restored to an earlier time.
         (Err(berth_store::Error::ClusterNotFound(_)), Some(_)) => return Err(berth_store::Error::CursorExpired),
         (Err(berth_store::Error::ClusterNotFound(_)), None) if cluster == DEFAULT_CLUSTER => {
             store.ensure_cluster(cluster).await?

@@ -1,6 +1,6 @@
 //! Keeps a new job from taking room that was freed for the jobs that wait.
 //!
-//! Once room is freed, calls that may take room are put aside until the retries that are due have run. Other calls go
+//! Once room is freed, calls that may take room are deferred until the retries that are due have run. Other calls go
 //! past them. None of these has been answered, so no caller can tell that they were reordered.
 
 use std::collections::VecDeque;
@@ -11,17 +11,17 @@ use berth_engine::{Effects, Object, Outcome, PodState};
 /// A call goes ahead after this long, however many retries are still due.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
-pub(super) struct Turns<T> {
+pub(super) struct DeferredCalls<T> {
     /// Each with when it was sent.
-    put_aside: VecDeque<(Instant, T)>,
+    calls: VecDeque<(Instant, T)>,
     /// Room may have been freed since the last time that no retry was due.
     backlog_is_first: bool,
 }
 
-impl<T> Turns<T> {
+impl<T> DeferredCalls<T> {
     /// The last owner may have freed room and not lived to give it out.
     pub(super) fn new() -> Self {
-        Self { put_aside: VecDeque::new(), backlog_is_first: true }
+        Self { calls: VecDeque::new(), backlog_is_first: true }
     }
 
     pub(super) fn room_was_freed(&mut self) {
@@ -33,17 +33,17 @@ impl<T> Turns<T> {
     }
 
     pub(super) fn push(&mut self, sent: Instant, call: T) {
-        self.put_aside.push_back((sent, call));
+        self.calls.push_back((sent, call));
     }
 
-    /// The first call, if its turn has come.
+    /// The first call, if it may run now.
     pub(super) fn pop(&mut self, now: Instant) -> Option<T> {
         let may_go = |(sent, _): &mut (Instant, T)| !self.backlog_is_first || now >= *sent + LONGEST_WAIT;
-        self.put_aside.pop_front_if(may_go).map(|(_, call)| call)
+        self.calls.pop_front_if(may_go).map(|(_, call)| call)
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.put_aside.is_empty()
+        self.calls.is_empty()
     }
 }
 
@@ -62,14 +62,14 @@ mod tests {
 
     #[test]
     fn calls_wait_in_order_for_the_retries_but_no_longer_than_the_limit() {
-        let (mut turns, start) = (Turns::new(), Instant::now());
-        turns.push(start, "first");
-        turns.push(start + LONGEST_WAIT / 2, "second");
-        assert_eq!(turns.pop(start + LONGEST_WAIT / 2), None);
+        let (mut deferred, start) = (DeferredCalls::new(), Instant::now());
+        deferred.push(start, "first");
+        deferred.push(start + LONGEST_WAIT / 2, "second");
+        assert_eq!(deferred.pop(start + LONGEST_WAIT / 2), None);
 
         let later = start + LONGEST_WAIT;
-        assert_eq!([turns.pop(later), turns.pop(later)], [Some("first"), None]);
-        turns.nothing_is_due();
-        assert_eq!(turns.pop(later), Some("second"));
+        assert_eq!([deferred.pop(later), deferred.pop(later)], [Some("first"), None]);
+        deferred.nothing_is_due();
+        assert_eq!(deferred.pop(later), Some("second"));
     }
 }

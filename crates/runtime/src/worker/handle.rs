@@ -37,7 +37,7 @@ pub struct Worker {
 
 /// When a call runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Turn {
+pub enum CallOrder {
     Next,
     /// It may take room, or say that there is some, so waiting jobs are first offered any that was freed.
     AfterBacklog,
@@ -45,7 +45,7 @@ pub enum Turn {
 
 /// A call in the inbox.
 pub(super) struct Task {
-    pub(super) turn: Turn,
+    pub(super) order: CallOrder,
     pub(super) caller: Caller,
     pub(super) sent: Instant,
     pub(super) work: Box<dyn FnOnce(&mut CallContext) + Send>,
@@ -76,14 +76,14 @@ impl Worker {
     pub(crate) async fn run<R: Send + 'static, E: From<Error> + Send + 'static>(
         &self,
         caller: &Caller,
-        turn: Turn,
+        order: CallOrder,
         work: impl FnOnce(&mut CallContext) -> Result<R, E> + Send + 'static,
     ) -> Result<(R, Cursor), E> {
         let (give, mut result) = oneshot::channel();
         let (done, committed) = oneshot::channel();
         let work = Box::new(move |cx: &mut CallContext| drop(give.send(work(cx))));
         if let Err(TrySendError::Full(_)) =
-            self.inbox.try_send(Task { turn, caller: caller.clone(), sent: Instant::now(), work, done })
+            self.inbox.try_send(Task { order, caller: caller.clone(), sent: Instant::now(), work, done })
         {
             return Err(busy(self.cluster()).into());
         }

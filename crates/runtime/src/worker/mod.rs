@@ -7,6 +7,7 @@
 
 mod committer;
 mod context;
+mod deferred;
 mod handle;
 mod lifecycle;
 mod round;
@@ -14,8 +15,7 @@ mod runner;
 mod settings;
 #[cfg(test)]
 mod tests;
-mod turns;
 
 pub use context::{CallContext, wall_clock};
-pub use handle::{Turn, Worker};
+pub use handle::{CallOrder, Worker};
 pub use lifecycle::Workers;

@@ -10,10 +10,10 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, watch};
 
 use super::context::{CallContext, Model, wall_clock};
-use super::handle::{Task, Turn, Worker};
+use super::deferred::{DeferredCalls, may_free_room};
+use super::handle::{CallOrder, Task, Worker};
 use super::round::{Round, Snapshot, Waiter};
 use super::settings::Settings;
-use super::turns::{Turns, may_free_room};
 use crate::caller::Caller;
 use crate::error::Error;
 
@@ -34,7 +34,7 @@ pub(super) struct Runner {
     model: Model,
     settings: watch::Receiver<Settings>,
     tasks: mpsc::Receiver<Task>,
-    turns: Turns<Task>,
+    deferred: DeferredCalls<Task>,
     finished: mpsc::Sender<Round>,
     /// One permit: a checkpoint is not begun while the last is still being written.
     checkpointing: Arc<Semaphore>,
@@ -54,8 +54,8 @@ impl Runner {
         let mut settings = worker.settings.subscribe();
         let model = Model::new(loaded, settings.borrow_and_update().clone());
         let checkpointing = Arc::new(Semaphore::new(1));
-        let (turns, system) = (Turns::new(), Caller::system());
-        let runner = Self { worker, model, settings, tasks, turns, finished, checkpointing, system };
+        let (deferred, system) = (DeferredCalls::new(), Caller::system());
+        let runner = Self { worker, model, settings, tasks, deferred, finished, checkpointing, system };
         let runtime = Handle::current();
         std::thread::Builder::new().name("berth-worker".into()).spawn(move || runtime.block_on(runner.run()))?;
         Ok(())
@@ -80,7 +80,7 @@ impl Runner {
             }
             let Ok(more_is_due) = ran else { return };
             if !more_is_due {
-                self.turns.nothing_is_due();
+                self.deferred.nothing_is_due();
             }
             if report_at.take_if(|at| *at <= Instant::now()).is_some() {
                 gauges.set_queue_depth(self.model.cluster.summary().queued_pods as usize);
@@ -96,10 +96,10 @@ impl Runner {
                 () = self.worker.aborted.cancelled() => return,
                 task = self.tasks.recv() => match task {
                     Some(task) => first = Some(task),
-                    None if self.turns.is_empty() => return,
+                    None if self.deferred.is_empty() => return,
                     None => {}
                 },
-                () = std::future::ready(()), if more_is_due || !self.turns.is_empty() => {}
+                () = std::future::ready(()), if more_is_due || !self.deferred.is_empty() => {}
                 () = self.worker.draining.cancelled() => {}
                 _ = self.settings.changed() => self.settings.mark_changed(),
                 () = tokio::time::sleep(sleep.unwrap_or_default()), if sleep.is_some() => {}
@@ -109,12 +109,12 @@ impl Runner {
 
     fn run_calls(&mut self, first: Option<Task>, round: &mut Round) -> Result<(), Poisoned> {
         let started = Instant::now();
-        // It has left the inbox, so it must be run or put aside however soon the slice ends.
+        // It has left the inbox, so it must be run or deferred however soon the slice ends.
         if let Some(task) = first {
             self.accept(task, round)?;
         }
         while started.elapsed() <= CALL_SLICE {
-            if let Some(task) = self.next_in_turn() {
+            if let Some(task) = self.next_deferred() {
                 self.run_call(task, round)?;
             } else if let Ok(task) = self.tasks.try_recv() {
                 self.accept(task, round)?;
@@ -126,30 +126,30 @@ impl Runner {
     }
 
     fn accept(&mut self, task: Task, round: &mut Round) -> Result<(), Poisoned> {
-        let task = match task.turn {
-            Turn::Next => Some(task),
-            Turn::AfterBacklog => {
-                self.turns.push(task.sent, task);
-                self.next_in_turn()
+        let task = match task.order {
+            CallOrder::Next => Some(task),
+            CallOrder::AfterBacklog => {
+                self.deferred.push(task.sent, task);
+                self.next_deferred()
             }
         };
         task.map_or(Ok(()), |task| self.run_call(task, round))
     }
 
-    fn next_in_turn(&mut self) -> Option<Task> {
-        if self.turns.is_empty() {
+    fn next_deferred(&mut self) -> Option<Task> {
+        if self.deferred.is_empty() {
             return None;
         }
         self.adopt_settings();
         if self.model.cluster.next_wake().is_none_or(|wake| wake > self.model.advance_clock()) {
-            self.turns.nothing_is_due();
+            self.deferred.nothing_is_due();
         }
-        self.turns.pop(Instant::now())
+        self.deferred.pop(Instant::now())
     }
 
     fn note_freed_room(&mut self, entries: &[Entry]) {
         if entries.iter().any(|entry| may_free_room(&entry.effects)) {
-            self.turns.room_was_freed();
+            self.deferred.room_was_freed();
         }
     }
 
@@ -195,7 +195,7 @@ impl Runner {
                     return Err(Poisoned);
                 }
             }
-            let slice = match (caused, self.tasks.is_empty() && self.turns.is_empty()) {
+            let slice = match (caused, self.tasks.is_empty() && self.deferred.is_empty()) {
                 // The backlog can as well go on while these calls commit.
                 (0, true) if !round.waiters.is_empty() => Duration::ZERO,
                 (0, _) => OWN_WORK_SLICE,
@@ -235,7 +235,7 @@ impl Runner {
         if self.settings.has_changed().unwrap_or(false) {
             let old = std::mem::replace(&mut self.model.settings, self.settings.borrow_and_update().clone());
             // A cluster that takes work again, or has a new profile, may have room for jobs that waited.
-            self.turns.room_was_freed();
+            self.deferred.room_was_freed();
             if old.profile_version != self.model.settings.profile_version {
                 self.model.cluster.wake();
             }

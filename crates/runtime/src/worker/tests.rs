@@ -9,7 +9,7 @@ use berth_engine::{Command, Input, Key, Kind, Node, Object, ObjectRef, Removal, 
 use berth_store::Store;
 use tokio::sync::oneshot;
 
-use super::{CallContext, Turn, Worker};
+use super::{CallContext, CallOrder, Worker};
 use crate::{Caller, Error, Result, Runtime};
 
 async fn replica(database: &Embedded) -> Runtime {
@@ -40,17 +40,17 @@ async fn a_cluster_that_hangs_and_then_panics_loses_only_that_call_and_stalls_no
 
     let (before, faulty, behind, ()) = tokio::join!(
         biased;
-        broken.run(&caller, Turn::Next, |cx| add_node(cx, "before")),
-        broken.run::<(), Error>(&caller, Turn::Next, move |cx| {
+        broken.run(&caller, CallOrder::Next, |cx| add_node(cx, "before")),
+        broken.run::<(), Error>(&caller, CallOrder::Next, move |cx| {
             add_node(cx, "half-done")?;
             hung.send(()).unwrap();
             resumed.recv().unwrap();
             panic!("a bug in the engine");
         }),
-        broken.run(&caller, Turn::Next, |cx| add_node(cx, "behind")),
+        broken.run(&caller, CallOrder::Next, |cx| add_node(cx, "behind")),
         async {
             has_hung.await.unwrap();
-            assert_eq!(healthy.run(&caller, Turn::Next, |cx| add_node(cx, "a")).await.unwrap().0, 1);
+            assert_eq!(healthy.run(&caller, CallOrder::Next, |cx| add_node(cx, "a")).await.unwrap().0, 1);
             resume.send(()).unwrap();
         },
     );
@@ -60,7 +60,7 @@ async fn a_cluster_that_hangs_and_then_panics_loses_only_that_call_and_stalls_no
     assert!(matches!(behind, Err(Error::OwnerChanging)));
     broken.ended().await;
     assert_eq!(
-        worker(&runtime, "broken").await.run(&caller, Turn::Next, |cx| add_node(cx, "behind")).await.unwrap().0,
+        worker(&runtime, "broken").await.run(&caller, CallOrder::Next, |cx| add_node(cx, "behind")).await.unwrap().0,
         2
     );
     database.stop().await;
@@ -95,19 +95,19 @@ async fn a_new_job_right_behind_a_release_waits_for_the_retries() {
         schedule(cx, "running")?;
         cx.execute(Command::Apply(pod("waiting"))).map(drop)
     };
-    worker.run(&caller, Turn::Next, fill).await.unwrap();
+    worker.run(&caller, CallOrder::Next, fill).await.unwrap();
     let (resume, resumed) = std::sync::mpsc::channel::<()>();
 
     // The first call keeps the worker until the others are in its inbox.
     let (_, released, newcomer, ()) = tokio::join!(
         biased;
-        worker.run(&caller, Turn::Next, move |_| resumed.recv().map_err(|_| Error::Panicked)),
-        worker.run(&caller, Turn::Next, move |cx| {
+        worker.run(&caller, CallOrder::Next, move |_| resumed.recv().map_err(|_| Error::Panicked)),
+        worker.run(&caller, CallOrder::Next, move |cx| {
             let object = ObjectRef { kind: Kind::Pod, key: Key::new("default", "running") };
             let pods = vec![Removal { object, uid: Default::default() }];
             cx.execute(Command::Release { pods, groups: Vec::new() }).map(drop)
         }),
-        worker.run(&caller, Turn::AfterBacklog, move |cx| {
+        worker.run(&caller, CallOrder::AfterBacklog, move |cx| {
             schedule(cx, "newcomer")?;
             Ok::<_, Error>([is_placed(cx, "waiting")?, is_placed(cx, "newcomer")?])
         }),
