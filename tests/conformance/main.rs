@@ -1,4 +1,4 @@
-//! Holds the reader and the engine against answers recorded from kube-scheduler. See docs/compatibility.md.
+//! Compares the reader and the engine with answers recorded from kube-scheduler. See docs/compatibility.md.
 
 mod configurations;
 mod decisions;

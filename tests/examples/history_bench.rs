@@ -5,7 +5,7 @@
 //! ```
 //!
 //! Scale 1 is 1,000,000 decisions on 5,000 nodes. Each round schedules a gang of 100 and 400 lone pods. Once the
-//! cluster holds 20 pods a node, each round also releases the oldest round's pods.
+//! cluster has 20 pods a node, each round also releases the oldest round's pods.
 
 use std::collections::VecDeque;
 use std::process::{ExitCode, Stdio};

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout};
 
-use crate::{PATIENCE, eventually, scratch, supervised};
+use crate::{WAIT_LIMIT, eventually, scratch, supervised};
 
 const FLAGS: [&str; 8] = [
     "--headless",
@@ -80,7 +80,7 @@ impl Browser {
         self.commands.write_all(format!("{command}\0").as_bytes()).await.unwrap();
         loop {
             let mut bytes = Vec::new();
-            let read = tokio::time::timeout(PATIENCE, self.replies.read_until(0, &mut bytes)).await;
+            let read = tokio::time::timeout(WAIT_LIMIT, self.replies.read_until(0, &mut bytes)).await;
             read.expect("Chromium did not answer").unwrap();
             assert_eq!(bytes.pop(), Some(0), "Chromium has ended");
             let mut message: Value = serde_json::from_slice(&bytes).unwrap();

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 
-use crate::{PATIENCE, berth_binary, released_binary, repository, supervised};
+use crate::{WAIT_LIMIT, berth_binary, released_binary, repository, supervised};
 
 /// A `berth` command, run from the repository's root.
 pub fn cli(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Cli {
@@ -56,7 +56,7 @@ impl Cli {
         let mut pipe = process.stdin.take().unwrap();
         // A command that fails early never reads its input, which is not the test's fault.
         let feed = async move { pipe.write_all(&self.stdin).await.ok() };
-        let finished = tokio::time::timeout(PATIENCE, async { tokio::join!(feed, process.wait_with_output()).1 });
+        let finished = tokio::time::timeout(WAIT_LIMIT, async { tokio::join!(feed, process.wait_with_output()).1 });
         let output = finished.await.expect("the command did not end").unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Output { code: output.status.code().expect("the command was ended by a signal"), stdout, stderr }

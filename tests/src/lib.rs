@@ -2,7 +2,7 @@
 //!
 //! ```no_run
 //! # use berth_tests::*;
-//! # async fn a_gang_that_half_fits_holds_nothing() {
+//! # async fn a_gang_that_half_fits_gets_nothing() {
 //! let server = Server::start().await;
 //! server.apply(node("a").gpus(8)).await;
 //! let decisions = server.schedule(gang("train").members(2, pod("worker").gpus(8))).await;
@@ -40,4 +40,4 @@ pub use self::objects::{GPU, Gang, Node, Objects, Pod, Queue, Quota, gang, manif
 pub use self::postgres::{Database, Postgres, postgres_program};
 pub use self::process::{berth_binary, free_port, released_binary, repository, scratch, supervised};
 pub use self::server::{Server, ServerBuilder};
-pub use self::wait::{PATIENCE, eventually};
+pub use self::wait::{WAIT_LIMIT, eventually};

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use tokio::process::Child;
 
 use crate::process::{log_to, read_log};
-use crate::{Authority, Cli, Database, Get, PATIENCE, berth_binary, cli, eventually, free_port, scratch, supervised};
+use crate::{Authority, Cli, Database, Get, WAIT_LIMIT, berth_binary, cli, eventually, free_port, scratch, supervised};
 
 const LOG_LINES_SHOWN: usize = 60;
 
@@ -139,7 +139,7 @@ impl Server {
 
     /// Trusts the server, and has no credential yet.
     pub fn client_builder(&self) -> berth_client::Builder {
-        let builder = Client::builder(&self.address).retry_for(PATIENCE);
+        let builder = Client::builder(&self.address).retry_for(WAIT_LIMIT);
         self.settings.authority.iter().fold(builder, |builder, authority| builder.ca_certificate(authority.pem()))
     }
 
@@ -199,7 +199,7 @@ impl Server {
 
     pub async fn wait(&mut self) -> ExitStatus {
         let mut process = self.process.take().expect("the server is not running");
-        tokio::time::timeout(PATIENCE, process.wait()).await.expect("the server did not end").unwrap()
+        tokio::time::timeout(WAIT_LIMIT, process.wait()).await.expect("the server did not end").unwrap()
     }
 
     /// Kills the server if it is running, starts it again on the same ports, and waits until it is ready.

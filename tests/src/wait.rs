@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// Far longer than anything should take, so that a busy machine fails no test.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const WAIT_LIMIT: Duration = Duration::from_secs(60);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 /// What a probe returns: a `bool`, or an `Option` of what was waited for.
@@ -29,17 +29,17 @@ impl<T> Finding for Option<T> {
     }
 }
 
-/// Repeats `probe` until it finds something, and panics if that takes longer than [`PATIENCE`].
+/// Repeats `probe` until it finds something, and panics if that takes longer than [`WAIT_LIMIT`].
 pub async fn eventually<F: Finding>(what: &str, mut probe: impl AsyncFnMut() -> F) -> F::Found {
     let started = Instant::now();
     let mut pause = Duration::from_millis(5);
     loop {
-        if let Ok(finding) = tokio::time::timeout(PATIENCE, probe()).await
+        if let Ok(finding) = tokio::time::timeout(WAIT_LIMIT, probe()).await
             && let Some(found) = finding.found()
         {
             return found;
         }
-        assert!(started.elapsed() < PATIENCE, "gave up waiting: {what}");
+        assert!(started.elapsed() < WAIT_LIMIT, "gave up waiting: {what}");
         tokio::time::sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 2);
     }

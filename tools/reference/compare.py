@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Hold `berth plan --each` against kube-scheduler's recorded answers.
+"""Compare `berth plan --each` with kube-scheduler's recorded answers.
 
 Usage: compare.py BERTH_BINARY CASE_DIR...
 """

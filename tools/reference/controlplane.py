@@ -61,7 +61,7 @@ def wait_for(what: str, check: Callable[[], Any], seconds: float = 60, pause: fl
 
 
 def collection(obj: Json) -> str:
-    """REST path of the collection that holds `obj`."""
+    """REST path of the collection that contains `obj`."""
     kind, version = obj["kind"], obj["apiVersion"]
     root = f"/apis/{version}" if "/" in version else f"/api/{version}"
     plural = kind.lower().removesuffix("y") + {"s": "es", "y": "ies"}.get(kind[-1], "s")

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Ask the real kube-scheduler about each pod of a case, and write its answers to expected.json.
 
-Usage: record.py CASE_DIR...   (each holds config.json, cluster.json and pods.json; see docs/compatibility.md)
+Usage: record.py CASE_DIR...   (each has config.json, cluster.json and pods.json; see docs/compatibility.md)
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from controlplane import ControlPlane, Json, address, wait_for
 SCORE = re.compile(r'"Plugin scored node for pod".* pod="(.+?)" plugin="(.+?)" node="(.+?)" score=(-?\d+)')
 LOG_SCORES = "--vmodule=schedule_one=10"
 CACHE_SETTLE_SECONDS = 0.1  # The scheduler learns of a deletion through its watch, a moment after the API does.
-BINDING_POLL_SECONDS = 2  # A pod that waits for a volume holds its node until the scheduler next looks.
+BINDING_POLL_SECONDS = 2  # A pod that waits for a volume keeps its node until the scheduler next looks.
 
 
 def key(pod: Json) -> str:

@@ -177,7 +177,7 @@ impl WhatIf {
     fn note(&mut self, side: Side, decision: &Decision, time: Time, tally: &mut Tally) {
         let Some(pod) = decision.pod.as_ref().filter(|_| decision.outcome.is_attempt()) else { return };
         let mut attempts = self.open.remove(pod).unwrap_or_default();
-        // An attempt after a placement is the pod's next life.
+        // A pod that is tried after it was placed has been requeued or recreated, so it is counted anew.
         if attempts.node(side).is_some() {
             self.settle(&std::mem::take(&mut attempts), tally);
         }

@@ -61,7 +61,7 @@ impl Markers {
         markers
     }
 
-    /// Hands a workload's markers to its pods. As with a group, its queue comes first and the rest come second.
+    /// Hands a workload's markers to its pods. As with a group, its queue overrides a pod's; the rest are defaults.
     pub(crate) fn pass_to(self, pod: &mut PodSpec) {
         let is_own = |queue: &Option<QueueRef>| matches!(queue, Some(QueueRef::Berth(_)));
         if self.queue.is_some() && (is_own(&self.queue) || !is_own(&pod.queue)) {

@@ -92,8 +92,8 @@ impl<'a> Simulation<'a> {
             None if self.finished == self.submitted => None,
             // Only the engine's timers are left, and some recur for ever.
             None => {
-                let patience = round_up(self.scenario.config.queue().nomination_timeout) + LAST_TRIES;
-                wake.filter(|wake| *wake <= self.last_change() + patience)
+                let longest_wait = round_up(self.scenario.config.queue().nomination_timeout) + LAST_TRIES;
+                wake.filter(|wake| *wake <= self.last_change() + longest_wait)
             }
         }
     }

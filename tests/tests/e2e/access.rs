@@ -162,7 +162,7 @@ async fn a_forwarded_call_keeps_its_caller_and_cannot_be_claimed_by_a_client() {
     let replicas =
         [with_two_clusters(guarded().database(&database)).await, guarded().database(&database).start().await];
 
-    // Whichever holds the cluster, the call through the other one is forwarded.
+    // Whichever owns the cluster, the call through the other one is forwarded.
     for (index, replica) in replicas.iter().enumerate() {
         let manifests = manifests(pod(&format!("p{index}")));
         let request = ScheduleRequest { cluster: "east".into(), manifests, ..Default::default() };

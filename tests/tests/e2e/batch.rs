@@ -41,13 +41,13 @@ async fn queue(server: &Server) -> Vec<QueueEntry> {
     server.client().list_queue(ListQueueRequest::default()).await.unwrap().entries
 }
 
-/// The pods that hold a node, by name.
-async fn seated(server: &Server) -> Vec<String> {
+/// The pods that have a node, by name.
+async fn assigned(server: &Server) -> Vec<String> {
     server.pods("default").await.into_iter().filter(|pod| !pod.node.is_empty()).map(|pod| pod.pod).collect()
 }
 
-async fn until_seated(server: &Server, pods: &[&str]) {
-    eventually(&format!("exactly {pods:?} hold a node"), async || seated(server).await == pods).await;
+async fn until_assigned(server: &Server, pods: &[&str]) {
+    eventually(&format!("exactly {pods:?} have a node"), async || assigned(server).await == pods).await;
 }
 
 async fn until_room_is_held(server: &Server) {
@@ -64,7 +64,7 @@ fn outcomes(decisions: &[Decision]) -> Vec<Outcome> {
 }
 
 #[tokio::test]
-async fn of_two_interleaved_gangs_with_room_for_one_one_runs_whole_and_the_other_holds_nothing() {
+async fn of_two_interleaved_gangs_with_room_for_one_one_runs_whole_and_the_other_gets_nothing() {
     let server = Server::start().await;
     server.apply((node("a").gpus(8), node("b").gpus(4), gang("x").min_member(3), gang("y").min_member(3))).await;
     for member in ["x-0", "y-0", "x-1", "y-1", "x-2", "y-2"] {
@@ -76,12 +76,12 @@ async fn of_two_interleaved_gangs_with_room_for_one_one_runs_whole_and_the_other
         async || matches!(&queue(&server).await[..], [waiting] if waiting.reason() == Reason::GangCannotFit),
     )
     .await;
-    assert_eq!(seated(&server).await, ["default/x-0", "default/x-1", "default/x-2"]);
+    assert_eq!(assigned(&server).await, ["default/x-0", "default/x-1", "default/x-2"]);
     let pods = server.pods("default").await;
     assert!(pods[3..].iter().all(|pod| pod.state() == PodState::Queued), "{pods:#?}");
 
     server.cli(["release", "podgroup/default/x"]).run().await.success();
-    until_seated(&server, &["default/y-0", "default/y-1", "default/y-2"]).await;
+    until_assigned(&server, &["default/y-0", "default/y-1", "default/y-2"]).await;
     server.verify().await;
 }
 
@@ -93,7 +93,7 @@ async fn groups_of_the_same_name_in_two_namespaces_do_not_mix() {
     assert_eq!(decisions.iter().map(Decision::reason).collect::<Vec<_>>(), [Reason::GroupIncomplete; 2]);
 
     server.apply(pod("late").namespace("red").group("train").gpus(1)).await;
-    until_seated(&server, &["red/late", "red/train-worker-0"]).await;
+    until_assigned(&server, &["red/late", "red/train-worker-0"]).await;
     assert_eq!(queue(&server).await.iter().map(|entry| &entry.job).collect::<Vec<_>>(), ["podgroup/blue/train"]);
 }
 
@@ -106,9 +106,9 @@ async fn small_jobs_do_not_starve_a_large_gang_and_a_short_one_backfills_without
     until_room_is_held(&server).await;
 
     // Each time room comes free, a small job that would fit in it arrives.
-    for turn in 0..3 {
-        delete(&server, "Pod", &format!("default/old-{turn}")).await;
-        assert_eq!(placed(&submit(&server, pod(&format!("small-{turn}")).gpus(2)).await), []);
+    for index in 0..3 {
+        delete(&server, "Pod", &format!("default/old-{index}")).await;
+        assert_eq!(placed(&submit(&server, pod(&format!("small-{index}")).gpus(2)).await), []);
     }
     assert_eq!(placed(&server.schedule(running_for(7200, pod("long").gpus(2))).await), []);
     let short = server.schedule(running_for(600, pod("short").gpus(2))).await;
@@ -116,7 +116,7 @@ async fn small_jobs_do_not_starve_a_large_gang_and_a_short_one_backfills_without
 
     delete(&server, "Pod", "default/short").await;
     delete(&server, "Pod", "default/old-3").await;
-    until_seated(&server, &["default/big-worker-0", "default/big-worker-1"]).await;
+    until_assigned(&server, &["default/big-worker-0", "default/big-worker-1"]).await;
     assert_eq!(queue(&server).await.len(), 3);
     server.verify().await;
 }
@@ -137,7 +137,7 @@ async fn a_preemption_that_would_not_make_the_gang_fit_evicts_nobody() {
 }
 
 #[tokio::test]
-async fn an_owner_gets_its_minimum_back_from_a_borrower_that_holds_every_gpu() {
+async fn an_owner_gets_its_minimum_back_from_a_borrower_that_uses_every_gpu() {
     let server = Server::start().await;
     server.apply((node("a").gpus(8), quota("owner").min_gpus(4), quota("borrower").min_gpus(4))).await;
     let borrowed = ["b0", "b1", "b2", "b3"].map(|name| pod(name).namespace("borrower").gpus(2).priority(1000));
@@ -148,12 +148,12 @@ async fn an_owner_gets_its_minimum_back_from_a_borrower_that_holds_every_gpu() {
     assert_eq!(claim[0].reason(), Reason::Reclaim);
     let victims = evicted(&server).await;
     assert_eq!(victims.len(), 2, "the borrower keeps its own minimum");
-    assert!(seated(&server).await.iter().all(|pod| pod.starts_with("borrower/")), "victims keep their room");
+    assert!(assigned(&server).await.iter().all(|pod| pod.starts_with("borrower/")), "victims keep their room");
 
     for victim in &victims {
         delete(&server, "Pod", victim).await;
     }
-    let owned = async || seated(&server).await.iter().filter(|pod| pod.starts_with("owner/")).count() == 2;
+    let owned = async || assigned(&server).await.iter().filter(|pod| pod.starts_with("owner/")).count() == 2;
     eventually("the owner's gang is placed", owned).await;
     let quotas = server.cli(["get", "quotas", "-o", "json"]).run().await.json();
     assert_eq!([0, 1].map(|index| quotas["quotas"][index]["used"][GPU].clone()), ["4", "4"]);
@@ -167,7 +167,7 @@ async fn adding_a_toleration_to_a_queued_pod_wakes_it() {
     assert!(refusal[0].message.contains("untolerated taint"), "{refusal:?}");
 
     server.apply(pod("job").tolerate("dedicated")).await;
-    until_seated(&server, &["default/job"]).await;
+    until_assigned(&server, &["default/job"]).await;
 }
 
 #[tokio::test]
@@ -197,7 +197,7 @@ async fn a_pod_created_again_with_a_new_uid_is_a_new_pod() {
 
     // A late report about the first must not remove the second.
     server.cli(["delete", "pod/default/job", "--uid", "one"]).run().await.success();
-    assert_eq!(seated(&server).await, ["default/job"]);
+    assert_eq!(assigned(&server).await, ["default/job"]);
 }
 
 #[tokio::test]
@@ -223,7 +223,7 @@ async fn queue_order_and_holds_survive_a_restart() {
     assert_eq!(order(&server).await, before);
     assert_eq!(placed(&server.schedule(unevictable("newcomer")).await), []);
     delete(&server, "Pod", "default/old-1").await;
-    until_seated(&server, &["default/big-worker-0", "default/big-worker-1"]).await;
+    until_assigned(&server, &["default/big-worker-0", "default/big-worker-1"]).await;
     server.verify().await;
 }
 

@@ -58,7 +58,7 @@ async fn the_python_client_waits_for_room_then_places_and_releases_its_gang() {
         server.cli(["apply", "-f", "examples/cluster.yaml"]).run().await.success();
     };
     let both = async { tokio::join!(stdout_of(&mut python), add_gpus_once_it_waits).0 };
-    let shown = tokio::time::timeout(PATIENCE, both).await.unwrap();
+    let shown = tokio::time::timeout(WAIT_LIMIT, both).await.unwrap();
 
     let verbs: Vec<_> = shown.lines().map(|line| line.split(' ').next().unwrap()).collect();
     assert_eq!(verbs, ["waiting:", "start", "start", "start", "released"]);

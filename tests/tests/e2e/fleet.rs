@@ -104,9 +104,11 @@ async fn two_hundred_concurrent_gangs_over_ten_clusters_leave_nothing_double_boo
     let mut promised = BTreeSet::new();
     let responses: Vec<_> = join_all(calls).await.into_iter().map(Result::unwrap).collect();
     for response in &responses {
-        let seats = placed(&response.decisions);
-        assert_eq!(seats.len(), if response.cluster.is_empty() { 0 } else { 3 });
-        promised.extend(seats.iter().map(|(pod, node)| (response.cluster.clone(), pod.to_string(), node.to_string())));
+        let assignments = placed(&response.decisions);
+        assert_eq!(assignments.len(), if response.cluster.is_empty() { 0 } else { 3 });
+        promised.extend(
+            assignments.iter().map(|(pod, node)| (response.cluster.clone(), pod.to_string(), node.to_string())),
+        );
     }
 
     let mut stored = BTreeSet::new();
@@ -201,7 +203,7 @@ async fn cordoned_stale_and_unselected_clusters_get_nothing() {
 }
 
 #[tokio::test]
-async fn a_refusal_by_every_cluster_is_recorded_holds_nothing_and_replays() {
+async fn a_refusal_by_every_cluster_is_recorded_reserves_nothing_and_replays() {
     let server = Server::start().await;
     cluster(&server, "a", &[8]).await;
     cluster(&server, "b", &[4]).await;
@@ -233,13 +235,13 @@ async fn a_gang_offered_again_and_again_on_any_replica_stays_in_one_cluster_unti
         send([&first, &second][n / 2 % 2], offer(training("train", 2), &names, ClusterPolicy::Ordered))
     });
     let responses = join_all(calls.collect::<Vec<_>>()).await;
-    let (home, seats) = (responses[0].cluster.as_str(), placed(&responses[0].decisions));
-    assert!(responses.iter().all(|response| response.cluster == home && placed(&response.decisions) == seats));
+    let (home, assignments) = (responses[0].cluster.as_str(), placed(&responses[0].decisions));
+    assert!(responses.iter().all(|response| response.cluster == home && placed(&response.decisions) == assignments));
     assert_eq!(pod_counts(&first, &names).await, [(home, 2)]);
 
     let other = names.into_iter().find(|name| *name != home).unwrap();
     let elsewhere = |members| offer(training("train", members), &[other], ClusterPolicy::Spread);
-    assert_eq!(placed(&send(&second, elsewhere(2)).await.decisions), seats);
+    assert_eq!(placed(&send(&second, elsewhere(2)).await.decisions), assignments);
     let grown = second.client().schedule(elsewhere(3)).await.unwrap_err();
     assert_eq!(grown.code(), Code::FailedPrecondition);
 
@@ -249,7 +251,7 @@ async fn a_gang_offered_again_and_again_on_any_replica_stays_in_one_cluster_unti
 }
 
 #[tokio::test]
-async fn a_silent_cluster_holds_up_only_the_gang_that_it_may_have() {
+async fn a_silent_cluster_delays_only_the_gang_that_it_may_have() {
     let [near, far] = replicas().await;
     cluster(&near, "near", &[8, 8]).await;
     cluster(&far, "far", &[8, 8]).await;

@@ -61,7 +61,7 @@ async fn a_queued_gang_survives_a_crash_and_goes_to_the_cluster_that_first_has_r
 }
 
 #[tokio::test]
-async fn jobs_get_their_turn_by_priority_then_age_and_one_that_does_not_fit_blocks_nobody() {
+async fn jobs_are_tried_by_priority_then_age_and_one_that_does_not_fit_blocks_nobody() {
     let server = Server::start().await;
     cluster(&server, "a", &[0]).await;
     let class = json!({
@@ -78,8 +78,8 @@ async fn jobs_get_their_turn_by_priority_then_age_and_one_that_does_not_fit_bloc
 
     server.apply_in("a", [node("x").gpus(8), node("y").gpus(7)]).await;
     eventually("two have left", async || names(&server).await == ["pod/default/huge", "pod/default/young"]).await;
-    let seats: Vec<_> = server.pods("a").await.into_iter().map(|pod| pod.pod + " " + &pod.node).collect();
-    assert_eq!(seats, ["default/old y", "default/urgent x"]);
+    let assignments: Vec<_> = server.pods("a").await.into_iter().map(|pod| pod.pod + " " + &pod.node).collect();
+    assert_eq!(assignments, ["default/old y", "default/urgent x"]);
 }
 
 #[tokio::test]

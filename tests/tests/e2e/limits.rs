@@ -12,7 +12,7 @@ use tonic_health::pb::health_client::HealthClient;
 
 use crate::raw::{call, every_rpc};
 
-fn impatient(server: &Server) -> Client {
+fn without_retries(server: &Server) -> Client {
     server.client_builder().retry_for(Duration::ZERO).build().unwrap()
 }
 
@@ -67,7 +67,7 @@ async fn oversized_input_is_refused_and_changes_nothing() {
         ("a pod set", ScheduleRequest { gangs: vec![gang], ..Default::default() }),
         ("a workload", text(deployment.to_string())),
     ] {
-        let error = impatient(&server).schedule(request).await.unwrap_err();
+        let error = without_retries(&server).schedule(request).await.unwrap_err();
         let is_final = matches!(error.code(), Code::InvalidArgument | Code::ResourceExhausted) && !error.is_transient();
         assert!(is_final, "{what}: {error:?}");
     }
@@ -85,7 +85,7 @@ async fn oversized_input_is_refused_and_changes_nothing() {
 }
 
 #[tokio::test]
-async fn a_nul_byte_or_an_overlong_name_in_any_field_of_any_rpc_is_refused_at_the_door() {
+async fn a_nul_byte_or_an_overlong_name_in_any_field_of_any_rpc_is_refused_as_invalid() {
     let server = Server::start().await;
     server.schedule((node("a"), pod("p"))).await;
     // Random, so that it cannot be compressed to fit an index.
@@ -112,7 +112,7 @@ async fn a_nul_byte_or_an_overlong_name_in_any_field_of_any_rpc_is_refused_at_th
 async fn calls_past_the_limit_are_shed_while_probes_still_answer() {
     let server = Server::builder().args(["--max-calls", "1"]).start().await;
     server.apply(node("a")).await;
-    let (client, lock) = (impatient(&server), block_commits(&server, "default").await);
+    let (client, lock) = (without_retries(&server), block_commits(&server, "default").await);
     let (first, ()) = tokio::join!(client.schedule(scheduling("default", "first")), async {
         until_commits_wait(&server, 1).await;
         let shed = client.schedule(scheduling("default", "second")).await.unwrap_err();
@@ -133,7 +133,7 @@ async fn calls_past_the_limit_are_shed_while_probes_still_answer() {
 #[tokio::test]
 async fn a_call_that_times_out_still_commits_once() {
     let server = Server::builder().args(["--call-timeout", "1"]).start().await;
-    let client = impatient(&server);
+    let client = without_retries(&server);
     let setting_up = ApplyRequest { manifests: manifests(node("a")), ..Default::default() };
     eventually("the node is stored", async || client.apply(setting_up.clone()).await.is_ok()).await;
 
@@ -171,7 +171,7 @@ async fn without_postgres_calls_are_unavailable_until_it_is_back() {
     server.schedule((node("a"), pod("before"))).await;
 
     postgres.crash().await;
-    let client = impatient(&server);
+    let client = without_retries(&server);
     assert_eq!(client.schedule(scheduling("default", "during")).await.unwrap_err().code(), Code::Unavailable);
     eventually("the server is not ready", async || server.get("/readyz").await.status == 503).await;
     assert_eq!(client.list_decisions(Default::default()).await.unwrap_err().code(), Code::Unavailable);

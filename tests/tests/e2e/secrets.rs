@@ -7,7 +7,7 @@ use sqlx::{AssertSqlSafe, Row};
 
 use crate::access::{guarded, token};
 
-/// Every token of [`guarded`] holds it too.
+/// Every token of [`guarded`] contains it too.
 const SECRET: &str = "s3cret";
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 

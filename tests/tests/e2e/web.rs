@@ -18,8 +18,8 @@ async fn populate(server: &Server) -> Decision {
         ScheduleRequest { request_id: MARKUP.into(), ..anywhere(pod("notebook").cpu("4").gpus(4).uid("u-1")) };
     let decision = send(server, request).await.decisions.remove(0);
     let serving = gang("serve").members(2, pod("replica").cpu("1"));
-    for (member, seat) in serving.pods().into_iter().zip(server.schedule_in("east", serving).await) {
-        let observed = manifests(member.on(&seat.node).phase("Running"));
+    for (member, placement) in serving.pods().into_iter().zip(server.schedule_in("east", serving).await) {
+        let observed = manifests(member.on(&placement.node).phase("Running"));
         server
             .client()
             .reconcile(ReconcileRequest { cluster: "east".into(), observed, ..Default::default() })

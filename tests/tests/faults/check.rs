@@ -34,7 +34,7 @@ impl Findings {
     }
 }
 
-/// `timelines` holds what the database had before each restore, and last what it has now.
+/// `timelines` is what the database had before each restore, and last what it has now.
 pub(crate) fn check(ledger: &Ledger, timelines: &[Timeline]) -> Findings {
     let mut findings = Findings::default();
     for timeline in timelines {
@@ -75,7 +75,7 @@ fn check_history(jobs: &[Job], timeline: &Timeline, findings: &mut Findings) {
     }
 }
 
-/// The pods that hold a node in one cluster.
+/// The pods that have a node in one cluster.
 #[derive(Default)]
 pub(crate) struct Room<'a> {
     pub nodes: BTreeMap<&'a str, &'a str>,

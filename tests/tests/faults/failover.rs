@@ -1,12 +1,12 @@
-//! How long a cluster takes no work when its holder goes, with every setting at its default.
+//! How long a cluster takes no work when its owner goes, with every setting at its default.
 
 use std::time::{Duration, Instant};
 
-use berth_tests::{Database, PATIENCE, Server, Signal};
+use berth_tests::{Database, Server, Signal, WAIT_LIMIT};
 use tokio::time::{sleep, timeout};
 
 use crate::job::{CLUSTERS, Job};
-use crate::rig::holder;
+use crate::rig::owner;
 use crate::workload::Clients;
 
 /// From the signal until a Schedule call through the other replica is committed, shortest first.
@@ -21,14 +21,14 @@ pub(crate) async fn measure(signal: Signal, samples: usize) -> Vec<Duration> {
     for _ in 0..samples {
         // Lets the replicas balance, and spreads the signals over the period of renewal.
         sleep(Duration::from_millis(fastrand::u64(1000..2000))).await;
-        let lost = holder(&database, &replicas, CLUSTERS[0]).await;
+        let lost = owner(&database, &replicas, CLUSTERS[0]).await;
         let survivor = clients.through(1 - lost);
         let started = Instant::now();
         replicas[lost].signal(signal);
         if signal == Signal::SIGTERM {
             replicas[lost].wait().await;
         }
-        timeout(PATIENCE, survivor.submit(Job::pod(CLUSTERS[0], 0))).await.expect("no replica took over");
+        timeout(WAIT_LIMIT, survivor.submit(Job::pod(CLUSTERS[0], 0))).await.expect("no replica took over");
         times.push(started.elapsed());
         replicas[lost].restart().await;
     }

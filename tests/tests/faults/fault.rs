@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use berth_proto::v1::WatchPlacementsRequest;
 use berth_proto::v1::scheduler_service_client::SchedulerServiceClient;
-use berth_tests::{EVERY_OUTCOME, PATIENCE, Signal, eventually};
+use berth_tests::{EVERY_OUTCOME, Signal, WAIT_LIMIT, eventually};
 use futures::future::join_all;
 use tokio::time::{sleep, timeout};
 use tonic::transport::Endpoint;
@@ -21,7 +21,7 @@ pub(crate) enum Fault {
     KillMidPreemption,
     Terminate,
     CommitReplyDropped,
-    CommitReplyHeld,
+    CommitReplyDelayed,
     CommitDeliveredLate,
     Freeze,
     FreezeBeforeCommit,
@@ -42,7 +42,7 @@ pub(crate) const FAULTS: [Fault; 16] = [
     KillMidPreemption,
     Terminate,
     CommitReplyDropped,
-    CommitReplyHeld,
+    CommitReplyDelayed,
     CommitDeliveredLate,
     Freeze,
     FreezeBeforeCommit,
@@ -60,7 +60,7 @@ impl Run {
         let cluster = self.rng.choice(CLUSTERS).unwrap();
         let mut gang = Job { members: 3, ..Job::pod(cluster, 0) };
         match fault {
-            Kill => self.kill(self.rig.holder(cluster).await, None).await,
+            Kill => self.kill(self.rig.owner(cluster).await, None).await,
             KillMidGang => {
                 let point = self.rng.choice([Point::BeforeWrite, Point::InTransaction, Point::BeforeReply]).unwrap();
                 if point == Point::InTransaction {
@@ -75,12 +75,12 @@ impl Run {
                 self.kill(caught.replica, Some(caught)).await;
             }
             Terminate => {
-                let holder = self.rig.holder(cluster).await;
-                assert!(self.rig.replicas[holder].stop().await.success(), "SIGTERM did not end the replica cleanly");
-                self.rig.replicas[holder].restart().await;
+                let owner = self.rig.owner(cluster).await;
+                assert!(self.rig.replicas[owner].stop().await.success(), "SIGTERM did not end the replica cleanly");
+                self.rig.replicas[owner].restart().await;
             }
             CommitReplyDropped => drop(self.catch(Point::BeforeReply, "", &[gang]).await),
-            CommitReplyHeld => {
+            CommitReplyDelayed => {
                 let caught = self.catch(Point::BeforeReply, "", &[gang]).await;
                 self.rig.proxy.set(caught.replica, Link::Down);
                 self.rig.until_deposed(caught.replica).await;
@@ -94,7 +94,7 @@ impl Run {
                 self.recover().await;
                 caught.deliver().await;
             }
-            Freeze => self.freeze(self.rig.holder(cluster).await, None).await,
+            Freeze => self.freeze(self.rig.owner(cluster).await, None).await,
             FreezeBeforeCommit => {
                 let caught = self.catch(Point::BeforeWrite, "", &[gang]).await;
                 self.freeze(caught.replica, Some(caught)).await;
@@ -146,8 +146,8 @@ impl Run {
                 }
             }
         });
-        let caught = timeout(PATIENCE, caught).await.expect("no commit reached the trap").unwrap();
-        // The call whose commit is held goes on waiting for its answer, as a client would.
+        let caught = timeout(WAIT_LIMIT, caught).await.expect("no commit reached the trap").unwrap();
+        // The call whose commit is paused goes on waiting for its answer, as a client would.
         drop(stop);
         caught
     }
@@ -161,7 +161,7 @@ impl Run {
         self.rig.replicas[replica].restart().await;
     }
 
-    /// Stops a replica until the others hold its clusters and have written to them.
+    /// Stops a replica until the others own its clusters and have written to them.
     async fn freeze(&mut self, replica: usize, caught: Option<Caught>) {
         self.rig.replicas[replica].signal(Signal::SIGSTOP);
         self.rig.until_deposed(replica).await;
@@ -199,7 +199,7 @@ impl Run {
 
     /// Its window is full after a few decisions. It stays open until its replica or the run ends.
     async fn open_deaf_watch(&mut self, cluster: &str) {
-        let address = format!("http://{}", self.rig.replicas[self.rig.holder(cluster).await].address());
+        let address = format!("http://{}", self.rig.replicas[self.rig.owner(cluster).await].address());
         let channel = Endpoint::from_shared(address).unwrap().initial_stream_window_size(1024).connect_lazy();
         let request = WatchPlacementsRequest {
             cluster: cluster.into(),

@@ -1,6 +1,6 @@
 //! The proof that the checker can fail: the same fault, with fencing and without.
 
-use berth_tests::{PATIENCE, Signal};
+use berth_tests::{Signal, WAIT_LIMIT};
 use tokio::time::timeout;
 
 use crate::check::Breach;
@@ -15,12 +15,12 @@ const UNFENCE: &str = "
     ALTER TABLE berth.batches DROP CONSTRAINT batches_pkey;
     ALTER TABLE berth.decision_rows DROP CONSTRAINT decision_rows_pkey";
 
-/// A holder gives a node away and freezes with the commit on its way. Its successor gives the same node away, and
+/// An owner gives a node away and freezes with the commit on its way. Its successor gives the same node away, and
 /// then the first commit arrives.
 async fn breaches_after_a_stale_commit(run: Run) -> Vec<Breach> {
     let whole_node = Job::pod(CLUSTERS[0], NODE_GPUS);
     let caught = run.rig.proxy.catch(Point::BeforeWrite, "/lone-0");
-    let first = run.clients.through(run.rig.holder(CLUSTERS[0]).await);
+    let first = run.clients.through(run.rig.owner(CLUSTERS[0]).await);
     let fault = async {
         let caught = caught.await.unwrap();
         let stale = &run.rig.replicas[caught.replica];
@@ -31,12 +31,12 @@ async fn breaches_after_a_stale_commit(run: Run) -> Vec<Breach> {
         stale.signal(Signal::SIGCONT);
     };
     let both = async { tokio::join!(first.submit(whole_node.clone()), fault) };
-    timeout(PATIENCE, both).await.expect("a call got no answer");
+    timeout(WAIT_LIMIT, both).await.expect("a call got no answer");
     run.judge_history().await.0.breaches()
 }
 
 #[tokio::test]
-async fn with_fencing_a_deposed_holders_commit_does_no_harm() {
+async fn with_fencing_a_deposed_owners_commit_does_no_harm() {
     assert_eq!(breaches_after_a_stale_commit(Run::start(2, 0).await).await, []);
 }
 

@@ -26,7 +26,7 @@ pub(crate) enum Link {
 pub(crate) enum Point {
     /// The batch has left the replica, and has not reached Postgres.
     BeforeWrite,
-    /// The transaction is open and holds the cluster's lock: in COPY, or just before COMMIT.
+    /// The transaction is open and has the cluster's lock: in COPY, or just before COMMIT.
     InTransaction,
     /// The batch is committed, and the reply has not reached the replica.
     BeforeReply,
@@ -38,7 +38,7 @@ struct Trap {
     spring: oneshot::Sender<Caught>,
 }
 
-/// A commit that is being held. Dropping it closes the connection, and what was held is lost.
+/// A commit that is paused. Dropping it closes the connection, and the commit is lost.
 pub(crate) struct Caught {
     pub replica: usize,
     hang_up: Option<oneshot::Sender<()>>,
@@ -51,7 +51,7 @@ impl Caught {
         self.hang_up.take().map(|hang_up| hang_up.send(()));
     }
 
-    /// Returns once what was held has been passed on.
+    /// Returns once the paused message has been passed on.
     pub(crate) async fn deliver(self) {
         drop(self.hang_up);
         let (done, delivered) = oneshot::channel();
@@ -93,7 +93,7 @@ impl Proxy {
         self.ports[replica]
     }
 
-    /// A connection whose commit is being held is not affected until the commit is delivered.
+    /// A connection whose commit is paused is not affected until the commit is delivered.
     pub(crate) fn set(&self, replica: usize, link: Link) {
         self.links[replica].send_replace(link);
     }
@@ -102,7 +102,7 @@ impl Proxy {
         (0..self.links.len()).for_each(|replica| self.set(replica, link));
     }
 
-    /// Holds the next commit, of any replica, that reaches `point` and whose rows contain `text`.
+    /// Pauses the next commit, of any replica, that reaches `point` and whose rows contain `text`.
     pub(crate) fn catch(&self, point: Point, text: &'static str) -> oneshot::Receiver<Caught> {
         let (spring, caught) = oneshot::channel();
         *self.trap.lock().unwrap() = Some(Trap { point, text, spring });

@@ -15,7 +15,7 @@ pub(crate) struct Rig {
     pub proxy: Proxy,
     pub postgres: Postgres,
     pub database: Database,
-    /// What the database held just before each restore.
+    /// What the database had just before each restore.
     pub abandoned: Vec<Timeline>,
 }
 
@@ -40,11 +40,11 @@ impl Rig {
         self.replicas.iter().map(client).collect()
     }
 
-    pub(crate) async fn holder(&self, cluster: &str) -> usize {
-        holder(&self.database, &self.replicas, cluster).await
+    pub(crate) async fn owner(&self, cluster: &str) -> usize {
+        owner(&self.database, &self.replicas, cluster).await
     }
 
-    /// Waits until every cluster is held by a replica other than this one.
+    /// Waits until every cluster is owned by a replica other than this one.
     pub(crate) async fn until_deposed(&self, replica: usize) {
         let query = format!(
             "SELECT count(*) FROM berth.leases LEFT JOIN berth.replicas ON id = holder
@@ -60,13 +60,12 @@ impl Rig {
     }
 }
 
-pub(crate) async fn holder(database: &Database, replicas: &[Server], cluster: &str) -> usize {
-    const HOLDER: &str = "SELECT address FROM berth.clusters JOIN berth.leases ON cluster = clusters.id
+pub(crate) async fn owner(database: &Database, replicas: &[Server], cluster: &str) -> usize {
+    const OWNER: &str = "SELECT address FROM berth.clusters JOIN berth.leases ON cluster = clusters.id
         JOIN berth.replicas ON replicas.id = holder WHERE name = $1 AND leases.expires > clock_timestamp()";
     let mut connection = database.connect().await;
-    eventually("the cluster has a holder", async || {
-        let address: String =
-            sqlx::query_scalar(HOLDER).bind(cluster).fetch_optional(&mut connection).await.unwrap()?;
+    eventually("the cluster has an owner", async || {
+        let address: String = sqlx::query_scalar(OWNER).bind(cluster).fetch_optional(&mut connection).await.unwrap()?;
         replicas.iter().position(|replica| replica.address() == address)
     })
     .await

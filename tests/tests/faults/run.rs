@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use berth_proto::v1::{PodState, VerifyRequest};
-use berth_tests::PATIENCE;
+use berth_tests::WAIT_LIMIT;
 use fastrand::Rng;
 use futures::future::join_all;
 use tokio::task::JoinSet;
@@ -74,7 +74,7 @@ impl Run {
     /// Waits until every cluster has committed a new job.
     pub(crate) async fn recover(&self) {
         let probes = join_all(CLUSTERS.map(|cluster| self.clients.submit(Job::pod(cluster, 0))));
-        timeout(PATIENCE, probes).await.expect("a cluster did not recover");
+        timeout(WAIT_LIMIT, probes).await.expect("a cluster did not recover");
     }
 
     /// Waits for queues to drain and watchers to catch up, and then asserts that nothing is amiss.
@@ -84,7 +84,7 @@ impl Run {
             let (mut findings, present) = self.judge_history().await;
             self.compare_pods(&present, &mut findings).await;
             let may_yet_pass = |breach: &Breach| matches!(breach, Breach::WatchDiffers | Breach::MemoryDiffers);
-            if findings.0.is_empty() || !findings.0.keys().all(may_yet_pass) || started.elapsed() > PATIENCE {
+            if findings.0.is_empty() || !findings.0.keys().all(may_yet_pass) || started.elapsed() > WAIT_LIMIT {
                 assert_eq!(findings, Findings::default());
                 assert_eq!(self.verify().await, Findings::default());
                 return present;
@@ -99,12 +99,12 @@ impl Run {
         (check(&self.clients.ledger(), &timelines), timelines.pop().unwrap())
     }
 
-    /// Holds the placements that each holder lists against those that follow from the stored decisions.
+    /// Compares the placements that each owner lists with those that follow from the stored decisions.
     async fn compare_pods(&self, present: &Timeline, findings: &mut Findings) {
         for cluster in CLUSTERS {
             let mut room = Room::default();
             present.of(cluster).iter().for_each(|event| room.apply(event));
-            let pods = timeout(PATIENCE, self.clients.pods(cluster)).await.expect("the pods cannot be listed");
+            let pods = timeout(WAIT_LIMIT, self.clients.pods(cluster)).await.expect("the pods cannot be listed");
             let placed = pods.iter().filter(|pod| matches!(pod.state(), PodState::Reserved | PodState::Bound));
             let listed: BTreeMap<_, _> = placed.map(|pod| (pod.pod.as_str(), pod.node.as_str())).collect();
             if listed != room.nodes {
@@ -113,7 +113,7 @@ impl Run {
         }
     }
 
-    /// Has the server check its hash chain, and each holder's memory against a fresh load.
+    /// Has the server check its hash chain, and each owner's memory against a fresh load.
     async fn verify(&self) -> Findings {
         let clients: Vec<_> = self.rig.replicas.iter().map(|replica| replica.client()).collect();
         let report = clients[fastrand::usize(..clients.len())].verify(VerifyRequest::default()).await.unwrap();

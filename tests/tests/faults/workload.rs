@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use berth_client::{Client, Error};
 use berth_proto::v1::{Decision, ListPodsRequest, Pod, PodReference, ReleaseRequest, WatchPlacementsRequest};
-use berth_tests::{EVERY_OUTCOME, PATIENCE};
+use berth_tests::{EVERY_OUTCOME, WAIT_LIMIT};
 use fastrand::Rng;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -83,16 +83,16 @@ impl Clients {
     where
         F: Future<Output = Result<T, Error>>,
     {
-        let mut patience = if self.replicas.len() == 1 { PATIENCE } else { FIRST_ATTEMPT };
+        let mut limit = if self.replicas.len() == 1 { WAIT_LIMIT } else { FIRST_ATTEMPT };
         for client in self.replicas.iter().cycle().skip(fastrand::usize(..self.replicas.len())) {
-            match timeout(patience, call(client.clone())).await {
+            match timeout(limit, call(client.clone())).await {
                 Ok(Ok(answer)) => return Some(answer),
                 Ok(Err(error)) if error.is_transient() => sleep(RETRY_PAUSE).await,
                 Ok(Err(error)) => {
                     self.ledger().refusals.push(format!("{:?}: {error}", error.code()));
                     break;
                 }
-                Err(_) => patience = PATIENCE.min(patience.mul_f64(1.5)),
+                Err(_) => limit = WAIT_LIMIT.min(limit.mul_f64(1.5)),
             }
         }
         None

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::process::Child;
 
 use crate::control_plane::{CHART, ControlPlane};
-use crate::scenario::{Scenario, take_turn};
+use crate::scenario::{Scenario, share_control_plane};
 
 fn strings(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array().unwrap().iter().map(|item| item.as_str().unwrap())
@@ -26,7 +26,7 @@ fn loopback() -> String {
 
 #[tokio::test]
 async fn the_compose_files_settings_start_two_replicas_of_one_service() {
-    let _turn = take_turn().await;
+    let _guard = share_control_plane().await;
     let mut compose = supervised("docker-compose");
     let output = compose.args(["config", "--format=json"]).current_dir(repository()).output().await.unwrap();
     let services = serde_json::from_slice::<Value>(&output.stdout).unwrap()["services"].take();

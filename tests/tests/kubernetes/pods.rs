@@ -18,7 +18,7 @@ async fn other_schedulers_pods_take_room_and_are_otherwise_left_alone() {
 }
 
 #[tokio::test]
-async fn a_gated_pod_keeps_its_reason_and_is_bound_once_the_gate_is_lifted() {
+async fn a_gated_pod_keeps_its_reason_and_is_bound_once_the_gate_is_removed() {
     let s = Scenario::start("gated").await;
     s.apply((s.node("a"), s.pod("gated").set("/spec/schedulingGates", json!([{"name": "approval"}]))));
     s.until_in_berth("gated", Some(PodState::Queued)).await;
@@ -74,7 +74,7 @@ async fn an_object_that_berth_cannot_read_gets_an_event_and_stops_nothing_else()
 
 #[tokio::test]
 async fn the_agents_account_can_do_no_more_than_its_work_needs() {
-    let _turn = crate::scenario::take_turn().await;
+    let _guard = crate::scenario::share_control_plane().await;
     let plane = crate::control_plane::ControlPlane::shared().await;
     let may = |action| plane.kubectl(&format!("auth can-i {action} --as system:serviceaccount:berth:berth-agent"), "");
 

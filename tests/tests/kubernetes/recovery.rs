@@ -29,7 +29,7 @@ async fn an_agent_killed_mid_gang_ends_with_the_gang_whole() {
 }
 
 #[tokio::test]
-async fn a_member_deleted_mid_way_holds_the_rest_back_until_it_is_replaced() {
+async fn a_member_deleted_mid_way_delays_the_rest_until_it_is_replaced() {
     let s = Scenario::start("deleted").await;
     bind_half_a_gang(&s).await;
 

@@ -15,11 +15,11 @@ use crate::control_plane::ControlPlane;
 const AGENT_TOKEN: &str = "the-token-of-the-agent";
 const ADMIN_TOKEN: &str = "the-token-of-the-admin";
 
-/// A test that disturbs the whole control plane takes every turn.
-static TURNS: RwLock<()> = RwLock::const_new(());
+/// Tests share this lock, but one that disturbs the whole control plane takes it exclusively.
+static CONTROL_PLANE: RwLock<()> = RwLock::const_new(());
 
-pub(crate) async fn take_turn() -> RwLockReadGuard<'static, ()> {
-    TURNS.read().await
+pub(crate) async fn share_control_plane() -> RwLockReadGuard<'static, ()> {
+    CONTROL_PLANE.read().await
 }
 
 pub(crate) struct Scenario {
@@ -29,7 +29,7 @@ pub(crate) struct Scenario {
     pub(crate) berth: Server,
     client: kube::Client,
     home: TempDir,
-    _turn: Box<dyn Send>,
+    _guard: Box<dyn Send>,
 }
 
 impl Scenario {
@@ -45,15 +45,15 @@ impl Scenario {
 
     /// The agent is not started.
     pub(crate) async fn on(database: &Database, name: &'static str) -> Self {
-        Self::prepare(name, database, Box::new(take_turn().await)).await
+        Self::prepare(name, database, Box::new(share_control_plane().await)).await
     }
 
     /// No other test runs meanwhile. The agent is not started.
     pub(crate) async fn alone(name: &'static str) -> Self {
-        Self::prepare(name, &Database::fresh().await, Box::new(TURNS.write().await)).await
+        Self::prepare(name, &Database::fresh().await, Box::new(CONTROL_PLANE.write().await)).await
     }
 
-    async fn prepare(name: &'static str, database: &Database, turn: Box<dyn Send>) -> Self {
+    async fn prepare(name: &'static str, database: &Database, guard: Box<dyn Send>) -> Self {
         let (plane, home) = (ControlPlane::shared().await, scratch());
         let caller = |role, token| json!({"name": role, "token": token, "roles": [role], "clusters": ["*"]});
         let callers = [caller("agent", AGENT_TOKEN), caller("admin", ADMIN_TOKEN)];
@@ -62,7 +62,7 @@ impl Scenario {
             .unwrap();
         let berth = Server::builder().database(database).env("BERTH_ACCESS_FILE", access).token(ADMIN_TOKEN);
         let (berth, client) = (berth.start().await, plane.client().await);
-        let scenario = Self { name, plane, agent: None, berth, client, home, _turn: turn };
+        let scenario = Self { name, plane, agent: None, berth, client, home, _guard: guard };
         scenario.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
         scenario
     }
@@ -146,7 +146,7 @@ impl Scenario {
         eventually(&format!("exactly {pods:?} are bound"), async || self.bound().await == pods).await;
     }
 
-    /// Until the pod's PodScheduled condition is false, with a message that holds `text`.
+    /// Until the pod's PodScheduled condition is false, with a message that contains `text`.
     pub(crate) async fn until_unscheduled(&self, pod: &str, text: &str) -> Value {
         eventually(&format!("{pod} is unscheduled, saying {text:?}"), async || {
             let condition = condition(&self.get_pod(pod).await, "PodScheduled");
@@ -187,7 +187,7 @@ impl Scenario {
         .await;
     }
 
-    /// Has admission refuse the bindings of this namespace for which the CEL `condition` holds.
+    /// Has admission refuse the bindings of this namespace for which the CEL `condition` is true.
     pub(crate) async fn refuse_bindings(&self, condition: &str) {
         let (api, name) = ("admissionregistration.k8s.io/v1", self.name);
         let expression = format!("request.namespace != '{name}' || !(request.name == 'probe' || ({condition}))");

@@ -37,7 +37,7 @@ impl Evictor {
             let is_new = !before.contains_key(&pod.uid);
             let Eviction { mut retry, cause } = before.remove(&pod.uid).unwrap_or_default();
             let cause = cause.or_else(|| session.take_cause(victim));
-            // The list can be ahead of the watch, so the cause is given until the next pass to arrive.
+            // The list can be ahead of the watch that brings the cause, so a new victim waits one pass for it.
             if retry.is_due() && (cause.is_some() || !is_new) {
                 retry.postpone();
                 due.push((pod, victim));

@@ -37,7 +37,7 @@ struct Entry {
     queues: Option<Vec<String>>,
 }
 
-/// A key with no value must not lift the limit, as leaving it out does.
+/// Reads a key with no value as an empty list, so that only leaving the key out means no limit.
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
     Option::deserialize(deserializer).map(|list| Some(list.unwrap_or_default()))
 }
@@ -109,7 +109,7 @@ impl Directory {
         if let Some(queues) = &queues {
             require(!queues.is_empty(), "queues is empty; leave it out for no limit")?;
             let is_name = |queue: &String| queue.splitn(2, '/').all(|part| berth_manifest::validate_name(part).is_ok());
-            require(queues.iter().all(is_name), "queues must hold whole names; leave it out for no limit")?;
+            require(queues.iter().all(is_name), "queues must list whole names; leave it out for no limit")?;
         }
 
         let everywhere = clusters.iter().any(|cluster| cluster == EVERY_CLUSTER);

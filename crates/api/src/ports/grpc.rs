@@ -99,7 +99,7 @@ impl Port {
     ) -> Result<Response<Body>, Status> {
         let certificate = request.extensions_mut().remove().unwrap_or_default();
         let caller = self.access.admit(method, request.headers(), &certificate, trace)?;
-        // What handlers never see, they cannot log or pass on.
+        // Removed so that no handler can log the credential or pass it on.
         request.headers_mut().remove(http::header::AUTHORIZATION);
         request.extensions_mut().insert(caller);
         self.services.call(method.lifetime, request).await

@@ -157,7 +157,7 @@ fn a_kai_queue_has_the_weight_of_the_first_resource_that_it_can_borrow() {
 }
 
 #[test]
-fn the_longer_of_kais_minimum_run_times_holds() {
+fn the_longer_of_kais_minimum_run_times_applies() {
     for (spec, seconds, warned) in [
         ("", None, None),
         ("preemptMinRuntime: 1h30m, reclaimMinRuntime: 90m0s", Some(5400), None),

@@ -34,7 +34,7 @@ fn quantities_are_exact_and_round_up() {
 }
 
 #[test]
-fn a_quantity_too_large_to_hold_stays_huge() {
+fn a_quantity_too_large_to_represent_stays_huge() {
     for text in ["50E", "8Ei", "9223372036854775808", "1e2000000000", "99999999999999999999999999.5Ei"] {
         assert_eq!(parse_quantity("memory", text), Ok(i64::MAX), "{text}");
     }

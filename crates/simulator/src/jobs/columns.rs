@@ -22,7 +22,7 @@ pub(super) enum Column {
     NodeSelector,
     Tolerations,
     Resource(Name),
-    /// As a separator at the end of each line makes. Its cells must be empty.
+    /// No heading, as when each line ends in a separator. Its cells must be empty.
     Unnamed,
     /// Such as remarks.
     Ignored,
@@ -51,7 +51,7 @@ impl Column {
         FIXED.into_iter().find(|(name, _)| letters(name) == heading).map(|(_, column)| column)
     }
 
-    /// Only a resource that some node offers is one. A heading that may be meant for a real column is an error.
+    /// A heading is a resource only if some node offers that. One that looks like a misspelt column is an error.
     pub(super) fn named(heading: &str, offered: &BTreeSet<&Name>) -> Result<Self, String> {
         let in_any_case = || offered.iter().find(|name| name.eq_ignore_ascii_case(heading));
         let resource =

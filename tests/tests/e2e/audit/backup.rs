@@ -65,7 +65,7 @@ async fn fill(server: &Server) {
     server.client().schedule(roams).await.unwrap();
 }
 
-async fn assert_holds_what_was_filled_in(server: &Server) {
+async fn assert_has_what_was_filled_in(server: &Server) {
     let client = server.client();
     let cluster = client.get_cluster(GetClusterRequest::default()).await.unwrap().cluster.unwrap();
     let summary = cluster.summary.unwrap();
@@ -99,7 +99,7 @@ async fn a_backup_by_pg_dump_restores_to_the_same_history_and_hash() {
     let verified = async |server: &Server| server.client().verify(Default::default()).await.unwrap();
     assert_eq!(verified(&server).await, verified(&original).await);
     assert_eq!(server.history("default").await, original.history("default").await);
-    assert_holds_what_was_filled_in(&server).await;
+    assert_has_what_was_filled_in(&server).await;
     assert_eq!(server.replay(Default::default()).await.different, 0);
 }
 
@@ -107,7 +107,7 @@ async fn a_backup_by_pg_dump_restores_to_the_same_history_and_hash() {
 async fn the_database_of_the_first_release_still_opens() {
     let database = Database::fresh().await;
     database.execute(&std::fs::read_to_string(fixture()).unwrap()).await;
-    assert_holds_what_was_filled_in(&Server::builder().database(&database).start().await).await;
+    assert_has_what_was_filled_in(&Server::builder().database(&database).start().await).await;
 }
 
 #[tokio::test]

@@ -212,7 +212,7 @@ async fn the_limit_follows_the_tree_as_it_is_now_on_every_replica() {
 }
 
 #[tokio::test]
-async fn the_limit_holds_in_the_fleet_queue() {
+async fn the_limit_applies_in_the_fleet_queue() {
     let server = guarded().start().await;
     let client = researcher(&server);
     server.apply_in("a", (node("n").gpus(8), queue("vision"))).await;

@@ -2,7 +2,7 @@ use berth_proto::v1::{self, PodState};
 use berth_tests::*;
 use tonic::Code;
 
-use super::{cluster, schedule, seating, seconds};
+use super::{cluster, pod_nodes, schedule, seconds};
 
 fn labels(pairs: &[(&str, &str)]) -> std::collections::BTreeMap<String, String> {
     pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
@@ -47,10 +47,10 @@ async fn a_cordoned_cluster_keeps_its_placements_and_takes_no_new_work_until_it_
     assert_eq!(refusal.code(), Code::FailedPrecondition);
     assert!(refusal.to_string().contains("cordoned"), "{refusal}");
     assert_eq!(placed(&server.schedule(pod("old")).await), [("default/old", "a")]);
-    assert_eq!(seating(&server).await, ["old@a", "queued"]);
+    assert_eq!(pod_nodes(&server).await, ["old@a", "queued"]);
 
     cordon(false).await.unwrap();
-    eventually("the queue moves again", async || seating(&server).await == ["old@a", "queued@a"]).await;
+    eventually("the queue moves again", async || pod_nodes(&server).await == ["old@a", "queued@a"]).await;
 }
 
 #[tokio::test]
@@ -66,7 +66,7 @@ async fn a_cluster_that_misses_its_heartbeat_takes_no_new_work_until_the_next() 
 
     assert_eq!(refusal.code(), Code::FailedPrecondition);
     assert!(cluster(&server, "default").await.stale);
-    assert_eq!(seating(&server).await, ["old@a"]);
+    assert_eq!(pod_nodes(&server).await, ["old@a"]);
 
     heartbeat(seconds(3600)).await.unwrap();
     assert_eq!(placed(&server.schedule(pod("new")).await), [("default/new", "a")]);

@@ -3,7 +3,7 @@ use berth_tests::*;
 use futures::future::join_all;
 use tonic::Code;
 
-use super::{release, schedule, seating};
+use super::{pod_nodes, release, schedule};
 
 fn with_id(request_id: &str, objects: impl Objects) -> v1::ScheduleRequest {
     v1::ScheduleRequest { request_id: request_id.into(), ..schedule(objects) }
@@ -18,7 +18,7 @@ async fn a_kill_after_a_reply_loses_no_placement_group_or_decision() {
 
     server.restart().await;
 
-    assert_eq!(seating(&server).await, ["train-worker-0@a", "train-worker-1@b"]);
+    assert_eq!(pod_nodes(&server).await, ["train-worker-0@a", "train-worker-1@b"]);
     let request = v1::GetPodGroupRequest { group: "default/train".into(), ..Default::default() };
     assert_eq!(server.client().get_pod_group(request).await.unwrap().pod_group.unwrap().status.unwrap().placed, 2);
     let history = server.history("default").await;
@@ -42,7 +42,7 @@ async fn a_repeated_request_id_gets_the_first_result_even_after_a_restart() {
     let spelt_out = v1::ScheduleRequest { cluster: "default".into(), ..with_id("once", pod("p")) };
 
     assert_eq!(client.schedule(spelt_out).await.unwrap(), first);
-    assert_eq!(seating(&server).await, [""; 0]);
+    assert_eq!(pod_nodes(&server).await, [""; 0]);
     assert_eq!(server.history("default").await[0].provenance.as_ref().unwrap().request_id, "once");
 }
 
@@ -61,7 +61,7 @@ async fn a_request_id_is_refused_with_another_body_call_or_cluster() {
     ] {
         assert_eq!((error.code(), error.invalid_fields()), (Code::InvalidArgument, vec!["request_id".into()]));
     }
-    assert_eq!(seating(&server).await, ["p@a"]);
+    assert_eq!(pod_nodes(&server).await, ["p@a"]);
     assert_eq!(server.pods("other").await, []);
 }
 
@@ -90,7 +90,7 @@ async fn a_call_that_is_cancelled_while_it_commits_is_still_committed_and_unseen
         _ = server.schedule(pod("p")) => panic!("the reply came before the commit"),
         () = eventually("the commit is under way", async || database.count(blocked).await > 0) => {}
     }
-    let mut read = Box::pin(seating(&server));
+    let mut read = Box::pin(pod_nodes(&server));
     assert!(tokio::time::timeout(std::time::Duration::from_millis(200), &mut read).await.is_err());
     drop(obstacle);
 
@@ -106,7 +106,7 @@ async fn a_restart_from_a_checkpoint_and_the_log_after_it_gives_the_same_cluster
     let cordon = v1::UpdateClusterRequest { cordoned: Some(true), ..Default::default() };
     server.client().update_cluster(cordon).await.unwrap();
     server.client().apply(v1::ApplyRequest { gangs: vec![crowd], ..Default::default() }).await.unwrap();
-    // A checkpoint is due once the log holds more records than the state does.
+    // A checkpoint is due once the log has more records than the state does.
     server.apply(node("a")).await;
     server.apply(node("a").gpus(1)).await;
     let checkpoints = "SELECT count(*) FROM berth.checkpoints";

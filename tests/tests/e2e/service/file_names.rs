@@ -35,7 +35,7 @@ async fn a_request_repeated_from_a_file_of_another_name_gets_its_first_answer() 
     }
 
     assert_eq!(write_all("second.json").await, first);
-    assert_eq!(seating(&server).await, [""; 0]);
+    assert_eq!(pod_nodes(&server).await, [""; 0]);
 }
 
 #[tokio::test]

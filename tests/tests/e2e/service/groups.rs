@@ -2,7 +2,7 @@ use berth_proto::v1::{self, GroupPhase, Reason};
 use berth_tests::*;
 use tonic::Code;
 
-use super::{cluster, seating};
+use super::{cluster, pod_nodes};
 
 fn typed_gang(workers: u32) -> v1::ScheduleRequest {
     let requests = [(GPU.into(), "8".into())].into();
@@ -23,20 +23,20 @@ async fn reconcile(server: &Server, observed: Vec<Pod>) -> v1::PodGroupStatus {
 }
 
 #[tokio::test]
-async fn a_gang_of_typed_pod_sets_is_placed_whole_or_holds_nothing() {
+async fn a_gang_of_typed_pod_sets_is_placed_whole_or_not_at_all() {
     let server = Server::start().await;
     server.apply([node("a").gpus(8), node("b").gpus(8)]).await;
 
     let refused = server.client().schedule(typed_gang(3)).await.unwrap().decisions;
     assert_eq!(refused.iter().map(v1::Decision::reason).collect::<Vec<_>>(), [Reason::GangCannotFit; 3]);
-    assert_eq!(seating(&server).await, [""; 0]);
+    assert_eq!(pod_nodes(&server).await, [""; 0]);
 
     server.client().schedule(typed_gang(2)).await.unwrap();
-    assert_eq!(seating(&server).await, ["train-worker-0@a", "train-worker-1@b"]);
+    assert_eq!(pod_nodes(&server).await, ["train-worker-0@a", "train-worker-1@b"]);
 
     let whole_gang = v1::ReleaseRequest { groups: vec!["default/train".into()], ..Default::default() };
     server.client().release(whole_gang).await.unwrap();
-    assert_eq!(seating(&server).await, [""; 0]);
+    assert_eq!(pod_nodes(&server).await, [""; 0]);
 }
 
 #[tokio::test]
@@ -46,7 +46,7 @@ async fn a_pod_waits_for_a_group_that_does_not_exist_and_a_waiting_gang_shows_it
     assert_eq!(orphan[0].reason(), Reason::GroupMissing);
 
     server.apply(gang("train").members(2, pod("worker").gpus(8))).await;
-    let waiting = eventually("the gang has had a turn", async || {
+    let waiting = eventually("the gang has been tried", async || {
         reconcile(&server, Vec::new()).await.waiting.filter(|entry| entry.reason() != Reason::Unspecified)
     })
     .await;

@@ -44,8 +44,8 @@ async fn cluster_names(server: &Server) -> Vec<String> {
 }
 
 /// Each pod of the default cluster as `name@node`, or as `name` if it has no node.
-async fn seating(server: &Server) -> Vec<String> {
-    let seat =
+async fn pod_nodes(server: &Server) -> Vec<String> {
+    let describe =
         |pod: Pod| format!("{}@{}", pod.pod.trim_start_matches("default/"), pod.node).trim_end_matches('@').into();
-    server.pods("default").await.into_iter().map(seat).collect()
+    server.pods("default").await.into_iter().map(describe).collect()
 }

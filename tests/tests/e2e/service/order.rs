@@ -32,9 +32,9 @@ async fn a_deep_backlog_keeps_its_order_while_pods_are_released_and_newcomers_ca
         assert_eq!(placed(&join_all(pairs).await.concat()), []);
         let next: Vec<_> =
             ((round + 1) * SLOTS..(round + 2) * SLOTS).map(|index| format!("{}@a", waiter(index))).collect();
-        let is_seated = |seat: &String| seat.contains('@');
+        let has_node = |pod: &String| pod.contains('@');
         eventually("the next pods are placed", async || {
-            seating(&server).await.into_iter().filter(is_seated).eq(next.clone())
+            pod_nodes(&server).await.into_iter().filter(has_node).eq(next.clone())
         })
         .await;
     }

@@ -66,7 +66,7 @@ async fn a_new_version_takes_effect_on_every_replica_and_a_cluster_may_have_its_
 }
 
 #[tokio::test]
-async fn a_new_version_gives_waiting_pods_another_turn_and_a_bad_or_repeated_one_stores_nothing() {
+async fn a_new_version_gives_waiting_pods_another_attempt_and_a_bad_or_repeated_one_stores_nothing() {
     let server = Server::start().await;
     server.apply((node("a").taint("reserved"), pod("p"))).await;
     let lenient = "apiVersion: kubescheduler.config.k8s.io/v1
@@ -75,12 +75,12 @@ profiles: [{plugins: {multiPoint: {disabled: [{name: TaintToleration}]}}}]";
 
     assert_eq!(put(&server, "", Some(config("Fullest"))).await.unwrap_err().code(), Code::InvalidArgument);
     assert_eq!(in_force(&server, "").await.version, 0);
-    assert_eq!(super::seating(&server).await, ["p"]);
+    assert_eq!(super::pod_nodes(&server).await, ["p"]);
 
     for _ in 0..2 {
         assert_eq!(put(&server, "", Some(lenient.into())).await.unwrap(), 1);
     }
-    eventually("the pod is placed", async || super::seating(&server).await == ["p@a"]).await;
+    eventually("the pod is placed", async || super::pod_nodes(&server).await == ["p@a"]).await;
 }
 
 #[tokio::test]

@@ -4,28 +4,28 @@ use futures::future::join_all;
 use futures::stream;
 use tonic::Code;
 
-use super::{cluster, release, schedule, seating, without_retries};
+use super::{cluster, pod_nodes, release, schedule, without_retries};
 
 /// Longer than any test, so that a test which passes with it did not wait for a lease to lapse.
 const ENDLESS: [&str; 2] = ["--lease-duration", "10m"];
 const BRIEF: [&str; 2] = ["--lease-duration", "1s"];
 
-/// The first holds the cluster `default`, which has the node `a` with 8 GPUs.
+/// The first owns the cluster `default`, which has the node `a` with 8 GPUs.
 async fn pair(args: [&str; 2]) -> (Server, Server) {
-    let holder = Server::builder().args(args).start().await;
-    holder.apply(node("a").gpus(8)).await;
-    let other = Server::builder().database(holder.database()).args(args).start().await;
-    (holder, other)
+    let owner = Server::builder().args(args).start().await;
+    owner.apply(node("a").gpus(8)).await;
+    let other = Server::builder().database(owner.database()).args(args).start().await;
+    (owner, other)
 }
 
-async fn clusters_held_by(server: &Server) -> usize {
+async fn clusters_owned_by(server: &Server) -> usize {
     let clusters = server.client().list_clusters(v1::ListClustersRequest::default()).await.unwrap().clusters;
     clusters.iter().filter(|cluster| cluster.holder == server.address() && cluster.summary.is_some()).count()
 }
 
 #[tokio::test]
-async fn a_replica_answers_for_a_cluster_that_it_does_not_hold() {
-    let (holder, other) = pair(ENDLESS).await;
+async fn a_replica_answers_for_a_cluster_that_it_does_not_own() {
+    let (owner, other) = pair(ENDLESS).await;
     let client = without_retries(&other);
 
     let snapshot = v1::SyncRequest { manifests: manifests(node("b")), complete: true, ..Default::default() };
@@ -35,9 +35,9 @@ async fn a_replica_answers_for_a_cluster_that_it_does_not_hold() {
     let reply = client.schedule(request.clone()).await.unwrap();
     client.release(release("default/g-m-0")).await.unwrap();
 
-    assert_eq!(holder.client().schedule(request).await.unwrap(), reply);
-    assert_eq!(seating(&other).await, ["g-m-1@b"]);
-    assert_eq!(cluster(&other, "default").await.holder, holder.address());
+    assert_eq!(owner.client().schedule(request).await.unwrap(), reply);
+    assert_eq!(pod_nodes(&other).await, ["g-m-1@b"]);
+    assert_eq!(cluster(&other, "default").await.holder, owner.address());
     let refusal = client.schedule(schedule(pod("p").cpu("lots"))).await.unwrap_err();
     assert!(refusal.invalid_fields()[0].ends_with("cpu"), "{refusal}");
     other.verify().await;
@@ -51,15 +51,15 @@ async fn clusters_spread_over_replicas_as_they_come_and_go_while_calls_go_on() {
     let mut second = Server::builder().database(first.database()).args(["--lease-duration", "2s"]).start().await;
     let mut rounds = 0;
 
-    eventually("each replica holds two", async || {
+    eventually("each replica owns two", async || {
         rounds += 1;
         join_all(names.map(|name| first.schedule_in(name, pod(&format!("p{rounds}"))))).await;
-        [clusters_held_by(&first).await, clusters_held_by(&second).await] == [2, 2]
+        [clusters_owned_by(&first).await, clusters_owned_by(&second).await] == [2, 2]
     })
     .await;
     assert!(second.stop().await.success());
 
-    eventually("the first holds all", async || clusters_held_by(&first).await == 4).await;
+    eventually("the first owns all", async || clusters_owned_by(&first).await == 4).await;
     for name in names {
         assert_eq!(first.history(name).await.len(), rounds);
     }
@@ -67,7 +67,7 @@ async fn clusters_spread_over_replicas_as_they_come_and_go_while_calls_go_on() {
 
 #[tokio::test]
 async fn sigterm_hands_over_at_once_and_fails_no_call() {
-    let (mut holder, other) = pair(ENDLESS).await;
+    let (mut owner, other) = pair(ENDLESS).await;
     let client = without_retries(&other);
     let stopped = std::cell::Cell::new(false);
 
@@ -81,7 +81,7 @@ async fn sigterm_hands_over_at_once_and_fails_no_call() {
     };
     let (calls, ()) = tokio::join!(join_all((0..4).map(caller)), async {
         eventually("calls are being forwarded", async || !other.pods("default").await.is_empty()).await;
-        assert!(holder.stop().await.success());
+        assert!(owner.stop().await.success());
         stopped.set(true);
     });
 
@@ -90,12 +90,12 @@ async fn sigterm_hands_over_at_once_and_fails_no_call() {
 }
 
 #[tokio::test]
-async fn when_the_holder_is_killed_another_replica_runs_its_queue_unasked() {
-    let (mut holder, other) = pair(BRIEF).await;
+async fn when_the_owner_is_killed_another_replica_runs_its_queue_unasked() {
+    let (mut owner, other) = pair(BRIEF).await;
     let request = v1::ScheduleRequest { reservation_timeout: super::seconds(2), ..schedule(pod("p").gpus(8)) };
-    holder.client().schedule(request).await.unwrap();
+    owner.client().schedule(request).await.unwrap();
 
-    holder.kill().await;
+    owner.kill().await;
 
     let expiries = "SELECT count(*) FROM berth.decisions WHERE outcome ILIKE 'expired'";
     eventually("the reservation expires", async || other.database().count(expiries).await > 0).await;
@@ -104,7 +104,7 @@ async fn when_the_holder_is_killed_another_replica_runs_its_queue_unasked() {
 }
 
 #[tokio::test]
-async fn a_holder_that_was_frozen_past_its_lease_neither_gives_out_room_again_nor_shows_its_old_picture() {
+async fn an_owner_that_was_frozen_past_its_lease_neither_gives_out_room_again_nor_shows_its_old_picture() {
     let (frozen, other) = pair(BRIEF).await;
     let client = frozen.client();
     client.list_pods(v1::ListPodsRequest::default()).await.unwrap();
@@ -174,7 +174,7 @@ async fn without_postgres_calls_are_unavailable_and_after_a_restore_the_server_f
     postgres.restore();
     postgres.resume().await;
 
-    eventually("the server has reloaded", async || seating(&server).await == ["kept@a"]).await;
+    eventually("the server has reloaded", async || pod_nodes(&server).await == ["kept@a"]).await;
     assert_eq!(placed(&server.schedule(pod("new").gpus(8)).await), [("default/new", "a")]);
     let mut watch = server.client().watch(v1::WatchPlacementsRequest { cursor, ..Default::default() });
     assert!(watch.next().await.unwrap_err().is_cursor_expired());

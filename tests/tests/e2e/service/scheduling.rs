@@ -3,7 +3,7 @@ use berth_tests::*;
 use futures::future::join_all;
 use tonic::Code;
 
-use super::{cluster, cluster_names, release, schedule, seating, seconds, without_retries};
+use super::{cluster, cluster_names, pod_nodes, release, schedule, seconds, without_retries};
 
 #[tokio::test]
 async fn placements_and_refusals_are_both_recorded_and_a_refused_pod_is_forgotten() {
@@ -17,7 +17,7 @@ async fn placements_and_refusals_are_both_recorded_and_a_refused_pod_is_forgotte
     assert!(decisions[1].message.starts_with("0/2 nodes are available: "), "{}", decisions[1].message);
     let ids = |decisions: &[v1::Decision]| decisions.iter().map(|it| it.id.clone()).collect::<Vec<_>>();
     assert_eq!(ids(&server.history("default").await), ids(&decisions));
-    assert_eq!(seating(&server).await, ["fits@gpu"]);
+    assert_eq!(pod_nodes(&server).await, ["fits@gpu"]);
 }
 
 #[tokio::test]
@@ -40,7 +40,7 @@ async fn a_dry_run_stores_nothing_not_even_its_cluster() {
 }
 
 #[tokio::test]
-async fn a_pod_that_is_scheduled_twice_and_then_observed_holds_its_room_once_until_it_is_released() {
+async fn a_pod_that_is_scheduled_twice_and_then_observed_takes_its_room_once_until_it_is_released() {
     let server = Server::start().await;
     server.apply(node("a").gpus(8)).await;
 
@@ -77,7 +77,7 @@ async fn a_pod_given_to_apply_is_placed_in_the_same_commit() {
 
     server.apply((node("a"), pod("p"))).await;
 
-    assert_eq!(seating(&server).await, ["p@a"]);
+    assert_eq!(pod_nodes(&server).await, ["p@a"]);
     assert_eq!(server.database().count("SELECT count(*) FROM berth.batches").await, 1);
 }
 
@@ -88,7 +88,7 @@ async fn a_waiting_pod_shows_its_place_and_reason_and_takes_room_that_is_freed()
     server.schedule((node("a").gpus(8), pod("first").gpus(8))).await;
     server.apply([pod("low").gpus(8), pod("urgent").gpus(8).priority(5).set("/spec/preemptionPolicy", "Never")]).await;
 
-    let queue = eventually("both have had a turn", async || {
+    let queue = eventually("both have been tried", async || {
         let queue = client.list_queue(v1::ListQueueRequest::default()).await.unwrap().entries;
         queue.iter().all(|entry| entry.reason() == Reason::NoFit).then_some(queue)
     })
@@ -103,7 +103,7 @@ async fn a_waiting_pod_shows_its_place_and_reason_and_takes_room_that_is_freed()
     assert_eq!(diagnose("pod/default/first").await.unwrap_err().code(), Code::NotFound);
 
     client.release(release("default/first")).await.unwrap();
-    eventually("the urgent pod is placed", async || seating(&server).await == ["low", "urgent@a"]).await;
+    eventually("the urgent pod is placed", async || pod_nodes(&server).await == ["low", "urgent@a"]).await;
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@ use berth_tests::*;
 use futures::{StreamExt, stream};
 use tonic::Code;
 
-use super::{cluster, release, seating};
+use super::{cluster, pod_nodes, release};
 
 fn part(objects: impl Objects) -> SyncRequest {
     SyncRequest { manifests: manifests(objects), ..Default::default() }
@@ -25,12 +25,12 @@ async fn a_snapshot_replaces_the_state_at_its_end_and_keeps_reservations_that_it
 
     let client = server.client();
     let (reply, ()) = tokio::join!(client.sync(parts), async {
-        assert_eq!(seating(&server).await, ["deleted@gone", "reserved@a"]);
+        assert_eq!(pod_nodes(&server).await, ["deleted@gone", "reserved@a"]);
         finish.send(last(node("b"))).unwrap();
     });
 
     assert_eq!(reply.unwrap().applied, [("Node".into(), 2), ("Pod".into(), 1)].into());
-    assert_eq!(seating(&server).await, ["reserved@a", "seen@b"]);
+    assert_eq!(pod_nodes(&server).await, ["reserved@a", "seen@b"]);
     let after = cluster(&server, "default").await;
     assert_eq!((after.revision, after.summary.unwrap().nodes), (revision + 1, 2));
 }
@@ -45,11 +45,11 @@ async fn a_snapshot_that_is_cut_short_or_invalid_changes_nothing_unless_it_skips
     let cut_short = client.sync(stream::iter([part(node("b"))])).await.unwrap_err();
     assert_eq!(cut_short.invalid_fields(), ["complete"]);
     assert_eq!(client.sync(stream::iter([flawed()])).await.unwrap_err().code(), Code::InvalidArgument);
-    assert_eq!(seating(&server).await, ["p@a"]);
+    assert_eq!(pod_nodes(&server).await, ["p@a"]);
 
     let reply = client.sync(stream::iter([SyncRequest { skip_invalid: true, ..flawed() }])).await.unwrap();
     assert_eq!(reply.skipped[0].object.as_ref().unwrap().name, "bad");
-    assert_eq!(seating(&server).await, [""; 0]);
+    assert_eq!(pod_nodes(&server).await, [""; 0]);
 }
 
 #[tokio::test]

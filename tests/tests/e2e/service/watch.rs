@@ -18,7 +18,7 @@ async fn take(watch: &mut Watch, count: usize) -> Vec<v1::Decision> {
             decisions.extend(watch.next().await.unwrap().decisions);
         }
     };
-    tokio::time::timeout(PATIENCE, taking).await.expect("the watch fell silent");
+    tokio::time::timeout(WAIT_LIMIT, taking).await.expect("the watch fell silent");
     decisions
 }
 
@@ -65,14 +65,14 @@ async fn bookmarks_carry_a_quiet_watch_past_records_that_it_does_not_want() {
 
 #[tokio::test]
 async fn a_list_and_a_watch_from_its_cursor_see_each_placement_once_on_any_replica() {
-    let holder = Server::start().await;
-    holder.apply(node("a")).await;
-    let other = Server::builder().database(holder.database()).start().await;
-    let client = holder.client();
+    let owner = Server::start().await;
+    owner.apply(node("a")).await;
+    let other = Server::builder().database(owner.database()).start().await;
+    let client = owner.client();
 
     let scheduling = join_all((0..8).map(async |writer| {
         for index in 0..6 {
-            holder.schedule(pod(&format!("p{writer}-{index}"))).await;
+            owner.schedule(pod(&format!("p{writer}-{index}"))).await;
         }
     }));
     let listing = async {
@@ -85,15 +85,15 @@ async fn a_list_and_a_watch_from_its_cursor_see_each_placement_once_on_any_repli
     let (_, lists) = tokio::join!(scheduling, listing);
 
     let ids = |decisions: &[v1::Decision]| decisions.iter().map(|it| it.id.clone()).collect::<Vec<_>>();
-    let history = ids(&holder.history("default").await);
-    for (list, server) in lists.iter().zip([&holder, &other].into_iter().cycle()) {
+    let history = ids(&owner.history("default").await);
+    for (list, server) in lists.iter().zip([&owner, &other].into_iter().cycle()) {
         let unseen = &history[list.pods.len()..];
         assert_eq!(ids(&take(&mut server.client().watch(from(&list.cursor)), unseen.len()).await), unseen);
     }
 }
 
 #[tokio::test]
-async fn a_reader_that_stops_holds_nobody_up_and_misses_nothing() {
+async fn a_reader_that_stops_delays_nobody_and_misses_nothing() {
     let server = Server::start().await;
     server.apply(node("a").resource("pods", "2000")).await;
     let mut idle = server.client().watch(from(""));

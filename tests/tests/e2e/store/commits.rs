@@ -58,7 +58,7 @@ fn passed_over(cluster: &str) -> PassedOver {
 }
 
 #[tokio::test]
-async fn a_holder_whose_lease_was_acquired_again_writes_nothing() {
+async fn an_owner_whose_lease_was_acquired_again_writes_nothing() {
     let mut writer = Writer::start().await;
     writer.store.acquire("default", &writer.replica, LONG).await.unwrap().unwrap();
     for size in SIZES {
@@ -102,7 +102,7 @@ async fn a_batch_must_continue_the_stored_head() {
 }
 
 #[tokio::test]
-async fn a_request_id_that_another_cluster_holds_is_named_and_nothing_is_written() {
+async fn a_request_id_that_another_cluster_has_is_named_and_nothing_is_written() {
     let mut east = Writer::start().await;
     let mut west = Writer::of(&east.database, "west").await;
     east.try_commit(&east.entries([many_placed(1)]), &[Claim::Request(request("taken", 1))]).await.unwrap();
