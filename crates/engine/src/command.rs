@@ -19,7 +19,7 @@ pub enum Command {
     },
     /// Forgets objects and pods. A group's members stay, and so does the accounting of a node's pods.
     Delete(Vec<Removal>),
-    /// Forgets pods, and every member of the groups, freeing what they held.
+    /// Forgets pods, and every member of the groups, freeing their room.
     Release { pods: Vec<Removal>, groups: Vec<Key> },
     /// Takes back reservations that could not be bound. The pods queue again. A pod that is bound is an error.
     Requeue { pods: Vec<Removal>, cause: String },

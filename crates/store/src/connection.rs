@@ -139,7 +139,7 @@ impl Store {
         Ok(self.fetch(pool, query).await?.pop())
     }
 
-    /// Runs SQL in a single message on any route, so that a process frozen at any moment holds no lock. Such a message
+    /// Runs SQL in a single message on any route, so that a process frozen at any moment keeps no lock. Such a message
     /// has no parameters: `sql` must be made of constants, numbers and hex digits only.
     pub(crate) async fn fetch_literal(&self, pool: Pool, sql: String) -> Result<Vec<PgRow>> {
         let mut session = self.session(pool).await?;

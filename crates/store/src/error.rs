@@ -34,7 +34,7 @@ pub enum Error {
     SearchTooWide,
     #[error("stored data cannot be read: {0}")]
     Corrupt(String),
-    /// It never quotes the URL, which may hold a password.
+    /// It never quotes the URL, which may contain a password.
     #[error("the database URL is not valid: expected postgres://USER:PASSWORD@HOST:PORT/DATABASE")]
     InvalidUrl,
     /// Trying again will not help.

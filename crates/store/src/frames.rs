@@ -10,7 +10,7 @@ use zstd::bulk::Compressor;
 use crate::error::{Error, Result};
 use crate::format::FORMAT;
 
-/// How much text is held before it is compressed.
+/// How much text is buffered before it is compressed.
 const FRAME_BYTES: usize = 1 << 20;
 const LEVEL: i32 = 1;
 

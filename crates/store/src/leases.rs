@@ -3,7 +3,7 @@
 //! Only replicas of the database's stored format take leases. A newer one stands by until the last of those has gone,
 //! and an older one is refused: `migrations/0005_formats.sql` has the rules.
 //!
-//! Every write here is a single message, so a replica that freezes never holds a lock that its successor needs.
+//! Every write here is a single message, so a replica that freezes never keeps a lock that its successor needs.
 
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! Everything that Berth keeps in Postgres.
 //!
-//! The truth about a cluster is its **log**: one row per committed batch, holding each command with the records that
+//! The truth about a cluster is its **log**: one row per committed batch, with each command and the records that
 //! it changed. The state at any revision is a **checkpoint** plus the later changes, so loading never runs a command
 //! and survives a change in how the engine decides. **Decision rows** are written in the same transaction, and serve
 //! history, watches and SQL. A hash chain covers both.

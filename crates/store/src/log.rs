@@ -131,7 +131,7 @@ impl Store {
         Ok(commands)
     }
 
-    /// The revisions of the first batch that holds a command at or after `time`.
+    /// The revisions of the first batch that has a command at or after `time`.
     pub async fn batch_reaching(&self, cluster: &str, time: Time) -> Result<Option<RangeInclusive<u64>>> {
         let sql = "SELECT first_revision, last_revision FROM berth.batches WHERE cluster = $1 AND last_time >= $2
                    ORDER BY last_time, last_revision LIMIT 1";

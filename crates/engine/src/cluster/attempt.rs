@@ -12,6 +12,7 @@ use super::transaction::Transaction;
 use crate::model::PodId;
 use crate::pipeline::{Events, Fit};
 use crate::planner::{Action, Nomination, Placement, Plan, Planner, Refused};
+use crate::plugins::allocations;
 use crate::sharing::{Demand, Entitlement, binding_holds};
 use crate::*;
 
@@ -52,7 +53,7 @@ impl Cluster {
         let (record, template) = (&model.pods[pod].record, model.template(pod));
         let is_plain = matches!(job, Job::Pod(_))
             && context.explain.is_none()
-            && template.spec.volumes.is_empty()
+            && !allocations::asks_for_any(&template.spec)
             && template.spec.runtime_class.is_none()
             && model.holds.get(job).is_none()
             && !model.evictions.contains_key(job)

@@ -38,10 +38,10 @@ impl Cluster {
                 problems.push(format!("pod {key} is charged to {charged_to:?}, which is not its assignment"));
             }
             if pod.record.evicted && state.placement().is_none() {
-                problems.push(format!("pod {key} is evicted but holds no node"));
+                problems.push(format!("pod {key} is evicted but has no node"));
             }
             if matches!(state, PodState::Reserved(_) | PodState::Nominated(..)) && pod.record.decision.is_none() {
-                problems.push(format!("pod {key} holds a node without a decision"));
+                problems.push(format!("pod {key} has a node without a decision"));
             }
             if let Some(rank) = pod.is_waiting().then(|| pod.rank()) {
                 waiting += 1;

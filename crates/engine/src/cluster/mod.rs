@@ -88,7 +88,7 @@ impl Cluster {
         }
     }
 
-    /// The number of records that a snapshot would hold.
+    /// The number of records that a snapshot would have.
     pub fn record_count(&self) -> usize {
         let objects: usize = Kind::ALL.iter().map(|kind| self.model.catalog.count(*kind)).sum();
         let (model, past_use) = (&self.model, usize::from(*self.model.past_use() != PastUse::default()));

@@ -39,7 +39,7 @@ impl Transaction<'_> {
         }
     }
 
-    /// Places a nominated job whose victims are gone, and queues again one whose promise no longer holds.
+    /// Places a nominated job whose victims are gone, and queues again one whose promise cannot be kept.
     pub(super) fn review_nomination(&mut self, job: &Job) {
         let nominations = self.nominations(job);
         let is_whole = nominations.is_empty()

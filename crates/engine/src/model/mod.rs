@@ -242,7 +242,7 @@ impl Totals {
         }
     }
 
-    /// Without zeros, and with anything too large for an `i64` held at its limit.
+    /// Without zeros, and with anything too large for an `i64` cut to its limit.
     pub(crate) fn saturated(&self) -> crate::Resources {
         self.iter().filter(|(_, total)| **total != 0).map(|(name, total)| (name.clone(), saturate(*total))).collect()
     }

@@ -28,7 +28,7 @@ pub(crate) struct Nodes {
     pub(crate) tainted: NodeSet,
     resources: HashMap<Name, ResourceColumn>,
     labels: RefCell<HashMap<Name, Arc<LabelColumn>>>,
-    /// How many nodes hold each image.
+    /// How many nodes have each image.
     images: HashMap<Name, usize>,
     /// Among equal scores the lowest key wins.
     pub(crate) tie_break: Vec<u64>,

@@ -99,7 +99,7 @@ impl fmt::Display for ObjectRef {
     }
 }
 
-/// What a set of manifests holds. Order matters only among pods, and there only when priority and age are equal.
+/// What a set of manifests contains. Order matters only among pods, and there only when priority and age are equal.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Input {
     pub objects: Vec<Object>,

@@ -33,7 +33,7 @@ pub struct Requirement {
     pub operator: Operator,
 }
 
-/// Every requirement must hold, so the empty selector matches everything. Where Kubernetes tells an omitted selector
+/// Every requirement must be met, so the empty selector matches everything. Where Kubernetes tells an omitted selector
 /// (which matches nothing) from an empty one, the field is an `Option<Selector>`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector(pub Vec<Requirement>);

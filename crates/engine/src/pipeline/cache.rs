@@ -49,7 +49,7 @@ pub(crate) struct Cache {
 /// A value on loan from the cache. If it is not given back, it is worked out afresh next time.
 pub(crate) struct Loan<T> {
     pub(crate) value: Box<T>,
-    /// Where it goes back to, how far into the log it is up to date, and how many entries a generation holds.
+    /// Where it goes back to, how far into the log it is up to date, and how many entries a generation keeps.
     home: Option<(Slot, u64, usize)>,
 }
 

@@ -8,7 +8,8 @@ use super::filters::{Confine, in_domain};
 use super::{Planner, Refused};
 use crate::model::{NodeId, NodeSet, PodId, Signature};
 use crate::pipeline::Fit;
-use crate::{Name, PodSpec, Reason, Volume, WhenUnsatisfiable};
+use crate::plugins::allocations;
+use crate::{Name, PodSpec, Reason, WhenUnsatisfiable};
 
 /// How many more times members may be judged once the first pass has failed.
 pub(super) const BACKTRACKING_STEPS: usize = 2000;
@@ -73,19 +74,13 @@ impl Planner<'_> {
         let (mut by_template, mut by_signature) = (HashMap::default(), HashMap::default());
         for &pod in members {
             let template = self.model.template(pod);
-            // The first member to use a claim that is not bound yet decides its node for the others.
-            let is_unbound = |volume: &Volume| {
-                let claim = volume.claim(self.model.pods[pod].key()).and_then(|key| self.model.catalog.claim(&key));
-                matches!(volume, Volume::Claim(_)) && claim.is_some_and(|claim| claim.volume.is_none())
-            };
-            let greedy_is_exact = is_greedy_exact(&template.spec) && !template.spec.volumes.iter().any(is_unbound);
-            let has_own_claims = template.spec.volumes.iter().any(|volume| matches!(volume, Volume::Ephemeral(_)));
-            let identity = (template.serial, has_own_claims.then_some(pod));
+            let greedy_is_exact = is_greedy_exact(&template.spec) && !allocations::bind_others(self.model, pod);
+            let identity = (template.serial, allocations::differ_by_pod(&template.spec).then_some(pod));
             // Members of an indexed job differ only in their labels, and should still count as alike.
             let class = *by_template.entry(identity).or_insert_with(|| {
                 let alike = self.with_plugin_filters(pod, |subject, filters, _| {
                     let signature =
-                        filters.signature().filter(|_| !labels_matter && subject.spec.volumes.is_empty())?;
+                        filters.signature().filter(|_| !labels_matter && !allocations::asks_for_any(subject.spec))?;
                     Some(Signature::of((signature, &subject.template.demand.requests, subject.spec.run_seconds)))
                 });
                 *by_signature.entry(alike.ok().flatten().ok_or(identity)).or_insert_with(|| {

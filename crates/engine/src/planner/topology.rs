@@ -81,7 +81,7 @@ impl Planner<'_> {
         self.steps + 10 * members.len() + DOMAIN_STEPS
     }
 
-    /// The domains of one level that hold all the gang's placed members, tightest first.
+    /// The domains of one level that contain all the gang's placed members, tightest first.
     pub(super) fn domains(
         &mut self,
         group: &PodGroup,

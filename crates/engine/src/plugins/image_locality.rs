@@ -1,4 +1,4 @@
-//! ImageLocality: prefers nodes that already hold the pod's images.
+//! ImageLocality: prefers nodes that already have the pod's images.
 
 use crate::Name;
 use crate::model::{NodeId, NodeSet, Nodes};
@@ -29,7 +29,7 @@ fn with_tag(image: &Name) -> Name {
 struct Locality<'a> {
     nodes: &'a Nodes,
     node_count: usize,
-    /// Each with the number of nodes that hold it.
+    /// Each with the number of nodes that have it.
     images: Vec<(usize, Name)>,
 }
 

@@ -1,5 +1,6 @@
 //! One module per plugin. To add one, write its `filter` or `score` function and give it a line in the registry.
 
+pub(crate) mod allocations;
 mod balanced_allocation;
 mod image_locality;
 mod inter_pod_affinity;

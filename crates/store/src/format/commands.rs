@@ -1,4 +1,4 @@
-//! Commands, as the log and the fleet queue hold them.
+//! Commands, as the log and the fleet queue keep them.
 
 use berth_engine::Name;
 

@@ -176,7 +176,7 @@ impl Detail {
         }
     }
 
-    /// The decision, but for what its columns hold.
+    /// The decision, but for what its columns have.
     pub(crate) fn into_decision(self) -> Decision {
         let expand = |(node, total, scores): Scores| {
             let scores = self.plugins.iter().zip(scores).filter_map(|(plugin, score)| Some((plugin.clone(), score?)));

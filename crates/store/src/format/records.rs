@@ -1,4 +1,4 @@
-//! The records that a command changes, and that a checkpoint holds.
+//! The records that a command changes, and that a checkpoint contains.
 
 use std::collections::BTreeMap;
 

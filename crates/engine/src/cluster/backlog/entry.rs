@@ -4,8 +4,9 @@ use foldhash::HashMap;
 
 use crate::cluster::order::{Line, needed_pods};
 use crate::model::{Model, PodId, Rank, Signature};
+use crate::plugins::allocations;
 use crate::sharing::{Demand, Entitlement, may_preempt, outranks_any};
-use crate::{Config, Job, Key, Name, Time, Volume};
+use crate::{Config, Job, Key, Name, Time};
 
 /// Jobs of one shape are refused alike, so only the first of them need be tried.
 pub(super) type Shape = Signature;
@@ -70,13 +71,12 @@ impl Entry {
 }
 
 pub(super) fn shape(model: &Model, job: &Job, waiting: &[PodId], likeness: Likeness) -> Shape {
-    let has_own_claims =
-        |pod: &PodId| model.template(*pod).spec.volumes.iter().any(|it| matches!(it, Volume::Ephemeral(_)));
+    let is_unlike = |pod: &PodId| allocations::differ_by_pod(&model.template(*pod).spec);
     let is_unique = likeness == Likeness::Unique
         || model.holds.get(job).is_some()
         || (likeness == Likeness::Exact && model.evictions.contains_key(job))
         || model.pods.of_job(job).count() > waiting.len()
-        || waiting.iter().any(|pod| model.pods[*pod].is_nominated() || has_own_claims(pod));
+        || waiting.iter().any(|pod| model.pods[*pod].is_nominated() || is_unlike(pod));
     if is_unique {
         return Signature::of(job);
     }

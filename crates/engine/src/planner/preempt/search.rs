@@ -119,7 +119,7 @@ impl Planner<'_> {
         let fit = match self.free_room(pod, scope) {
             Some(fit) => fit,
             None => {
-                // Costs that fell without notice, as when a lender's turn came round again, are seen by starting over.
+                // Costs that fell without notice, as when another lender becomes the furthest above its share, are seen by starting over.
                 let was_stale = ranking.as_ref().is_some_and(Ranking::is_stale);
                 let mut cheapest =
                     |ranking: &mut Option<Ranking>| self.cheapest_node(pod, scope, request, memo, ranking);
