@@ -16,6 +16,8 @@ const REPLANNING: (Duration, Duration) = (Duration::from_millis(100), Duration::
 /// A plan goes through every placed pod. In a large cluster, plans are spaced so as to take a small part of the time.
 const PAUSE_FOR_EACH_POD: Duration = Duration::from_micros(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+/// Holds can bind each other in a circle, and would then be dropped and made again without a pause.
+const REST_AFTER_LOSS: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct HoldPlanning {
@@ -29,6 +31,8 @@ pub(super) struct HoldPlanning {
     has_opening: bool,
     replans: Timers,
     planned: HashMap<Job, Time>,
+    /// Jobs that have lost their hold, by when they may have another.
+    resting: HashMap<Job, Time>,
     paused_until: Time,
 }
 
@@ -40,10 +44,16 @@ impl HoldPlanning {
                 self.replans.set(job, Some(self.planned.get(job).map_or(now, |planned| *planned + interval(*planned))));
             }
             None if !(self.due.contains(job) || self.impossible.contains(job)) => {
-                self.blocked.set(job, hold_due(model, config, job, &entry.needed, entry.rank.since))
+                let (due, rest) =
+                    (hold_due(model, config, job, &entry.needed, entry.rank.since), self.resting.get(job));
+                self.blocked.set(job, due.map(|due| rest.map_or(due, |rest| due.max(*rest))))
             }
             _ => {}
         }
+    }
+
+    pub(super) fn note_lost(&mut self, job: &Job) {
+        self.resting.extend(self.planned.get(job).map(|planned| (job.clone(), *planned + REST_AFTER_LOSS)));
     }
 
     pub(super) fn forget(&mut self, model: &Model, job: &Job) {
@@ -92,6 +102,7 @@ impl HoldPlanning {
         let pause = PAUSE_FOR_EACH_POD.saturating_mul(u32::try_from(placed_pods).unwrap_or(u32::MAX));
         self.paused_until = if pause < SHORTEST_PAUSE { Time::default() } else { now + pause };
         self.planned.insert(job.clone(), now);
+        self.resting.retain(|_, until| *until > now);
         Some(job)
     }
 

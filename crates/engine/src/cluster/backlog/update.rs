@@ -77,6 +77,9 @@ impl Cluster {
             }
             if model.holds.get(job).is_none() {
                 self.backlog.holds.reopen();
+                if model.pods.of_job(job).any(|pod| matches!(model.pods[pod].record.state, PodState::Queued(_))) {
+                    self.backlog.holds.note_lost(job);
+                }
             }
         }
         for (key, before) in &originals.pods {
