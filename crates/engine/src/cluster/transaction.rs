@@ -85,7 +85,12 @@ impl<'a> Transaction<'a> {
         jobs.extend(groups.map(|(reference, _)| Job::Gang(reference.key.clone())));
 
         ended.iter().for_each(|job| self.forget_evictions(job, true));
+        let decided = self.effects.decisions.len();
         jobs.iter().for_each(|job| self.review_nomination(job));
+        if self.effects.decisions.len() > decided {
+            // The jobs that this command tried did not see the room that a cancelled nomination frees.
+            self.retries.values_mut().for_each(|retry| drop(retry.take_if(|it| !it.is_requeued)));
+        }
         for job in jobs {
             self.update_hold(&job, false);
             self.backdate_replacements(&job);

@@ -159,3 +159,33 @@ fn three_jobs_do_not_displace_each_other_in_a_circle() {
     }
     assert!(world.history.iter().filter(|it| it.outcome == Outcome::Nominated).count() <= 4);
 }
+
+#[test]
+fn a_job_that_only_waits_for_the_quota_of_leaving_pods_is_nominated() {
+    let mut world = cluster([node("a", 16), quota("red", 4, None)]);
+    world.apply(pod("red/low", 4));
+    world.apply(pod("red/first", 2).priority(1));
+    world.apply(pod("red/second", 2).priority(1));
+    assert!(is_nominated(&world, "red/second"));
+    world.delete(&["red/low"]);
+    assert_eq!(world.placed(), ["first", "second"]);
+}
+
+#[test]
+fn a_nominated_spare_is_displaced_alone() {
+    let mut world = cluster([node("a", 9)]);
+    world.apply(pod("low", 8));
+    world.apply(gang("elastic", &[1, 4, 4]).minimum(1).priority(1));
+    world.apply(pod("high", 4).priority(2));
+    assert_eq!(world.history.iter().filter(|it| it.message.ends_with("needs the room.")).count(), 1);
+}
+
+#[test]
+fn nominees_whose_victim_is_stuck_leave_no_room_idle() {
+    let mut world = cluster([node("a", 8)]);
+    world.apply(pod("stuck", 4));
+    world.apply(pod("large", 6).priority(2));
+    world.apply(pod("a-small", 2).priority(1));
+    world.wait(600);
+    assert_eq!(world.placed(), ["a-small", "stuck"]);
+}

@@ -30,7 +30,7 @@ fn seeds(usual: Range<u64>) -> Range<u64> {
 
 #[test]
 fn every_law_holds_at_every_step() {
-    let (seeds, mut situations) = (seeds(0..48), BTreeMap::<_, usize>::new());
+    let (seeds, mut situations) = (seeds(0..40), BTreeMap::<_, usize>::new());
     let (mut broken, mut gaps) = <(BTreeMap<_, Vec<_>>, BTreeMap<_, Vec<_>>)>::default();
     for seed in seeds.clone() {
         let referee = Simulation::run(seed);

@@ -237,6 +237,14 @@ impl Simulation {
             };
             self.after(grace, Event::Leave { job, pod });
         }
+        // Nominations are short, so that chance alone would seldom find one on a node that is cordoned.
+        if let Some(nomination) = effects.decisions.iter().find(|it| it.outcome == Outcome::Nominated)
+            && one_in(&mut self.random, 25)
+        {
+            let node = self.scenario.nodes.iter().position(|it| Some(&it.name) == nomination.node.as_ref()).unwrap();
+            self.after(1, Event::Cordon(node));
+            self.after(100, Event::RestoreNode(node));
+        }
         let state = &self.referee.state;
         let whole = state.jobs(Status::Running).into_iter().filter(|pod| state.shortfall(pod) == 0);
         let running: Vec<_> = whole.map(|pod| self.numbers[&pod.job]).collect();

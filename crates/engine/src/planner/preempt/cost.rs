@@ -49,7 +49,7 @@ impl Cost {
     };
 }
 
-/// Pods that are evicted together or not at all: a lone pod, a spare, a whole gang, or a job's nominees.
+/// Pods that are evicted together or not at all: a lone pod, a spare, a whole gang, or the nominees for a gang's minimum.
 #[derive(Clone)]
 pub(super) struct Unit {
     /// Starts with the pods that are in the way.

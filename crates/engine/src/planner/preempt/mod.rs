@@ -181,7 +181,13 @@ impl Planner<'_> {
         let mark = self.mark();
         let found = self.search_victims(request, memo);
         self.undo_to(mark);
-        let found = found.filter(|found| !found.victims.is_empty())?;
+        let mut found = found?;
+        if found.victim_pods().all(|pod| self.model.pods[pod].is_nominated()) {
+            found.victims.extend(self.leaving_with_quota(&found));
+        }
+        if found.victims.is_empty() {
+            return None;
+        }
         memo.lenders.clear();
         memo.spent = cost::spent_budgets(self.model, std::iter::empty());
         Some((self.selection(request.rights, memo).cost(found.victims.iter().map(|(unit, _)| unit)), found))
@@ -212,10 +218,7 @@ impl Planner<'_> {
     }
 
     /// Makes it the plan, and part of the trial. Returns false if it turns out not to work.
-    fn adopt(&mut self, mut found: Found, rights: &Rights, refused: &Refused) -> bool {
-        if found.victim_pods().all(|pod| self.model.pods[pod].is_nominated()) {
-            found.victims.extend(self.leaving_with_quota(&found));
-        }
+    fn adopt(&mut self, found: Found, rights: &Rights, refused: &Refused) -> bool {
         let (model, mark) = (&*self.model, self.mark());
         let (displaced, awaited): (Vec<PodId>, Vec<PodId>) =
             found.victim_pods().partition(|pod| model.pods[*pod].is_nominated());

@@ -4,8 +4,10 @@ use std::cmp::Reverse;
 
 use super::cost::{Cost, Unit, is_paid};
 use super::rights::{Ground, Selection};
+use crate::Key;
 use crate::model::{Dimensions, NodeId, PodId, QueueId, Template};
 use crate::pipeline::{Filters, Without};
+use crate::sharing::senior_in;
 
 /// At most this many sets of victims are built on a node, each around another unit.
 const STARTS: usize = 8;
@@ -54,7 +56,9 @@ impl Selection<'_> {
         for &(pod, ground) in candidates {
             let alone = |pod, ground| Unit { pods: vec![pod], in_the_way: 1, ground, is_whole_gang: false };
             let (slot, is_nominee) = (&model.pods[pod], model.pods[pod].is_nominated());
-            let Some(key) = slot.record.pod.group().filter(|_| is_nominee || self.standing(pod).is_some()) else {
+            let lacks_minimum = |key: &Key| model.catalog.group(key).is_none_or(|group| model.shortfall(group) > 0);
+            let is_joined = |key: &Key| if is_nominee { lacks_minimum(key) } else { self.standing(pod).is_some() };
+            let Some(key) = slot.record.pod.group().filter(is_joined) else {
                 units.push(alone(pod, ground));
                 continue;
             };
@@ -77,8 +81,11 @@ impl Selection<'_> {
             };
             if is_nominee {
                 let nominees = || model.pods.members(&key).filter(|pod| model.pods[*pod].is_nominated());
-                let all_yield = ground != Ground::Priority
-                    || nominees().all(|pod| model.pods[pod].record.priority < rights.priority);
+                let all_yield = nominees().all(|pod| match ground {
+                    Ground::Priority => model.pods[pod].record.priority < rights.priority,
+                    Ground::Reclaim(owed) => senior_in(model, self.context.config.queue(), pod, owed) != owed,
+                    Ground::Leaving | Ground::Lent => true,
+                });
                 units.extend(all_yield.then(|| together(&mut nominees())));
             } else if let Some((_, gang)) = self.standing(pod) {
                 let members =

@@ -76,8 +76,12 @@ pub(super) fn nothing_flip_flops(state: &State, moment: Moment, reached: &mut Re
         let past = &state.past;
         if past.just_started.iter().any(|(pod, waiting)| *pod == victim.name && waiting.contains(job)) {
             let is_flat = [victim.queue, grant.ask.queue].iter().all(|it| state.tree.queues[*it].path.len() <= 1);
-            // A start can also change which holds bind the evictor.
+            // A start can also change which holds bind the evictor, or make other pods of its queue borrowers.
             let is_direct = past.latest_grant == victim.job
+                && grant
+                    .victims
+                    .iter()
+                    .all(|pod| state.pods[*pod].job == victim.job || !state.pods[*pod].lent_by.is_empty())
                 && (is_flat || state.tree.is_elastic)
                 && (state.holds.is_empty() || victim.lent_by.contains(job));
             require!(

@@ -40,7 +40,9 @@ impl State {
         let mut units = Vec::<Unit>::new();
         for &victim in victims {
             let mates = self.members(&self.pods[victim].job, self.pods[victim].status);
-            if !mates.iter().all(|mate| victims.contains(mate)) {
+            let is_spare_nominee =
+                self.pods[victim].status == Status::Nominated && self.shortfall(&self.pods[victim]) == 0;
+            if is_spare_nominee || !mates.iter().all(|mate| victims.contains(mate)) {
                 units.push(self.unit(ask, vec![victim]));
             } else if mates[0] == victim {
                 units.push(self.unit(ask, mates));
@@ -108,7 +110,11 @@ impl State {
         let mut offers = Vec::new();
         for first in [Status::Nominated, Status::Running].into_iter().flat_map(|status| self.jobs(status)) {
             let members = self.members(&first.job, first.status);
-            let spares = if first.status == Status::Running { members.len().saturating_sub(first.minimum) } else { 0 };
+            let spares = match first.status {
+                Status::Running => members.len().saturating_sub(first.minimum),
+                _ if self.shortfall(first) == 0 => members.len(),
+                _ => 0,
+            };
             let some_spares = (1..=spares).flat_map(|count| subsets(&members, count));
             let ways = some_spares.map(|pods| pods.into_iter().map(|pod| unit(vec![pod])).collect::<Option<Vec<_>>>());
             let ways: Vec<_> = ways.chain([unit(members.clone()).map(|whole| vec![whole])]).flatten().collect();
