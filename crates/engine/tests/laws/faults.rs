@@ -189,3 +189,16 @@ fn nominees_whose_victim_is_stuck_leave_no_room_idle() {
     world.wait(600);
     assert_eq!(world.placed(), ["a-small", "stuck"]);
 }
+
+#[test]
+fn a_job_is_reclaimed_as_soon_as_one_ahead_of_it_makes_it_a_borrower() {
+    let teams = [team("red", 0, 4, None), team("blue", 0, 4, None)];
+    let mut world = cluster(teams.into_iter().chain([node("a", 4), node("b", 1)]))
+        .policy(|policy| policy.borrowers = Borrowers::LatestJobs);
+    world.apply(pod("red/early", 4));
+    world.apply(pod("red/late", 1));
+    world.apply(pod("blue/owed", 4));
+    assert_eq!(world.evicted(), [""; 0]);
+    world.apply(pod("red/too-large", 5).priority(1));
+    assert_eq!(world.evicted(), ["early"]);
+}

@@ -94,6 +94,10 @@ impl Cluster {
                 events |= presence(before).map_or(Events::NONE, |_| Events::POD_LEFT);
                 events |= presence(after).map_or(Events::NONE, |_| Events::POD_ADDED);
             }
+            // The jobs behind a new one in its queue may now borrow, and so be reclaimed.
+            if before.is_none() && !model.tree.is_empty() && waits_ahead_of_others(model, key) {
+                events |= Events::POD_ADDED;
+            }
             // The jobs behind it in its queue may now be owed.
             if after.is_none() && before.is_some_and(|it| it.state.waiting().is_some()) && !model.tree.is_empty() {
                 events |= Events::POD_LEFT;
@@ -116,6 +120,13 @@ impl Cluster {
         self.backlog.has_changed_since_sweep |= events != Events::NONE;
         self.backlog.wake(events, is_rare);
     }
+}
+
+fn waits_ahead_of_others(model: &Model, key: &Key) -> bool {
+    model.pods.id(key).map(|pod| &model.pods[pod]).filter(|pod| pod.is_waiting()).is_some_and(|pod| {
+        let last = model.tree[pod.membership.queue].unfinished.last_key_value();
+        last.is_some_and(|(_, last)| model.pods[*last].rank() > pod.rank() && model.pods[*last].job() != pod.job())
+    })
 }
 
 /// All that a pod on a node means to others.
