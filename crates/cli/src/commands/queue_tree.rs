@@ -23,7 +23,7 @@ pub(super) fn write(out: &mut Out, queues: &[v1::Queue]) -> io::Result<()> {
             table.row(identity.iter().map(String::as_str).chain([""; 6]).chain([waiting.as_str()]));
         }
         for resource in &status.resources {
-            let amount = |quantity: &str| text::quantity(&resource.name, quantity);
+            let amount = |quantity: &str| amount(&resource.name, quantity);
             let limit = if resource.limit.is_empty() { "-".into() } else { amount(&resource.limit) };
             let waiting = amount(&resource.waiting) + &jobs.take().map(|it| format!(" ({it})")).unwrap_or_default();
             let cells = [
@@ -52,6 +52,14 @@ pub(super) fn write(out: &mut Out, queues: &[v1::Queue]) -> io::Result<()> {
     notes.iter().try_for_each(|note| output::line(out, note))
 }
 
+/// An amount without a bound, such as KAI's quota of -1, is stored as the largest that there is.
+fn amount(resource: &str, quantity: &str) -> String {
+    match berth_manifest::parse_quantity(resource, quantity) {
+        Ok(i64::MAX) => "unlimited".into(),
+        _ => text::quantity(resource, quantity),
+    }
+}
+
 /// Nothing for a resource that counts on every node.
 fn footnote(node_kinds: &mut Vec<String>, resource: &v1::QueueResourceStatus) -> String {
     if resource.node_labels.is_empty() {
@@ -63,4 +71,17 @@ fn footnote(node_kinds: &mut Vec<String>, resource: &v1::QueueResourceStatus) ->
         node_kinds.len() - 1
     });
     format!("[{}]", index + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::amount;
+
+    #[test]
+    fn an_amount_without_a_bound_is_shown_as_unlimited() {
+        assert_eq!(amount("cpu", "9223372036854775807m"), "unlimited");
+        assert_eq!(amount("memory", "9223372036854775807"), "unlimited");
+        assert_eq!(amount("nvidia.com/gpu", "9223372036854775807"), "unlimited");
+        assert_eq!(amount("memory", "36Gi"), "36Gi");
+    }
 }
