@@ -6,7 +6,7 @@ use super::Planner;
 use super::job::describe_standing;
 use crate::model::{Ledger, Model, NodeSet, Origin, PodId, saturate};
 use crate::sharing::{Demand, Entitlement, headroom};
-use crate::{Diagnosis, Holder, Job, Key, Name, Reason, Shortage, format_amount};
+use crate::{Diagnosis, HoldPurpose, Holder, Job, Key, Name, Reason, Shortage, Time, format_amount};
 
 const MOST_HOLDERS: usize = 5;
 
@@ -48,12 +48,22 @@ impl Planner<'_> {
             let entitlement = Entitlement::of(self.model, self.context.config.queue(), job, Demand::Pods(&needed));
             diagnosis.advice.extend(describe_standing(self.model, &entitlement));
         }
-        if let Some(seconds) = plan.alarm.map(|alarm| alarm.since(self.context.now).as_secs()) {
-            diagnosis
-                .advice
-                .push(format!("A pod that it could evict has {seconds} s of its queue's minimum run time left."));
-        }
+        diagnosis.advice.extend(plan.alarm.and_then(|end| self.describe_min_run(end)));
         Diagnosis { reason: refused.reason, message: refused.message, ..diagnosis }
+    }
+
+    /// Names a pod whose minimum run time ends then.
+    fn describe_min_run(&self, end: Time) -> Option<String> {
+        let (model, left) = (&*self.model, end.since(self.context.now).as_secs());
+        let pods = model.pods.iter().map(|(_, pod)| (pod, &model.tree[pod.membership.queue]));
+        let (pod, queue) = pods
+            .filter(|(pod, queue)| pod.is_live() && pod.start() + queue.min_run == end)
+            .min_by_key(|(pod, _)| pod.key())?;
+        Some(format!(
+            "It could evict {} in {left} s, when that has had the minimum run time of {queue}, {} s.",
+            pod.key(),
+            queue.min_run.as_secs()
+        ))
     }
 
     fn awaited_victims(&self, waiting: &[PodId]) -> Option<String> {
@@ -123,9 +133,12 @@ impl Planner<'_> {
         }
         for hold in self.holds_in_force(needed[0]) {
             let kind = if matches!(hold.job, Job::Gang(_)) { "PodGroup" } else { "Pod" };
-            diagnosis
-                .advice
-                .push(format!("Room is held for {kind} {}, which is ahead of it in the queue.", hold.job.key()));
+            let why = match hold.hold.purpose {
+                HoldPurpose::Waiting => "is ahead of it in the queue",
+                HoldPurpose::MinResources => "does not use all its minResources yet",
+                HoldPurpose::Replacement { .. } => "has lost a member and waits for its replacement",
+            };
+            diagnosis.advice.push(format!("Room is held for {kind} {}, which {why}.", hold.job.key()));
         }
     }
 }

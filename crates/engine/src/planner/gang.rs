@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use super::search::{Members, Shortfall};
 use super::topology::Arrangement;
 use super::{Planner, Refused};
-use crate::model::{Model, NodeSet, PodId};
+use crate::model::{Ledger, Model, NodeSet, PodId};
 use crate::pipeline::Events;
 use crate::plugins::first_untolerated;
+use crate::sharing::{Breach, Limits, headroom};
 use crate::{Key, Name, PodGroup, Reason, format_amount};
 
 /// A resource of a gang's minResources of which too little is free.
@@ -90,7 +91,36 @@ impl Planner<'_> {
             );
             return Err(Refused::new(Reason::MinResources, message));
         }
+        let member = gang.members.classes[0].members[0];
+        if self.limits == Limits::All
+            && let Some((limit, wanted)) = self.exceeded_limit(gang, &[], member)
+        {
+            let message =
+                format!("PodGroup {} needs its minResources. {}", gang.group.key, limit.describe(self.model, wanted));
+            return Err(Refused::new(Reason::Quota, message));
+        }
         self.arrange(&gang.group, &gang.members, gang.need).map_err(|shortfall| self.describe(gang, shortfall))
+    }
+
+    /// A limit that would be exceeded, once victims have left, by the members' `charges` and the rest of the gang's
+    /// minResources. It comes with the amount that they need.
+    pub(super) fn exceeded_limit(
+        &self,
+        Gang { group, need, .. }: &Gang,
+        charges: &[i128],
+        member: PodId,
+    ) -> Option<(Breach, i128)> {
+        let (model, tree, queue) = (&*self.model, &self.model.tree, self.model.pods[member].membership.queue);
+        tree[queue].limited.iter().find_map(|index| {
+            let (charge, minimum) =
+                (charges.get(index).copied().unwrap_or(0), tree.amount(&group.min_resources, index));
+            let counts = minimum > 0 && *need > 0 && tree.unlabelled.contains(index);
+            let unused =
+                if counts { (minimum - in_use(model, group, &tree.dimensions[index].resource)).max(0) } else { 0 };
+            let wanted = Some(charge + unused).filter(|wanted| *wanted > 0)?;
+            let limit = headroom(model, queue, index, Ledger::Lasting, charge, self.holds_in_force(member))?;
+            (limit.room < wanted).then_some((limit, wanted))
+        })
     }
 
     /// Where the spares of a gang that has its minimum may go, best first.
@@ -115,10 +145,8 @@ impl Planner<'_> {
         let nodes = tolerated_nodes(model, &kinds);
         let holds: Vec<_> = self.holds_in_force(kinds[0]).map(|it| &*it.hold).collect();
         let (resource, wanted, available) = group.min_resources.iter().find_map(|(resource, wanted)| {
-            let placed = model.pods.members(&group.key).filter(|pod| model.pods[*pod].node.is_some());
-            let own = placed.map(|pod| i128::from(model.template(pod).demand.requests.amount(resource)));
             let free = nodes.iter().map(|node| super::hold::unheld(model, &holds, node, resource).max(0));
-            let available: i128 = free.chain(own).sum();
+            let available = free.sum::<i128>() + in_use(model, group, resource);
             (available < i128::from(*wanted)).then(|| (resource.clone(), i128::from(*wanted), available))
         })?;
         Some(Lack { resource, wanted, available, nodes })
@@ -134,17 +162,26 @@ impl Planner<'_> {
         let widest = group.topology.as_ref().filter(|topology| topology.required).and_then(|it| it.levels.last());
         let within = widest.map(|level| format!(" within one {level}")).unwrap_or_default();
         let (minimum, next) = (group.minimum() as usize, &self.model.pods[blocker].key().name);
-        let message = format!(
+        let mut message = format!(
             "PodGroup {} {verdict}: {} of {minimum} members fit{within}. The next, {next}, was stopped: {}",
             group.key,
             minimum.saturating_sub(*need) + fit,
             refused.message
         );
+        if reason == Reason::Quota && fit > 0 {
+            message += &format!(" That counts the {fit} member(s) before it as placed.");
+        }
         // Any member could be the one that a change lets go elsewhere.
         let wake_on =
             if members.len() > 1 { refused.wake_on | Events::POD_LEFT | Events::STORAGE } else { refused.wake_on };
         Refused { reason, message: message.into(), members_fit: fit, wake_on, ..refused }
     }
+}
+
+/// By the members that are on nodes.
+fn in_use(model: &Model, group: &PodGroup, resource: &str) -> i128 {
+    let placed = model.pods.members(&group.key).filter(|pod| model.pods[*pod].node.is_some());
+    placed.map(|pod| i128::from(model.template(pod).demand.requests.amount(resource))).sum()
 }
 
 /// The nodes that are not cordoned, and whose taints one of the pods tolerates.

@@ -7,7 +7,7 @@ use super::gang::{Gang, tolerated_nodes};
 use super::search::Assumed;
 use super::{Planner, Refused};
 use crate::model::{Model, NodeId, NodeSet, PodId, PodSlot, billionths, saturate};
-use crate::sharing::{BindingHold, Limits};
+use crate::sharing::{BindingHold, Limits, holds_to_avoid};
 use crate::{Context, Hold, Job, Name, PodGroup, Resources, Time};
 
 /// When a pod on a node will have left, if that is known.
@@ -64,13 +64,21 @@ impl Planner<'_> {
         left.filter(|_| self.context.config.queue().backfill).map(|left| left.as_secs())
     }
 
-    /// Tries to place a job, and failing that tries again in held room that it may borrow. Returns the holds that it
-    /// was then let off.
+    /// Tries to place a job outside all held room, then in that of holds which do not bind it, and then in held room that
+    /// it may borrow. Returns the holds that it was let off.
     pub(super) fn borrowing_held_room<T>(
         &mut self,
+        job: &Job,
         may_borrow: bool,
         mut place: impl FnMut(&mut Self) -> Result<T, Refused>,
     ) -> Result<(T, Vec<usize>), Refused> {
+        let binding = self.holds.len();
+        self.holds.extend(holds_to_avoid(self.model, job, &self.holds));
+        let elsewhere = (self.holds.len() > binding).then(|| place(self).ok()).flatten();
+        self.holds.truncate(binding);
+        if let Some(placed) = elsewhere {
+            return Ok((placed, Vec::new()));
+        }
         let refused = match place(self) {
             Ok(placed) => return Ok((placed, Vec::new())),
             Err(refused) => refused,
@@ -106,6 +114,7 @@ impl Planner<'_> {
             room.entry(self.model.nodes[fit.node].name.clone()).or_default().add(requests);
             amount.add(requests);
         }
+        amount.raise_to(&gang.group.min_resources);
         let room = room.into_iter().filter(|_| !has_room).collect();
         Some(Hold { room, amount, start: leavers[..left].last().and_then(|(_, end)| *end), ..*current })
     }

@@ -141,7 +141,7 @@ impl Planner<'_> {
             }
             outcome
         };
-        match self.borrowing_held_room(!was_nominated, place) {
+        match self.borrowing_held_room(job, !was_nominated, place) {
             Ok((fit, lenders)) => {
                 if matches!(job, Job::Gang(_)) {
                     self.assume(pod, &fit);
@@ -178,7 +178,7 @@ impl Planner<'_> {
 
         let (needed, start) = (&ready[..gang.need], self.mark());
         let class = self.class(job, needed);
-        match self.borrowing_held_room(!was_nominated, |planner| planner.assume_minimum(&gang)) {
+        match self.borrowing_held_room(job, !was_nominated, |planner| planner.assume_minimum(&gang)) {
             Ok((mut arrangement, lenders)) => {
                 let had_hold = self.model.holds.get(job).is_some();
                 if had_hold || !self.model.tree.is_empty() {
@@ -303,8 +303,12 @@ impl Planner<'_> {
 
 pub(super) fn describe_standing(model: &crate::model::Model, entitlement: &Entitlement) -> Option<String> {
     let conclusion = match entitlement.owed().is_empty() {
-        true => "so this job would borrow, and may not reclaim",
-        false => "so this job may reclaim, but no eviction that it may make would let it fit",
+        true => "this job would borrow, and may not reclaim",
+        false => "this job may reclaim, but no eviction that it may make would let it fit",
     };
-    Some(format!("{}, {conclusion}.", entitlement.describe(model)?))
+    Some(format!(
+        "{}, so {}{conclusion}.",
+        entitlement.describe(model)?,
+        entitlement.describe_demand(model).unwrap_or_default()
+    ))
 }

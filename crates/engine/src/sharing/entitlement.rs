@@ -62,6 +62,8 @@ pub(crate) struct Entitlement {
     owed: Vec<Dimensions>,
     /// Those in which it is among the earliest jobs of its queue, under [`Borrowers::LatestJobs`].
     pub(crate) senior: Dimensions,
+    /// For each dimension in which its queue or one above deserves something: what it asks for, and what is held ahead of it.
+    counted: Vec<(usize, i128, i128)>,
 }
 
 impl Entitlement {
@@ -79,14 +81,16 @@ impl Entitlement {
 
         let last = pods.iter().max_by_key(|pod| (model.pods[**pod].rank(), model.pods[**pod].key()));
         let senior = last.map_or(Dimensions::NONE, |pod| senior_in(model, policy, *pod, deserving));
-        let mut owed = vec![senior; tree[queue].depth];
+        let (mut owed, mut counted) = (vec![senior; tree[queue].depth], Vec::new());
         for dimension in deserving.iter() {
-            let more = demand.amount(model, dimension) + held_ahead(model, job, first, dimension);
+            let (asked, held) = (demand.amount(model, dimension), held_ahead(model, job, first, dimension));
+            counted.push((dimension, asked, held));
+            let more = asked + held;
             let stays_within = |above: QueueId| tree[above].accounts[dimension].borrowed() + more <= 0;
             let lowest = tree.path(queue).take(owed.len()).position(stays_within).unwrap_or(owed.len());
             owed[lowest..].iter_mut().for_each(|set| *set = *set | Dimensions::only(dimension));
         }
-        Self { queue, wanted, owed, senior }
+        Self { queue, wanted, owed, senior, counted }
     }
 
     /// The dimensions in which it may reclaim from somebody.
@@ -113,11 +117,26 @@ impl Entitlement {
         }
     }
 
+    /// The one to give numbers for.
+    fn telling_dimension(&self, model: &Model) -> Option<usize> {
+        [self.owed(), self.wanted & model.tree[self.queue].deserving, self.wanted]
+            .into_iter()
+            .find_map(|set| set.iter().next())
+    }
+
+    /// What was added to that use to judge the job, as the start of a clause.
+    pub(crate) fn describe_demand(&self, model: &Model) -> Option<String> {
+        let index = self.telling_dimension(model)?;
+        let (_, asked, held) = self.counted.iter().find(|(dimension, ..)| *dimension == index)?;
+        let [asked, ahead] = [asked, held].map(|amount| model.tree.dimensions[index].format(*amount));
+        let ahead = if *held > 0 { format!(" and the {ahead} held for jobs ahead of it") } else { String::new() };
+        Some(format!("with the {asked} that it asks for{ahead}, "))
+    }
+
     /// Its queue's use against what that deserves, as a clause. `None` for work in no queue.
     pub(crate) fn describe(&self, model: &Model) -> Option<String> {
         let queue = Some(&model.tree[self.queue]).filter(|_| self.queue != ROOT)?;
-        let candidates = [self.owed(), self.wanted & queue.deserving, self.wanted];
-        let Some(index) = candidates.into_iter().find_map(|set| set.iter().next()) else {
+        let Some(index) = self.telling_dimension(model) else {
             return Some(format!("{queue} deserves nothing of what the job asks for"));
         };
         let owner = model.tree.path(self.queue).zip(&self.owed).find(|(_, owed)| owed.contains(index));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Class, Demand, Entitlement, may_preempt};
-use crate::model::{Dimensions, Holder, Model, PodId, PodSlot, Protection, QueueId};
+use crate::model::{Dimensions, Holder, Model, PodId, PodSlot, Protection, QueueId, ROOT};
 use crate::{Config, Hold, HoldPurpose, Job, Lending, Name, Resources, Time};
 
 /// A hold that a job must leave alone.
@@ -82,6 +82,22 @@ pub(crate) fn binding_holds(model: &Model, config: &Config, job: &Job, pods: &[P
         }
     }
     binding
+}
+
+/// The room of the other holds, which the job may take but should not while it has a choice.
+pub(crate) fn holds_to_avoid(model: &Model, job: &Job, binding: &[BindingHold]) -> Vec<BindingHold> {
+    let others = model.holds.with_holders(&model.pods).filter(|(other, hold, _)| {
+        *other != job && !hold.room.is_empty() && binding.iter().all(|it| it.job != **other)
+    });
+    let only_its_room = |(other, hold, _): (&Job, &Arc<Hold>, _)| BindingHold {
+        job: other.clone(),
+        hold: hold.clone(),
+        queue: ROOT,
+        dimensions: Dimensions::NONE,
+        is_lendable: false,
+        is_particular: false,
+    };
+    others.map(only_its_room).collect()
 }
 
 /// Within one line. A gang that has been admitted gives way only to a priority that could evict it, and to one that

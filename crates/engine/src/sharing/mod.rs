@@ -8,8 +8,8 @@ mod limits;
 mod shares;
 
 pub(crate) use entitlement::{Class, Demand, Entitlement, senior_in};
-pub(crate) use holds::{BindingHold, binding_holds, has_hold_to_spare, hold_due};
-pub(crate) use limits::{Limits, NodeKinds, headroom};
+pub(crate) use holds::{BindingHold, binding_holds, has_hold_to_spare, hold_due, holds_to_avoid};
+pub(crate) use limits::{Breach, Limits, NodeKinds, headroom};
 pub(crate) use shares::{above_share, describe_use, divide, levels};
 
 use crate::model::{Model, PodId, ROOT};

@@ -134,3 +134,40 @@ fn a_borrower_can_be_made_to_wait_longer_for_its_hold_than_a_job_that_is_owed() 
     world.wait(1);
     assert_eq!(world.holders(), ["borrows", "owed"]);
 }
+
+#[test]
+fn work_that_a_hold_does_not_bind_stays_out_of_its_room_while_there_is_other() {
+    let mut world =
+        cluster(nodes(4).into_iter().chain([quota("red", 24, None), quota("blue", 8, None)])).holding_at_once();
+    let early = running(pods("red/early", 4, 1), &["n0", "n1", "n2", "n3"]);
+    world.apply(early.clone());
+    world.submit(gang("blue/train", &[8, 8]));
+    let rounds = world.rounds_until_placed("blue/train-0", &early, |round| pod(&format!("red/late-{round}"), 1));
+    assert_eq!((rounds, world.ever_evicted()), (Some(2), vec![]));
+}
+
+#[test]
+fn a_gang_is_admitted_only_if_its_queue_has_quota_for_its_min_resources() {
+    for mut world in [
+        shared(nodes(8), [team("red", 0).limit(24)]),
+        cluster(nodes(8).into_iter().chain([quota("red", 24, Some(24))])),
+    ] {
+        world.submit(together(
+            ["red/a", "red/b", "red/c"].map(|job| gang(job, &[2]).with_group(|group| group.min_resources = gpus(10))),
+        ));
+        assert_eq!(world.placed(), ["a-0", "b-0"]);
+        assert!(world.said("red/c-0", Unschedulable).starts_with("PodGroup red/c needs its minResources. "));
+    }
+}
+
+#[test]
+fn a_job_behind_a_hold_in_its_queue_is_told_that_the_held_amount_counts() {
+    let mut world = shared(nodes(2), [team("red", 16)]).holding_at_once();
+    world.apply(pod("red/notebook", 1));
+    world.submit(gang("red/train", &[8, 8]));
+    let refusal = world.schedule(pod("red/small", 1)).remove(0).message;
+    assert!(
+        refusal.contains("deserves 16, so with the 1 that it asks for and the 16 held for jobs ahead of it, this job"),
+        "{refusal}"
+    );
+}

@@ -159,6 +159,9 @@ fn a_borrower_has_its_minimum_run_time_and_is_reclaimed_the_moment_that_it_is_ov
     world.submit(pod("red/owed", 8));
     world.wait(589);
     assert_eq!(world.evicted(), NOBODY);
+    let advice = world.ask(|cluster, context| cluster.diagnose(&Job::Pod(key("red/owed")), &context)).unwrap().advice;
+    let expected = "It could evict blue/lent in 1 s, when that has had the minimum run time of Queue blue, 600 s.";
+    assert!(advice.iter().any(|it| it == expected), "{advice:?}");
     world.wait(1);
     assert_eq!(world.evicted(), ["lent"]);
 }
@@ -180,7 +183,7 @@ fn a_department_reclaims_for_a_team_that_borrows_within_it_and_no_team_loses_wha
     assert!(
         world
             .said("a1/work-1", Unschedulable)
-            .ends_with("Queue a1 uses 8 nvidia.com/gpu and deserves 0, so this job would borrow, and may not reclaim.")
+            .ends_with("Queue a1 uses 8 nvidia.com/gpu and deserves 0, so with the 8 that it asks for, this job would borrow, and may not reclaim.")
     );
 }
 

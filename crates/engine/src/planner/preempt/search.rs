@@ -6,13 +6,13 @@ use super::cost::{Unit, covering, is_paid};
 use super::ranking::{Priced, Ranked, Ranking};
 use super::rights::{Memo, Rights, Selection};
 use super::victims::Choice;
-use crate::model::{Dimensions, Ledger, Model, NodeId, NodeSet, PodId};
+use crate::model::{Dimensions, Model, NodeId, NodeSet, PodId};
 use crate::pipeline::{Fit, Without};
 use crate::planner::Planner;
 use crate::planner::filters::in_domain;
 use crate::planner::gang::Gang;
 use crate::planner::search::{Assumed, BACKTRACKING_STEPS};
-use crate::sharing::headroom;
+use crate::sharing::Breach;
 
 /// How many out-of-date costs a search works out again, shared among its members.
 const REPRICINGS: usize = 4096;
@@ -242,12 +242,11 @@ impl Planner<'_> {
 
     /// A limit that the members would exceed once the victims have left, or minResources that would not be free.
     pub(super) fn deficit(&self, gang: &Gang, charges: &[i128], member: PodId) -> Option<Deficit> {
-        let (model, queue) = (&*self.model, self.model.pods[member].membership.queue);
-        let exceeded = charges.iter().enumerate().filter(|(_, charge)| **charge > 0).find_map(|(index, charge)| {
-            let limit = headroom(model, queue, index, Ledger::Lasting, *charge, self.holds_in_force(member))?;
-            (limit.room < *charge).then_some((index, limit.limiter, charge - limit.room))
-        });
-        if let Some((index, limiter, amount)) = exceeded {
+        let model = &*self.model;
+        if let Some((Breach { dimension: index, limiter, room, .. }, wanted)) =
+            self.exceeded_limit(gang, charges, member)
+        {
+            let amount = wanted - room;
             let freed_by = move |model: &Model, id: PodId, node| {
                 let (tree, pod) = (&model.tree, &model.pods[id]);
                 let counts = !pod.is_leaving()
