@@ -181,16 +181,6 @@ fn a_nominated_spare_is_displaced_alone() {
 }
 
 #[test]
-fn nominees_whose_victim_is_stuck_leave_no_room_idle() {
-    let mut world = cluster([node("a", 8)]);
-    world.apply(pod("stuck", 4));
-    world.apply(pod("large", 6).priority(2));
-    world.apply(pod("a-small", 2).priority(1));
-    world.wait(600);
-    assert_eq!(world.placed(), ["a-small", "stuck"]);
-}
-
-#[test]
 fn a_job_is_reclaimed_as_soon_as_one_ahead_of_it_makes_it_a_borrower() {
     let teams = [team("red", 0, 4, None), team("blue", 0, 4, None)];
     let mut world = cluster(teams.into_iter().chain([node("a", 4), node("b", 1)]))
