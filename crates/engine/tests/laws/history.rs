@@ -106,6 +106,10 @@ pub(crate) fn replay(before: &State, decisions: &[Decision], after: &mut State, 
     let short = after.jobs(Status::Running).into_iter().filter(|pod| after.shortfall(pod) > 0);
     let since = |job: &Name| (job.clone(), before.past.short_since.get(job).copied().unwrap_or(after.now));
     state.past.short_since = short.map(|pod| since(&pod.job)).collect();
+    // A running job whose last pod goes, even with its node, has ended. What comes back under its name is a new job.
+    let has_ended =
+        |job: &Name| !before.members(job, Status::Running).is_empty() && after.pods.iter().all(|pod| pod.job != *job);
+    state.past.evictions.retain(|(_, victim), _| !has_ended(victim));
     after.past = Past { latest_change: after.now, ..state.past };
 }
 
