@@ -190,7 +190,7 @@ async fn paging_goes_on_when_the_last_pages_queue_is_deleted() {
 }
 
 #[tokio::test]
-async fn a_snapshot_replaces_the_queues_only_if_it_has_one() {
+async fn a_snapshot_replaces_only_the_queues_of_the_projects_that_are_in_it() {
     let server = Server::start().await;
     server.apply([queue("kept"), queue("pool")]).await;
     let sync = async |object: Value| {
@@ -200,6 +200,7 @@ async fn a_snapshot_replaces_the_queues_only_if_it_has_one() {
     };
     let named = |api, kind| json!({"apiVersion": api, "kind": kind, "metadata": {"name": "pool"}});
     assert_eq!(sync(named("v1", "Namespace")).await, [QueueSource::Berth; 2]);
-    assert_eq!(sync(named("kueue.x-k8s.io/v1beta2", "Cohort")).await, [QueueSource::KueueCohort]);
+    assert_eq!(sync(named("kueue.x-k8s.io/v1beta2", "Cohort")).await, [QueueSource::Berth, QueueSource::KueueCohort]);
+    assert_eq!(sync(named("berth.dev/v1", "Queue")).await, [QueueSource::Berth]);
     server.verify().await;
 }
