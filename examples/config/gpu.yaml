@@ -25,8 +25,8 @@ profiles:
           borrowers: LatestJobs
           # Among teams that are near their share, evict whatever loses least work.
           shareTolerancePercent: 10
-          # After three evictions, a job is a victim only as a last resort.
-          evictionBudget: 3
+          # After two evictions, a job is a victim only as a last resort.
+          evictionBudget: 2
           # Held room never idles while a preemptible job could use it.
           lendHeldRoomTo: SamePriority
           # An owed job reclaims, and seldom needs a hold. Each borrower's hold ends in evictions, so it is only a
