@@ -21,11 +21,6 @@ type ByNode = HashMap<NodeId, Vec<usize>>;
 impl Planner<'_> {
     /// Returns whether the members do fit. One victim can have been what an earlier member had to be near.
     pub(super) fn prune(&mut self, request: &Request, memo: &mut Memo, found: &mut Found) -> bool {
-        let kinds = request.members.chunk_by(|a, b| a.1 == b.1).map(|alike| alike[0].0);
-        let is_local = kinds
-            .collect::<Vec<_>>()
-            .into_iter()
-            .all(|pod| self.with_plugin_filters(pod, |_, filters, _| filters.are_node_local()).unwrap_or(false));
         // The choice on a node has been pruned already.
         if let ([_], [_] | []) = (&found.assumed[..], &found.victims[..]) {
             return true;
@@ -33,6 +28,11 @@ impl Planner<'_> {
         if request.rights.is_plain && request.gang.group.min_resources.is_empty() {
             return true;
         }
+        let kinds = request.members.chunk_by(|a, b| a.1 == b.1).map(|alike| alike[0].0);
+        let is_local = kinds
+            .collect::<Vec<_>>()
+            .into_iter()
+            .all(|pod| self.with_plugin_filters(pod, |_, filters, _| filters.are_node_local()).unwrap_or(false));
         if !is_local && self.refit_all(found).is_none() {
             return false;
         }
