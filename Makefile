@@ -12,7 +12,7 @@ PUBLIC_API := $(CLIPPY) --quiet --message-format=json -- -D warnings | berth-pyt
 
 need = @scripts/need $(1) >/dev/null
 
-.PHONY: help demo build released test test-pgbouncer test-kubernetes faults check-deploy bench lint contract-image record-api dist
+.PHONY: help demo build released test test-pgbouncer test-kubernetes faults check-deploy bench growth lint contract-image record-api dist
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
@@ -53,11 +53,17 @@ check-deploy: build ## Check the Helm chart, compose file and alert rules
 	$(call need,postgres)
 	deploy/check.sh
 
-bench: ## Race kube-scheduler, then time the engine; TRACE=DIR adds the production trace
+bench: ## Race kube-scheduler, then time the engine and its growth; TRACE=DIR adds the production trace and its packing
 	$(call need,postgres python)
 	$(CARGO) build --locked --release
 	berth-python tools/reference/race.py --berth $(TARGET)/release/berth $(if $(TRACE),--trace $(TRACE))
+	$(if $(TRACE),berth-python tools/reference/pack.py $(TARGET)/release/berth --config examples/config/gpu.yaml --trace $(TRACE))
 	$(CARGO) bench --locked -p berth-engine --bench engine
+	$(MAKE) growth
+
+# Memory that is handed back between runs would cost only the large size its page faults.
+growth: ## Check that ten times the work costs at most 15 times as much
+	MIMALLOC_PURGE_DELAY=-1 $(CARGO) bench --locked -p berth-engine -p berth-manifest --bench growth --no-fail-fast -- $(CASES)
 
 lint: ## Check formatting, lints, unused dependencies and compatibility with the release
 	$(call need,buf machete python)

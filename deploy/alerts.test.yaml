@@ -6,6 +6,7 @@ tests:
     input_series:
       - {series: 'berth_ready{job="berth"}', values: 1x60}
       - {series: 'berth_commit_failures_total{job="berth"}', values: 0x55 1x4}
+      - {series: 'berth_engine_panics_total{job="berth"}', values: 0x60}
       - {series: 'berth_stage_duration_seconds_bucket{job="berth",stage="commit",le="0.1"}', values: 0+100x60}
       - {series: 'berth_stage_duration_seconds_bucket{job="berth",stage="commit",le="+Inf"}', values: 0+100x60}
       - {series: 'berth_lease_changes_total{job="berth",change="lost"}', values: 0x55 10x4}
@@ -22,6 +23,7 @@ tests:
     input_series:
       - {series: 'berth_ready{job="berth"}', values: 0x60}
       - {series: 'berth_commit_failures_total{job="berth"}', values: 0+1x60}
+      - {series: 'berth_engine_panics_total{job="berth"}', values: 0x30 1x30}
       - {series: 'berth_stage_duration_seconds_bucket{job="berth",stage="commit",le="0.1"}', values: 0+50x60}
       - {series: 'berth_stage_duration_seconds_bucket{job="berth",stage="commit",le="2"}', values: 0+100x60}
       - {series: 'berth_stage_duration_seconds_bucket{job="berth",stage="commit",le="+Inf"}', values: 0+100x60}
@@ -39,6 +41,7 @@ tests:
           - {labels: '{alertname="BerthDown"}', value: 1}
           - {labels: '{alertname="BerthReplicaNotReady"}', value: 1}
           - {labels: '{alertname="BerthCommitsFailing"}', value: 1}
+          - {labels: '{alertname="BerthEnginePanicked"}', value: 1}
           - {labels: '{alertname="BerthCommitsSlow"}', value: 1}
           - {labels: '{alertname="BerthLeasesLost"}', value: 1}
           - {labels: '{alertname="BerthCallsFailing"}', value: 1}

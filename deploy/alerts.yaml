@@ -14,7 +14,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} is not ready. It probably cannot reach Postgres."
+          summary: "{{ $labels.instance }} is not ready. It probably cannot reach Postgres, or write to it."
 
       - alert: BerthCommitsFailing
         expr: rate(berth_commit_failures_total[2m]) > 0
@@ -22,6 +22,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Commits from {{ $labels.instance }} keep failing. Postgres may be full or read-only."
+
+      - alert: BerthEnginePanicked
+        expr: increase(berth_engine_panics_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} hit a bug, and may have set a job aside. Its log says which."
 
       - alert: BerthCommitsSlow
         expr: >

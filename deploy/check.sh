@@ -11,6 +11,10 @@ docker-compose config --quiet
 
 helm lint --strict deploy/helm/berth --set server.databaseSecret=database,server.allowUnauthenticated=true
 helm lint --strict deploy/helm/berth --set server.enabled=false,agent.server=berth.example:7420
+if helm template deploy/helm/berth --set server.enabled=false,agent.server=berth.example:7420,agent.caSecert=ca >/dev/null 2>&1; then
+    echo "The chart took a misspelt key." >&2
+    exit 1
+fi
 
 promtool check rules deploy/alerts.yaml
 promtool test rules deploy/alerts.test.yaml

@@ -44,3 +44,41 @@ BEGIN
 END $$;
 
 CREATE TRIGGER check_format BEFORE INSERT ON berth.all_replicas FOR EACH ROW EXECUTE FUNCTION berth.check_format();
+
+-- Where a cluster's clock was put back, which is the only way for the time in its log to fall. Nothing before that
+-- revision happened later than that time, whatever time it was stored with.
+CREATE TABLE berth.clock_corrections (
+    cluster  bigint NOT NULL REFERENCES berth.clusters ON DELETE CASCADE,
+    revision bigint NOT NULL,
+    time     timestamptz NOT NULL,
+    PRIMARY KEY (cluster, revision)
+);
+
+CREATE FUNCTION berth.note_clock_correction() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO berth.clock_corrections VALUES (NEW.cluster, NEW.revision, NEW.time);
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER note_clock_correction AFTER UPDATE OF time ON berth.heads FOR EACH ROW
+WHEN (NEW.time < OLD.time AND NEW.revision > OLD.revision) EXECUTE FUNCTION berth.note_clock_correction();
+
+-- The first batch that has a command at or after a time. It is in the stretch after the last correction to an earlier
+-- time, where times only rise, or else it is the correction that ends that stretch.
+CREATE FUNCTION berth.batch_reaching(_cluster bigint, _time timestamptz)
+RETURNS TABLE (first_revision bigint, last_revision bigint) LANGUAGE sql STABLE AS $$
+    WITH stretch AS (
+        SELECT start, (SELECT min(revision) FROM berth.clock_corrections WHERE cluster = _cluster AND revision > start)
+        FROM (SELECT coalesce(max(revision), 0) FROM berth.clock_corrections WHERE cluster = _cluster AND time < _time)
+            AS earlier (start)
+    )
+    SELECT coalesce(found.first_revision, next), coalesce(found.last_revision, next)
+    FROM stretch AS s (start, next) LEFT JOIN LATERAL (
+        -- Adding 0 keeps the planner on the index by time.
+        SELECT b.first_revision, b.last_revision FROM berth.batches b
+        WHERE cluster = _cluster AND last_time >= _time
+            AND b.last_revision + 0 >= start AND (next IS NULL OR b.last_revision + 0 < next)
+        ORDER BY last_time, b.last_revision LIMIT 1
+    ) found ON true
+    WHERE coalesce(found.last_revision, next) IS NOT NULL
+$$;

@@ -5,20 +5,14 @@ profiles:
   - schedulerName: default-scheduler
     plugins:
       score:
+        # Keeps idle GPUs, whole and shared, usable by the pods that the cluster usually gets.
         enabled:
-          - {name: NodeResourcesFit, weight: 5}
+          - {name: GPUFragmentation, weight: 2}
+        # These spread pods, and would outvote it.
         disabled:
+          - {name: NodeResourcesFit}
           - {name: NodeResourcesBalancedAllocation}
     pluginConfig:
-      # Fills nodes, which keeps whole ones free for gangs.
-      - name: NodeResourcesFit
-        args:
-          scoringStrategy:
-            type: MostAllocated
-            resources:
-              - {name: nvidia.com/gpu, weight: 10}
-              - {name: cpu, weight: 1}
-              - {name: memory, weight: 1}
       - name: BatchQueue
         args:
           # A team's earliest jobs are safe, however much its later ones borrow.

@@ -1,12 +1,13 @@
 //! Feasible nodes, scores, victims and refusals, pod by pod.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use berth_engine::{Decision, Outcome};
 use serde_json::Value;
 
-use crate::{contents, given_scores, input, judge_each, recorded, recorded_scores};
+use crate::devices::is_missed_by_capacity_bug;
+use crate::{OTHER_CASES, cases, contents, given_scores, input, judge_each, recorded_scores};
 
 fn first_sentence(message: &str) -> &str {
     message.split(". ").next().unwrap_or(message).trim_end_matches('.')
@@ -39,30 +40,47 @@ fn difference(expected: &Value, actual: &Decision) -> Option<String> {
     (node.map(total) != want.keys().map(|node| total(node)).max()).then(|| format!("{node:?} is not among the best"))
 }
 
-/// How many pods the case has, and what differs.
-fn check(case: &Path) -> (usize, Vec<String>) {
+#[derive(Default)]
+struct Tally {
+    total: usize,
+    /// They match only without the nodes that a known bug of kube-scheduler misses.
+    known: usize,
+    faults: Vec<String>,
+}
+
+fn check(case: &Path, tally: &mut Tally) {
     let file = |name| contents(&case.join(name));
     let (config, _) = berth_manifest::read_config("config.json", &file("config.json")).unwrap();
-    let decisions = judge_each(&config, input(&file("cluster.json")), input(&file("pods.json")));
+    let (cluster, pods) = (input(&file("cluster.json")), input(&file("pods.json")));
+    let decisions = judge_each(&config, cluster.clone(), pods.clone());
     let answers: Vec<Value> = serde_json::from_slice(&file("expected.json")).unwrap();
     assert_eq!(decisions.len(), answers.len(), "{}", case.display());
-    let name = case.file_name().unwrap().display();
-    let faults = answers.iter().zip(&decisions).filter_map(|(expected, actual)| {
-        difference(expected, actual).map(|fault| format!("{name} {}: {fault}", expected["pod"]))
-    });
-    (answers.len(), faults.collect())
+    tally.total += answers.len();
+    for ((expected, mut actual), pod) in answers.iter().zip(decisions).zip(&pods.pods) {
+        let Some(fault) = difference(expected, &actual) else { continue };
+        let feasible = actual.candidates.len();
+        actual.candidates.retain(|it| {
+            expected["scores"].get(it.node.as_str()).is_some()
+                || !is_missed_by_capacity_bug(&config, &cluster, pod, &it.node)
+        });
+        actual.node = actual.candidates.first().map(|best| best.node.clone());
+        if actual.candidates.len() < feasible && difference(expected, &actual).is_none() {
+            tally.known += 1;
+        } else {
+            tally.faults.push(format!("{} {}: {fault}", case.file_name().unwrap().display(), expected["pod"]));
+        }
+    }
 }
 
 #[test]
-fn every_recorded_decision_is_reproduced() {
-    let folder = std::env::var_os("BERTH_CONFORMANCE_CASES").map_or_else(|| recorded("cases"), PathBuf::from);
-    let (mut total, mut faults) = (0, Vec::new());
-    for case in std::fs::read_dir(folder).unwrap() {
-        let (count, found) = check(&case.unwrap().path());
-        total += count;
-        faults.extend(found);
-    }
+fn every_recorded_decision_is_reproduced_but_for_the_capacity_bug() {
+    let mut tally = Tally::default();
+    cases().for_each(|case| check(&case, &mut tally));
+    let Tally { total, known, mut faults } = tally;
     faults.sort();
-    println!("{} of {total} decisions match kube-scheduler", total - faults.len());
+    println!("{} of {total} decisions match kube-scheduler; {known} show its bug", total - known - faults.len());
     assert!(total > 0 && faults.is_empty(), "{} of {total} differ:\n{}", faults.len(), faults.join("\n"));
+    if std::env::var_os(OTHER_CASES).is_none() {
+        assert_eq!(known, 20);
+    }
 }

@@ -36,14 +36,6 @@ fn huge_placed_pods_never_wrap_a_nodes_total() {
 }
 
 #[test]
-fn a_pod_with_resource_claims_is_not_placed() {
-    let claiming = pod("claiming", "", "resourceClaims: [{name: gpu, resourceClaimName: gpu}]");
-    let decision = judge(&Config::default(), &node("a", ""), &claiming);
-    assert_eq!(decision.node, None);
-    assert!(decision.message.contains("dynamic resource allocation is unsupported"), "{}", decision.message);
-}
-
-#[test]
 fn node_resources_allocatable_scores_from_the_smallest_node_to_the_largest() {
     let cluster = node("a", "cpu: 2") + &node("b", "cpu: 4") + &node("c", "cpu: 10");
     let scores = |mode| {

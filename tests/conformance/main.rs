@@ -2,6 +2,7 @@
 
 mod configurations;
 mod decisions;
+mod devices;
 mod differences;
 
 use std::collections::BTreeMap;
@@ -11,10 +12,19 @@ use berth_engine::{Candidate, Cluster, Command, Config, Context, Decision, Input
 use berth_manifest::{Options, Source};
 use serde_json::Value;
 
+/// The variable that names a folder of cases to use instead of the recorded ones.
+const OTHER_CASES: &str = "BERTH_CONFORMANCE_CASES";
+
 type Scores = BTreeMap<String, i64>;
 
 fn recorded(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("conformance").join(name)
+}
+
+/// The folder of each case.
+fn cases() -> impl Iterator<Item = PathBuf> {
+    let folder = std::env::var_os(OTHER_CASES).map_or_else(|| recorded("cases"), PathBuf::from);
+    std::fs::read_dir(folder).unwrap().map(|case| case.unwrap().path())
 }
 
 fn contents(path: &Path) -> Vec<u8> {

@@ -21,11 +21,14 @@ mod browser;
 mod calls;
 mod certificates;
 mod cli;
+pub mod costly;
+pub mod devices;
 mod http;
 mod objects;
 mod pgbouncer;
 mod postgres;
 mod process;
+pub mod raw;
 mod server;
 mod wait;
 

@@ -185,6 +185,24 @@ impl Pod {
         self.label(QUEUE_LABEL, queue)
     }
 
+    /// Its entry has the claim's name.
+    pub fn claim(mut self, name: &str) -> Self {
+        push(&mut self.object, "/spec/resourceClaims", json!({"name": name, "resourceClaimName": name}));
+        self
+    }
+
+    /// Its entry has the template's name.
+    pub fn claim_from(mut self, template: &str) -> Self {
+        let entry = json!({"name": template, "resourceClaimTemplateName": template});
+        push(&mut self.object, "/spec/resourceClaims", entry);
+        self
+    }
+
+    /// The run time that it declares.
+    pub fn runs_for(self, seconds: u32) -> Self {
+        self.set("/spec/activeDeadlineSeconds", seconds)
+    }
+
     /// As observed on a node.
     pub fn on(self, node: &str) -> Self {
         self.set("/spec/nodeName", node)

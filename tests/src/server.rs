@@ -181,6 +181,13 @@ impl Server {
         self.process.as_ref().and_then(Child::id).expect("the server is not running")
     }
 
+    /// A figure of the process's `status` file, such as `VmHWM` in KiB or `Threads`. Only Linux has one.
+    pub fn process_status(&self, name: &str) -> Option<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).ok()?;
+        let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+        line.split_whitespace().next()?.parse().ok()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
     }

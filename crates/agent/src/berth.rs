@@ -49,6 +49,10 @@ pub(crate) enum Cause {
     Preemption,
     /// Its gang stayed below its minimum. It has Berth's message.
     BelowMinimum(String),
+    /// Its node, or that of another member, was lost for too long.
+    NodeLost(String),
+    /// Its job was cancelled, suspended or recalled.
+    Request(String),
 }
 
 fn during(call: &'static str) -> impl Fn(berth_client::Error) -> Interrupted {
@@ -152,6 +156,8 @@ impl<'a> Session<'a> {
             let news = decisions.next().await.map_err(during("WatchPlacements"))?.decisions;
             self.causes().extend(news.into_iter().filter(|it| it.outcome() == Evicted).map(|it| match it.reason() {
                 Reason::Timeout => (it.id, Cause::BelowMinimum(it.message)),
+                Reason::NodeLost => (it.id, Cause::NodeLost(it.message)),
+                Reason::Cancelled | Reason::Suspended | Reason::Recalled => (it.id, Cause::Request(it.message)),
                 _ => (it.id, Cause::Preemption),
             }));
             changed.send_replace(());

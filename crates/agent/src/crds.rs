@@ -87,6 +87,9 @@ struct QueueSpec {
     /// Their jobs join it unless they name another queue. If there are any, no other namespace may use it.
     namespaces: Vec<String>,
     resources: Vec<QueueResource>,
+    budgets: Vec<QueueBudget>,
+    /// The most that the queues of this name may have in all clusters together.
+    fleet_limit: BTreeMap<String, Quantity>,
     /// How long its jobs run before they may be evicted. The default is its parent's.
     #[schemars(range(min = 0))]
     min_run_seconds: i32,
@@ -107,6 +110,19 @@ struct QueueResource {
     deserved: Quantity,
     /// Never exceeded.
     limit: Quantity,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct QueueBudget {
+    /// A resource that a container can ask for, or pods.
+    resource: String,
+    /// How many hours of it the queue and those below it may use in each period.
+    hours: Quantity,
+    /// day, week, month, quarter or year, in UTC, or a length such as 12h.
+    period: String,
+    /// Wait, the default, or Borrow.
+    when_spent: String,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]

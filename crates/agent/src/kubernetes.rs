@@ -1,6 +1,7 @@
 //! Every request to the API server but list and watch. Each write names its object's UID, so that none can reach a
 //! successor of the same name.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::time::Duration;
@@ -66,6 +67,8 @@ pub(crate) enum Event {
     FailedScheduling,
     Preempted,
     GangBelowMinimum,
+    NodeLost,
+    StoppedOnRequest,
     /// Berth cannot read the object, or refuses it.
     Rejected,
 }
@@ -114,15 +117,34 @@ impl Kubernetes {
         Ok(None)
     }
 
-    pub(crate) async fn bind(&self, pod: &Object, node: &str, run: Run) -> Result<(), Failure> {
+    /// The pod gets the annotations in the same write as its node.
+    pub(crate) async fn bind(
+        &self,
+        pod: &Object,
+        node: &str,
+        annotations: Option<BTreeMap<String, String>>,
+        run: Run,
+    ) -> Result<(), Failure> {
         let ObjectReference { namespace, name, uid, .. } = pod.reference();
         let binding = Binding {
-            metadata: ObjectMeta { namespace, name, uid, ..Default::default() },
+            metadata: ObjectMeta { namespace, name, uid, annotations, ..Default::default() },
             target: ObjectReference { kind: Some("Node".into()), name: Some(node.into()), ..Default::default() },
         };
         let params = PostParams { dry_run: run == Run::Dry, field_manager: Some(FIELD_MANAGER.into()) };
         let api = self.api(pod);
         self.send(api.create_subresource::<_, Value>("binding", &pod.key.name, &params, &binding)).await.map(drop)
+    }
+
+    /// Whatever has its name now.
+    pub(crate) async fn get(&self, object: &Object) -> Result<DynamicObject, Failure> {
+        self.send(self.api(object).get(&object.key.name)).await
+    }
+
+    pub(crate) async fn create(&self, resource: &ApiResource, namespace: &str, object: Value) -> Result<(), Failure> {
+        let object = serde_json::from_value(object).map_err(|error| Failure::Refused(error.to_string()))?;
+        let params = PostParams { dry_run: false, field_manager: Some(FIELD_MANAGER.into()) };
+        let api = Api::<DynamicObject>::namespaced_with(self.client(), namespace, resource);
+        self.send(api.create(&params, &object)).await.map(drop)
     }
 
     pub(crate) async fn delete(&self, object: &Object) -> Result<(), Failure> {
@@ -132,15 +154,15 @@ impl Kubernetes {
     }
 
     /// Merges `patch` into the object, if that is still as the mirror shows it.
-    pub(crate) async fn patch(&self, object: &Object, patch: Value) -> Result<(), Failure> {
+    pub(crate) async fn patch(&self, object: &Object, patch: Value) -> Result<DynamicObject, Failure> {
         let patch = Patch::Merge(if_unchanged(object, patch));
-        self.send(self.api(object).patch(&object.key.name, &patch_params(), &patch)).await.map(drop)
+        self.send(self.api(object).patch(&object.key.name, &patch_params(), &patch)).await
     }
 
     /// As [`Self::patch`], for the status.
-    pub(crate) async fn patch_status(&self, object: &Object, status: Value) -> Result<(), Failure> {
+    pub(crate) async fn patch_status(&self, object: &Object, status: Value) -> Result<DynamicObject, Failure> {
         let patch = Patch::Merge(if_unchanged(object, json!({"status": status})));
-        self.send(self.api(object).patch_status(&object.key.name, &patch_params(), &patch)).await.map(drop)
+        self.send(self.api(object).patch_status(&object.key.name, &patch_params(), &patch)).await
     }
 
     /// Records an event, or logs why it could not. The name comes from the content, so a repeat adds nothing.
@@ -150,6 +172,8 @@ impl Kubernetes {
             Event::FailedScheduling => ("Warning", "FailedScheduling", "Scheduling"),
             Event::Preempted => ("Normal", "Preempted", "Preempting"),
             Event::GangBelowMinimum => ("Warning", "GangBelowMinimum", "Evicting"),
+            Event::NodeLost => ("Warning", "NodeLost", "Evicting"),
+            Event::StoppedOnRequest => ("Normal", "StoppedOnRequest", "Evicting"),
             Event::Rejected => ("Warning", "RejectedByScheduler", "Mirroring"),
         };
         let mut content = DefaultHasher::new();

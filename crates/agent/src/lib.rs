@@ -24,6 +24,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+use crate::act::Ledger;
 use crate::berth::Interrupted;
 pub use crate::crds::crds;
 use crate::kubernetes::Kubernetes;
@@ -51,13 +52,15 @@ struct Agent {
     cluster: String,
     kubernetes: Kubernetes,
     mirror: Mirror,
+    ledger: Ledger,
 }
 
 /// Schedules for the Kubernetes cluster that Berth knows as `cluster`, until `shutdown` is cancelled.
 pub async fn run(berth: Client, cluster: String, options: Options, shutdown: CancellationToken) -> Result<(), Error> {
     let kubernetes = Kubernetes::connect(options.kubeconfig.as_deref(), &options.scheduler_name).await?;
     info!(cluster, scheduler_name = options.scheduler_name, "listing the cluster");
-    let agent = Arc::new(Agent { options, berth, cluster, kubernetes, mirror: Mirror::default() });
+    let agent =
+        Arc::new(Agent { options, berth, cluster, kubernetes, mirror: Mirror::default(), ledger: Ledger::default() });
     let mut watches: JoinSet<_> = SOURCES.iter().map(|source| mirror::follow(agent.clone(), source)).collect();
     tokio::select! {
         () = shutdown.cancelled() => Ok(()),

@@ -42,6 +42,7 @@ pub(crate) async fn deltas(
         if !(delta.removed.is_empty() && delta.stored.is_empty()) {
             session.delete(&delta.removed).await?;
             let skipped = session.apply(delta.stored).await?;
+            agent.mirror.mark_delta_sent();
             changed.send_replace(());
             report_skipped(agent, skipped).await;
         }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use berth_memory::Exhausted;
 use berth_runtime::{CallError, Closed, Fate, RemoteError};
 use berth_wire::Invalid;
 use tonic::metadata::MetadataValue;
@@ -47,6 +48,11 @@ impl Error {
             Code::Unavailable | Code::ResourceExhausted | Code::DeadlineExceeded => ErrorKind::Unavailable,
             _ => ErrorKind::Internal,
         }
+    }
+
+    /// Whether the same call may be taken later.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.status.get_details_retry_info().is_some()
     }
 
     pub(crate) fn invalid(field: impl Display, problem: impl Display) -> Self {
@@ -109,6 +115,12 @@ impl From<berth_runtime::Error> for Error {
     }
 }
 
+impl From<Exhausted> for Error {
+    fn from(error: Exhausted) -> Self {
+        exhausted(error).into()
+    }
+}
+
 impl From<berth_store::Error> for Error {
     fn from(error: berth_store::Error) -> Self {
         berth_runtime::Error::from(error).into()
@@ -125,15 +137,20 @@ impl From<berth_fleet::Error> for Error {
             NoClusterMatches => Self::precondition("NO_CLUSTER_MATCHES", message),
             JobIsElsewhere(_) => Self::precondition("JOB_IS_ELSEWHERE", message),
             JobIsQueued(_) => Self::precondition("JOB_IS_QUEUED", message),
+            JobIsAmbiguous(_) => Self::precondition("JOB_IS_AMBIGUOUS", message),
+            JobNotFound(_) => Status::not_found(message).into(),
             QueueFull { .. } => Status::resource_exhausted(message).into(),
             Contended(_) => Status::aborted(message).into(),
             RequestIdHidden { .. } => Status::permission_denied(message).into(),
-            ProbeTimedOut => Status::unavailable(message).into(),
+            HiddenClusterSilent { .. } | ProbeTimedOut => Status::unavailable(message).into(),
         }
     }
 }
 
 fn from_invalid(invalid: &Invalid) -> Status {
+    if let Some(error) = invalid.exhausted() {
+        return exhausted(error);
+    }
     let code = if invalid.is_past_limit() { Code::ResourceExhausted } else { Code::InvalidArgument };
     let details = ErrorDetails::with_bad_request_violation(invalid.field(), invalid.description());
     Status::with_error_details(code, invalid.to_string(), details)
@@ -156,11 +173,13 @@ fn from_runtime(error: &berth_runtime::Error) -> Status {
         Error::RequestIdReused { .. } => from_invalid(&Invalid::argument("request_id", message)),
         Error::ReplyDamaged { .. } => Status::data_loss(message),
         Error::Busy { .. } => busy(message),
+        Error::Memory(error) => exhausted(*error),
         Error::ClaimLost => Status::aborted(message),
         Error::NoThread(_) => Status::resource_exhausted(message),
         Error::UnknownCall(_) => Status::unimplemented(message),
         Error::Panicked | Error::BadPayload(_) => Status::internal(message),
         Error::ShuttingDown
+        | Error::ReadOnly(_)
         | Error::OwnerChanging
         | Error::OwnerUnreachable { .. }
         | Error::BadOwnerAddress { .. }
@@ -184,6 +203,7 @@ fn from_engine(error: &berth_engine::Error) -> Status {
         }
         Error::NotFound(object) => not_found(object.kind.name(), &object.key),
         Error::InUse { .. } => precondition("IN_USE", error.to_string()),
+        Error::WrongState { .. } => precondition("WRONG_STATE", error.to_string()),
         Error::QueueFull { .. } => with_reason(Code::ResourceExhausted, "QUEUE_FULL", error.to_string()),
     }
 }
@@ -195,8 +215,11 @@ fn from_store(error: &berth_store::Error) -> Status {
         Error::CursorExpired => with_reason(Code::OutOfRange, "CURSOR_EXPIRED", message),
         Error::NewerFormat { .. } => precondition("NEWER_FORMAT", message),
         Error::SearchTooWide => precondition("SEARCH_TOO_WIDE", message),
+        Error::TooManyClusters { .. } => with_reason(Code::ResourceExhausted, "TOO_MANY_CLUSTERS", message),
         Error::Pruned { .. } => history_pruned(message),
-        Error::Fenced | Error::Diverged | Error::ClaimsLost(_) | Error::Unavailable(_) => Status::unavailable(message),
+        Error::Fenced | Error::Diverged | Error::ClaimsLost(_) | Error::Unavailable(_) | Error::Unwritable(_) => {
+            Status::unavailable(message)
+        }
         _ => Status::internal(message),
     }
 }
@@ -205,6 +228,13 @@ fn from_store(error: &berth_store::Error) -> Status {
 pub(crate) fn busy(message: impl Into<String>) -> Status {
     let details = ErrorDetails::with_retry_info(Some(Duration::from_millis(100)));
     Status::with_error_details(Code::ResourceExhausted, message, details)
+}
+
+pub(crate) fn exhausted(error: Exhausted) -> Status {
+    match error {
+        Exhausted::ForNow { .. } => busy(error.to_string()),
+        Exhausted::ForGood { .. } => with_reason(Code::ResourceExhausted, "REQUEST_TOO_LARGE", error.to_string()),
+    }
 }
 
 fn not_found(kind: &str, name: impl Display) -> Status {

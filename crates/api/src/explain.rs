@@ -9,6 +9,7 @@ use berth_wire as wire;
 
 use crate::error::{Error, Result};
 use crate::history::{ATTEMPTS, message, parse_text, record_by_id};
+use crate::limits::counted;
 
 pub(crate) async fn explain(
     database: &Database,
@@ -20,7 +21,7 @@ pub(crate) async fn explain(
     let (record, eviction) = find_records(database, caller, &request).await?;
     let explanation = berth_audit::explain(audit, &record, node, request.max_nodes).await?;
     let eviction = eviction.map(|eviction| message(&eviction, caller));
-    Ok(ExplainResponse { decision: Some(message(&record, caller)), eviction, ..explanation })
+    counted(ExplainResponse { decision: Some(message(&record, caller)), eviction, ..explanation }, caller.footprint())
 }
 
 /// The decision to explain, and the eviction that goes with it.

@@ -1,59 +1,71 @@
 //! ListFleetJobs.
 
-use std::cmp::Reverse;
 use std::fmt;
 use std::str::FromStr;
 
-use berth_fleet::{covers, of_terms};
+use berth_engine::Time;
+use berth_fleet::{Fleet, covers, of_terms};
 use berth_proto::v1::{FleetJob, ListFleetJobsRequest, ListFleetJobsResponse, QueueEntry};
 use berth_runtime::Caller;
-use berth_store::{Queued, Store};
+use berth_store::{QueuePlace, Queued, Store};
 use berth_wire as wire;
 
 use crate::error::Result;
+use crate::limits::counted;
 use crate::paging::Paging;
+
+/// A caller who sees few of the requests makes few queries even for a short page.
+const FEWEST_ROWS: usize = 256;
 
 pub(crate) async fn list_jobs(
     store: &Store,
+    fleet: &Fleet,
     caller: &Caller,
     request: ListFleetJobsRequest,
 ) -> Result<ListFleetJobsResponse> {
     let paging = Paging::new("fleet", request.page_size, &request.page_token)?;
-    let after = paging.after_number::<Place>()?;
-    let queued = store.queued(None).await?;
-    let is_listed = |request: &Queued| Some(Place::of(request)) > after && covers(caller, &request.terms);
-    let listed = queued.into_iter().zip(1..).filter(|(request, _)| is_listed(request));
-    let (page, next_page_token) = paging.cut(listed, |(request, _)| Place::of(request));
-    Ok(ListFleetJobsResponse { jobs: page.into_iter().map(fleet_job).collect(), next_page_token })
-}
-
-/// A request's place in the queue's order, which unlike its position stays the same while others come and go.
-#[derive(PartialEq, PartialOrd)]
-struct Place(Reverse<i32>, i64, String);
-
-impl Place {
-    fn of(request: &Queued) -> Self {
-        Self(Reverse(request.priority), request.since.0, request.jobs.first().cloned().unwrap_or_default())
+    let mut place = paging.after_number()?.map_or(QueuePlace::START, |PageKey(place)| place);
+    let mut position = store.queue_length_through(&place).await? as u32;
+    let mut listed = Vec::new();
+    while listed.len() < paging.wanted() {
+        let requests = store.queued_after(&place, paging.wanted().max(FEWEST_ROWS)).await?;
+        let Some(last) = requests.last() else { break };
+        place = last.place();
+        for request in requests {
+            position += 1;
+            listed.extend(covers(caller, &request.terms).then_some((request, position)));
+        }
     }
+    let tokens: Vec<_> = listed.iter().map(|(request, _)| request.token).collect();
+    let (mut jobs, next_page_token) = paging.cut(listed, |(request, _)| PageKey(request.place()), fleet_job);
+    if request.with_estimates {
+        let estimates = berth_fleet::estimate_queued(fleet, tokens[..jobs.len()].to_vec()).await;
+        jobs.iter_mut().flat_map(|job| &mut job.entry).zip(estimates).for_each(|(entry, it)| entry.estimate = Some(it));
+    }
+    counted(ListFleetJobsResponse { jobs, next_page_token }, caller.footprint())
 }
 
-impl fmt::Display for Place {
+struct PageKey(QueuePlace);
+
+impl fmt::Display for PageKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{},{},{}", self.0.0, self.1, self.2)
+        write!(f, "{},{},{}", self.0.priority, self.0.since.0, self.0.job)
     }
 }
 
-impl FromStr for Place {
-    type Err = std::num::ParseIntError;
+impl FromStr for PageKey {
+    type Err = ();
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
+    fn from_str(text: &str) -> Result<Self, ()> {
         let mut parts = text.splitn(3, ',');
         let mut part = || parts.next().unwrap_or_default();
-        Ok(Self(Reverse(part().parse()?), part().parse()?, part().into()))
+        let (priority, since, job) = (part().parse().map_err(drop)?, part().parse().map_err(drop)?, part());
+        wire::parse_job("page_token", job).map_err(drop)?;
+        Ok(Self(QueuePlace { priority, since: Time(since), job: job.into() }))
     }
 }
 
-fn fleet_job((Queued { jobs, priority, since, terms, .. }, position): (Queued, u32)) -> FleetJob {
+fn fleet_job((Queued { jobs, priority, since, terms, cluster, .. }, position): (Queued, u32)) -> FleetJob {
     let clusters = Some(of_terms(&terms));
     let entry = QueueEntry {
         job: jobs.into_iter().next().unwrap_or_default(),
@@ -63,7 +75,9 @@ fn fleet_job((Queued { jobs, priority, since, terms, .. }, position): (Queued, u
         pods: terms.pods,
         reason: wire::reason(terms.reason).into(),
         message: terms.message,
-        ..QueueEntry::default()
+        holds_room: cluster.is_some(),
+        queue: terms.queue,
+        estimate: None,
     };
-    FleetJob { entry: Some(entry), clusters, caller: terms.caller }
+    FleetJob { entry: Some(entry), clusters, caller: terms.caller, held_in: cluster.unwrap_or_default() }
 }

@@ -8,6 +8,8 @@ use berth_wire as wire;
 use prost::Message;
 
 use crate::error::{Error, Result};
+use crate::limits::counted;
+use crate::paging;
 
 pub(crate) const ATTEMPTS: [Outcome; 3] = [Outcome::Placed, Outcome::Nominated, Outcome::Unschedulable];
 const DEFAULT_PAGE_SIZE: u32 = 100;
@@ -30,10 +32,11 @@ pub(crate) async fn list_decisions(
     filter.clusters = clusters_in_scope(database, caller, &request.cluster).await?;
 
     let page = database.query(database.store.history(&filter, before, size)).await?;
-    Ok(ListDecisionsResponse {
-        decisions: page.records.iter().map(|record| message(record, caller)).collect(),
-        next_page_token: page.next.map(|key| token(&key, &search)).unwrap_or_default(),
-    })
+    let records = page.keys.into_iter().zip(page.records);
+    let (decisions, last) =
+        paging::fill(records, size as usize, |(key, _)| key.clone(), |(_, it)| message(&it, caller));
+    let next_page_token = last.or(page.next).map(|key| token(&key, &search)).unwrap_or_default();
+    counted(ListDecisionsResponse { decisions, next_page_token }, caller.footprint())
 }
 
 pub(crate) async fn get_decision(

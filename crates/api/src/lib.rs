@@ -13,15 +13,17 @@ mod history;
 mod karmada;
 mod limits;
 mod paging;
+mod past;
 mod ports;
 mod queries;
 mod routes;
 mod rpcs;
 mod services;
+mod usage;
 
 pub use berth_runtime::Caller;
 
-pub use self::calls::occupancy::{NodeOccupancy, Occupancy, ReadOccupancy, is_gpu};
+pub use self::calls::occupancy::{NodeOccupancy, Occupancy, ReadOccupancy};
 pub use self::calls::read::Idempotent;
 pub use self::error::{Error, ErrorKind};
 pub use self::ports::{PortError, PortOptions, Ports};

@@ -3,11 +3,14 @@
 use std::str::FromStr;
 
 use berth_engine::{Key, Selector};
+use prost::Message;
 
 use crate::error::{Error, Result};
 
 const DEFAULT_PAGE: usize = 1_000;
 const LARGEST_PAGE: usize = 10_000;
+/// Within the 4 MiB that gRPC clients accept by default.
+const PAGE_BYTES: usize = 3 << 20;
 
 pub(crate) struct Paging<'a> {
     /// Keeps one list's token out of another.
@@ -53,18 +56,39 @@ impl<'a> Paging<'a> {
         (!self.after.is_empty()).then(|| self.after.parse().map_err(|_| foreign_token())).transpose()
     }
 
-    /// Takes a page from the items that follow the token, and gives the next page's token.
-    pub(crate) fn cut<T, K: ToString>(
+    /// Describes a page of the items that follow the token, and gives the next page's token.
+    pub(crate) fn cut<T, K: ToString, M: Message>(
         &self,
         items: impl IntoIterator<Item = T>,
         key: impl Fn(&T) -> K,
-    ) -> (Vec<T>, String) {
-        let mut items = items.into_iter();
-        let page: Vec<T> = items.by_ref().take(self.size).collect();
-        let last = page.last().filter(|_| page.len() == self.size && items.next().is_some());
-        let token = last.map(|last| format!("{}:{}", self.list, key(last).to_string())).unwrap_or_default();
-        (page, token)
+        describe: impl Fn(T) -> M,
+    ) -> (Vec<M>, String) {
+        let (page, last) = fill(items, self.size, key, describe);
+        (page, last.map(|last| format!("{}:{}", self.list, last.to_string())).unwrap_or_default())
     }
+}
+
+/// Describes up to `size` items, and fewer if they are large, but at least one. If any are left, gives the last's key.
+pub(crate) fn fill<T, K, M: Message>(
+    items: impl IntoIterator<Item = T>,
+    size: usize,
+    key: impl Fn(&T) -> K,
+    describe: impl Fn(T) -> M,
+) -> (Vec<M>, Option<K>) {
+    let (mut page, mut bytes, mut last) = (Vec::new(), 0, None);
+    for item in items {
+        if page.len() == size {
+            return (page, last);
+        }
+        let (key, message) = (key(&item), describe(item));
+        bytes += message.encoded_len();
+        if bytes > PAGE_BYTES && last.is_some() {
+            return (page, last);
+        }
+        page.push(message);
+        last = Some(key);
+    }
+    (page, None)
 }
 
 fn foreign_token() -> Error {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use berth_audit::Audit;
+use berth_fleet::Fleet;
 use berth_proto::v1;
 use berth_runtime::{Caller, Database, Router};
 
@@ -14,12 +15,13 @@ use crate::{explain, fleet_queue, history};
 pub struct Queries {
     database: Arc<Database>,
     router: Arc<Router>,
+    fleet: Arc<Fleet>,
     audit: Arc<Audit>,
 }
 
 impl Queries {
-    pub fn new(database: Arc<Database>, router: Arc<Router>, audit: Arc<Audit>) -> Self {
-        Self { database, router, audit }
+    pub fn new(database: Arc<Database>, router: Arc<Router>, fleet: Arc<Fleet>, audit: Arc<Audit>) -> Self {
+        Self { database, router, fleet, audit }
     }
 
     /// Asks one cluster, on whichever replica owns it.
@@ -40,7 +42,7 @@ impl Queries {
         caller: &Caller,
         request: v1::ListFleetJobsRequest,
     ) -> Result<v1::ListFleetJobsResponse> {
-        fleet_queue::list_jobs(&self.database.store, caller, request).await
+        fleet_queue::list_jobs(&self.database.store, &self.fleet, caller, request).await
     }
 
     pub async fn list_decisions(

@@ -8,10 +8,12 @@ use berth_proto::karmada::estimator_server::EstimatorServer;
 use berth_proto::v1::audit_service_server::AuditServiceServer;
 use berth_proto::v1::cluster_service_server::ClusterServiceServer;
 use berth_proto::v1::fleet_service_server::FleetServiceServer;
+use berth_proto::v1::job_service_server::JobServiceServer;
 use berth_proto::v1::pod_group_service_server::PodGroupServiceServer;
 use berth_proto::v1::profile_service_server::ProfileServiceServer;
 use berth_proto::v1::queue_service_server::QueueServiceServer;
 use berth_proto::v1::scheduler_service_server::SchedulerServiceServer;
+use berth_proto::v1::usage_service_server::UsageServiceServer;
 use berth_runtime::peer::proto::peer_server::PeerServer;
 use berth_runtime::peer::take_name_from_path;
 use berth_runtime::{Calls, Runtime};
@@ -22,7 +24,8 @@ use tower::util::MapRequestLayer;
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::rpcs;
 use crate::services::{
-    AuditApi, ClusterApi, FleetApi, KarmadaApi, PeerApi, PodGroupApi, ProfileApi, QueueApi, SchedulerApi,
+    AuditApi, ClusterApi, FleetApi, JobApi, KarmadaApi, PeerApi, PodGroupApi, ProfileApi, QueueApi, SchedulerApi,
+    UsageApi,
 };
 
 /// Streams end on `shutdown`.
@@ -47,6 +50,7 @@ pub fn grpc_routes(
     };
     let clusters = ClusterApi { database: database.clone(), router: router.clone(), shutdown: shutdown.clone() };
     let profiles = ProfileApi { database: database.clone(), membership: membership.clone() };
+    let usage = UsageApi { database: database.clone(), audit: audit.clone() };
     let audit = AuditApi { database: database.clone(), audit: audit.clone(), shutdown: shutdown.clone() };
     // A whole snapshot is forwarded as one message.
     let peer = PeerServer::new(PeerApi { membership: membership.clone(), calls }).max_decoding_message_size(usize::MAX);
@@ -57,10 +61,12 @@ pub fn grpc_routes(
     };
     Ok(Routes::new(SchedulerServiceServer::new(scheduler).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(ClusterServiceServer::new(clusters).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(JobServiceServer::new(JobApi { fleet: fleet.clone() }))
         .add_service(PodGroupServiceServer::new(PodGroupApi { router: router.clone() }))
         .add_service(QueueServiceServer::new(QueueApi { router: router.clone() }))
         .add_service(ProfileServiceServer::new(profiles))
         .add_service(AuditServiceServer::new(audit))
+        .add_service(UsageServiceServer::new(usage))
         .add_service(FleetServiceServer::new(FleetApi { database: database.clone(), fleet: fleet.clone() }))
         .add_service(EstimatorServer::new(KarmadaApi { router: router.clone() }))
         .add_service(MapRequestLayer::new(take_name_from_path).named_layer(peer))

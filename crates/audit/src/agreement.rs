@@ -8,6 +8,8 @@ pub(crate) fn agree(recorded: &Decision, recomputed: &Decision) -> bool {
         message: _,
         verdicts: _,
         rejections: _,
+        // They tell of the pod, and decide nothing.
+        terms: _,
         id,
         outcome,
         reason,

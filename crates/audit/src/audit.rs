@@ -11,6 +11,7 @@ pub struct Audit {
     pub(crate) database: Arc<Database>,
     pub(crate) router: Arc<Router>,
     pub(crate) explanations: Slots,
+    pub(crate) lists: Slots,
     pub(crate) replays: Slots,
     pub(crate) verifications: Slots,
 }
@@ -18,7 +19,7 @@ pub struct Audit {
 impl Audit {
     pub fn new(database: Arc<Database>, router: Arc<Router>) -> Self {
         let slots = |count| Slots(Arc::new(Semaphore::new(count)));
-        Self { database, router, explanations: slots(2), replays: slots(2), verifications: slots(1) }
+        Self { database, router, explanations: slots(2), lists: slots(2), replays: slots(2), verifications: slots(1) }
     }
 }
 

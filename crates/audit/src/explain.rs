@@ -57,7 +57,7 @@ async fn recompute(audit: &Audit, record: &Record) -> Result<Result<Decision, St
     // The answer need not wait while a large state is freed.
     let (answer, answered) = tokio::sync::oneshot::channel();
     tokio::spawn(blocking(move || {
-        let context = Context { explain: pod.as_ref(), ..Context::new(&config, logged.origin.time, id.revision) };
+        let context = Context { explain: pod.as_ref(), ..logged.origin.context(&config, id.revision) };
         let _ = answer.send(match loaded.cluster.execute(&logged.command, &context) {
             Ok(effects) => effects.decisions.into_iter().nth(id.position as usize).ok_or("no such decision".into()),
             Err(error) => Err(format!("a refusal of the command: {error}")),

@@ -5,7 +5,9 @@
 mod agreement;
 mod audit;
 mod comparison;
+mod counting;
 mod explain;
+mod past;
 mod replay;
 mod retention;
 mod tally;
@@ -13,7 +15,9 @@ mod verify;
 mod what_if;
 
 pub use self::audit::Audit;
+pub use self::counting::{count_usage, run_counting};
 pub use self::explain::explain;
+pub use self::past::{Past, past};
 pub use self::replay::{Span, replay};
 pub use self::retention::run_retention;
 pub use self::verify::{register, verify};

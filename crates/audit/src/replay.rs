@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use berth_engine::{Cluster, Config, Context, DecisionId, ENGINE_VERSION, Time};
+use berth_engine::{Cluster, Config, DecisionId, ENGINE_VERSION, Time};
 use berth_proto::v1::{ReplayProgress, ReplayReport};
 use berth_runtime::{Result, blocking, profiles};
 use berth_store::{AsOf, LoggedCommand, Record};
@@ -22,8 +22,8 @@ pub struct Span {
 }
 
 impl Span {
-    /// Its first and last revision, or nearly: the batches at its ends may reach beyond it.
-    async fn revisions(&self, audit: &Audit, tally: &mut Tally) -> Result<(u64, u64)> {
+    /// Its first and last revision, or nearly: the batches at its ends may reach beyond it. Then where the last begins.
+    async fn revisions(&self, audit: &Audit, tally: &mut Tally) -> Result<(u64, u64, u64)> {
         let row = audit.database.cluster(&self.cluster).await?;
         let oldest = row.pruned_through + 1;
         let first = match self.since {
@@ -39,14 +39,11 @@ impl Span {
             tally.report.warnings.push(format!("history up to revision {} has been pruned", row.pruned_through));
         }
         let last = match self.until {
-            Some(until) => audit
-                .database
-                .query(audit.database.store.batch_reaching(&self.cluster, until))
-                .await?
-                .map(|batch| *batch.end()),
+            Some(until) => audit.database.query(audit.database.store.batch_reaching(&self.cluster, until)).await?,
             None => None,
         };
-        Ok((first, last.unwrap_or(u64::MAX).min(row.head.revision)))
+        let (last_batch, last) = last.map_or((u64::MAX, u64::MAX), |batch| batch.into_inner());
+        Ok((first, last.min(row.head.revision), last_batch))
     }
 }
 
@@ -60,7 +57,7 @@ pub async fn replay(
 ) -> Result<ReplayReport> {
     let mut tally = Tally::new(&span.cluster, warnings);
     let slot = audit.replays.take().await?;
-    let (first, last) = span.revisions(audit, &mut tally).await?;
+    let (first, last, last_batch) = span.revisions(audit, &mut tally).await?;
     let recorded = audit.database.query(audit.database.store.load(&span.cluster, AsOf::Before(first))).await?.cluster;
     let mut replay = Replay { recorded, other, what_if: None, configs: HashMap::new(), tally, _slot: slot };
 
@@ -68,7 +65,7 @@ pub async fn replay(
     while next <= last {
         on_progress(ReplayProgress { done: next - first, total: last + 1 - first });
 
-        let commands = audit.database.query(audit.database.store.commands(&span.cluster, next..=last)).await?;
+        let mut commands = audit.database.query(audit.database.store.commands(&span.cluster, next..=last)).await?;
         let Some(through) = commands.last().map(|logged| logged.revision) else { break };
         let ends = (DecisionId { revision: next, position: 0 }, DecisionId { revision: through, position: u32::MAX });
         let records = audit.database.query(audit.database.store.decisions(&span.cluster, ends.0, ends.1)).await?;
@@ -77,8 +74,10 @@ pub async fn replay(
                 replay.configs.insert(version, profiles::config(&audit.database.store, version).await?);
             }
         }
-        let (since, until) = (span.since, span.until);
-        replay = blocking(move || replay.step(commands, &records, since, until)).await?;
+        // In an earlier batch, a time past the end is from a clock that was ahead.
+        commands.retain(|logged| logged.revision < last_batch || Some(logged.origin.time) < span.until);
+        let since = span.since;
+        replay = blocking(move || replay.step(commands, &records, since)).await?;
         next = through + 1;
     }
     blocking(move || replay.finish()).await
@@ -96,14 +95,8 @@ struct Replay {
 }
 
 impl Replay {
-    fn step(
-        mut self,
-        commands: Vec<LoggedCommand>,
-        mut records: &[Record],
-        since: Option<Time>,
-        until: Option<Time>,
-    ) -> Self {
-        for logged in commands.into_iter().take_while(|logged| until.is_none_or(|until| logged.origin.time < until)) {
+    fn step(mut self, commands: Vec<LoggedCommand>, mut records: &[Record], since: Option<Time>) -> Self {
+        for logged in commands {
             let own;
             (own, records) = records.split_at(records.partition_point(|record| record.id.revision <= logged.revision));
             if since.is_none_or(|since| logged.origin.time >= since) {
@@ -121,7 +114,7 @@ impl Replay {
 
     fn recompute(&mut self, logged: &LoggedCommand, records: &[Record]) {
         let time = logged.origin.time;
-        let context = Context::new(&self.configs[&logged.origin.profile_version], time, logged.revision);
+        let context = logged.origin.context(&self.configs[&logged.origin.profile_version], logged.revision);
         let replayed = self.recorded.preview(&logged.command, &context).map(|effects| effects.decisions);
         let replayed = replayed.unwrap_or_else(|error| {
             self.tally.warn(format!("the command of revision {} is now refused: {error}", logged.revision));

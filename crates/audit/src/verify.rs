@@ -1,13 +1,19 @@
 //! Verify: the hash chain, the engine's invariants, and three views of the state that must agree.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_engine::{Changes, Cluster};
+use berth_engine::{Cluster, Facts, Subject};
 use berth_proto::v1::ClusterVerification;
-use berth_runtime::{Caller, Calls, ClusterCall, OwnedCluster, Result, blocking};
-use berth_store::{AsOf, Error, Loaded};
+use berth_runtime::{CallContext, Caller, Calls, ClusterCall, OwnedCluster, Result, blocking};
+use berth_store::{AsOf, Error};
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::audit::{Audit, Slots};
+use crate::counting::CountUsage;
+
+/// What the worker copies at a time, in about a millisecond.
+const SUBJECTS_PER_STEP: usize = 2_000;
 
 pub async fn verify(audit: &Audit, caller: &Caller, cluster: String) -> Result<ClusterVerification> {
     let store = &audit.database.store;
@@ -34,6 +40,7 @@ pub async fn verify(audit: &Audit, caller: &Caller, cluster: String) -> Result<C
 pub fn register<E: From<berth_runtime::Error> + Send + 'static>(audit: &Audit, calls: &mut Calls<E>) {
     let slots = audit.verifications.clone();
     calls.register(move |()| CompareMemory(slots.clone()));
+    calls.register::<CountUsage>(std::convert::identity);
 }
 
 /// Compares the worker's memory with a fresh load, and with the log without its checkpoints.
@@ -56,23 +63,25 @@ impl ClusterCall for CompareMemory {
     }
 
     async fn run(self: Arc<Self>, owned: OwnedCluster) -> Result<Findings> {
-        let slot = self.0.take().await?;
-        // Only the worker can see its own counters. Everything else is done beside it.
-        let (revision, memory, faults) =
-            owned.run(|cx| Result::<_>::Ok((cx.revision(), cx.cluster().snapshot(), cx.cluster().check()))).await?;
-        let mut problems: Vec<_> = faults.into_iter().map(|fault| format!("in memory: {fault}")).collect();
-
-        let (store, as_of, memory) = (&owned.database.store, AsOf::Before(revision + 1), Arc::new((memory, slot)));
-        let compare = async |source: &'static str, loaded: berth_store::Result<Loaded>| match loaded {
-            Ok(Loaded { cluster, .. }) => {
-                let memory = memory.clone();
-                blocking(move || findings(source, &cluster, &memory.0)).await
+        let slot = Arc::new(self.0.take().await?);
+        let (mut subjects, mut problems) = (Vec::new(), Vec::new());
+        // The log goes first, so that a record which a checkpoint has lost is among the subjects, and is named.
+        for (source, has_checkpoints) in [("the whole log", false), ("a fresh load", true)] {
+            let revision = owned.run(|cx| Result::<_>::Ok(cx.revision())).await?;
+            let (store, as_of) = (&owned.database.store, AsOf::Before(revision + 1));
+            let loaded = match has_checkpoints {
+                true => store.load(&owned.name, as_of).await,
+                false => store.load_without_checkpoints(&owned.name, as_of).await,
+            };
+            match loaded {
+                Ok(loaded) => {
+                    let stored = Stored { cluster: loaded.cluster, revision, _slot: slot.clone() };
+                    problems.extend(stored.compare(source, &owned, &mut subjects).await?);
+                }
+                Err(damage @ Error::Corrupt(_)) => problems.push(format!("{source}: {damage}")),
+                Err(error) => return Err(error.into()),
             }
-            Err(damage @ Error::Corrupt(_)) => Ok(vec![format!("{source}: {damage}")]),
-            Err(error) => Err(error.into()),
-        };
-        problems.extend(compare("a fresh load", store.load(&owned.name, as_of).await).await?);
-        problems.extend(compare("the whole log", store.load_without_checkpoints(&owned.name, as_of).await).await?);
+        }
         Ok(Findings { problems })
     }
 
@@ -81,25 +90,58 @@ impl ClusterCall for CompareMemory {
     }
 }
 
-fn findings(source: &str, loaded: &Cluster, memory: &Changes) -> Vec<String> {
-    let stored = loaded.snapshot();
-    let differences = [
-        first_difference(&memory.objects, &stored.objects, |object| object.reference().to_string()),
-        first_difference(&memory.pods, &stored.pods, |record| format!("Pod {}", record.pod.key)),
-        first_difference(&memory.statuses, &stored.statuses, |(group, _)| format!("the status of PodGroup {group}")),
-        (memory.holds != stored.holds).then(|| "the room that is held".into()),
-        (memory.evictions != stored.evictions).then(|| "the jobs' recent evictions".into()),
-        (memory.past_use != stored.past_use).then(|| "the queues' past use".into()),
-    ];
-    let differences =
-        differences.into_iter().flatten().map(|at| format!("memory differs from {source}, first at {at}"));
-    differences.chain(loaded.check().into_iter().map(|fault| format!("in {source}: {fault}"))).collect()
+/// The cluster as Postgres has it. It follows the log, so that the worker can go on between the steps of a comparison.
+struct Stored {
+    cluster: Cluster,
+    revision: u64,
+    _slot: Arc<OwnedSemaphorePermit>,
 }
 
-/// Both lists are sorted, so the first difference is a record that changed, or that one of them lacks.
-fn first_difference<T: PartialEq>(ours: &[T], theirs: &[T], name: impl Fn(&T) -> String) -> Option<String> {
-    let index = (0..ours.len().max(theirs.len())).find(|index| ours.get(*index) != theirs.get(*index))?;
-    let mut names: Vec<_> = ours.get(index).into_iter().chain(theirs.get(index)).map(name).collect();
-    names.dedup();
-    Some(names.join(" or "))
+impl Stored {
+    /// Adds its own subjects to those given, and compares them all.
+    async fn compare(self, source: &str, owned: &OwnedCluster, subjects: &mut Vec<Subject>) -> Result<Vec<String>> {
+        let (earlier, mut problems) = (std::mem::take(subjects), Vec::new());
+        let mut stored;
+        (*subjects, stored) =
+            blocking(move || (BTreeSet::from_iter(self.cluster.subjects().chain(earlier)).into_iter().collect(), self))
+                .await?;
+        for step in subjects.chunks(SUBJECTS_PER_STEP).map(<[_]>::to_vec) {
+            let read = |cx: &mut CallContext| {
+                let memory: Vec<(Facts, _)> = step.into_iter().map(|it| (cx.cluster().facts(&it), it)).collect();
+                Result::<_>::Ok((cx.revision(), memory))
+            };
+            let (revision, memory) = owned.run(read).await?;
+            stored = stored.follow_log(owned, revision).await?;
+            let differing;
+            (differing, stored) =
+                blocking(move || (memory.into_iter().find(|(facts, it)| stored.cluster.facts(it) != *facts), stored))
+                    .await?;
+            if let Some((_, subject)) = differing {
+                problems.push(format!("memory differs from {source}, first at {subject}"));
+                break;
+            }
+        }
+        let faults = blocking(move || stored.faults()).await?;
+        problems.extend(faults.into_iter().map(|fault| format!("in {source}: {fault}")));
+        Ok(problems)
+    }
+
+    /// Takes all of `self`, so that the slot is kept for as long as the cluster is.
+    fn faults(self) -> Vec<String> {
+        self.cluster.check()
+    }
+
+    async fn follow_log(mut self, owned: &OwnedCluster, through: u64) -> Result<Self> {
+        while self.revision < through {
+            let commands = owned.database.store.commands(&owned.name, self.revision + 1..=through).await?;
+            // The database has been restored to an earlier state, and the worker is about to reload.
+            self.revision = commands.last().ok_or(berth_runtime::Error::OwnerChanging)?.revision;
+            self = blocking(move || {
+                commands.into_iter().for_each(|logged| self.cluster.restore(logged.changes));
+                self
+            })
+            .await?;
+        }
+        Ok(self)
+    }
 }

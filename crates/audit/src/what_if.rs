@@ -53,8 +53,7 @@ impl Attempts {
 
 impl WhatIf {
     pub(crate) fn branch(recorded: &Cluster, config: &Config, first: &LoggedCommand) -> Self {
-        let mut cluster = Cluster::default();
-        cluster.restore(recorded.snapshot());
+        let cluster = reload(recorded);
         let (victims, gone, open, outcome) = Default::default();
         let (clock, revision) = (first.origin.time, first.revision);
         Self { cluster, config: config.clone(), clock, revision, last_own_work: clock, victims, gone, open, outcome }
@@ -66,7 +65,21 @@ impl WhatIf {
         for record in records {
             self.note(Side::Recorded, &record.decision, time, tally);
         }
-        if matches!(logged.command, Command::Retry(_) | Command::Expire(_) | Command::Hold(_) | Command::RecordUse) {
+        if logged.command == Command::SetClockBack {
+            (self.cluster, self.clock, self.last_own_work) = (reload(&self.cluster), time, time);
+            self.execute(&logged.command, tally);
+            return;
+        }
+        if matches!(
+            logged.command,
+            Command::Retry(_)
+                | Command::Expire(_)
+                | Command::Hold(_)
+                | Command::RecordUse
+                | Command::KeepReservations
+                | Command::SettleBudgets
+                | Command::SetAside(_)
+        ) {
             (self.clock, self.last_own_work) = (time, time);
             self.work_once(tally);
             return;
@@ -141,8 +154,15 @@ impl WhatIf {
     }
 
     fn translate(&mut self, mut command: Command, recorded: &Cluster) -> Command {
+        // Here its pods may be on other nodes, or still wait.
+        if let Command::Report(progress) = &command {
+            let observed = recorded.reported_pods(progress, self.clock);
+            command = Command::Reconcile { group: None, observed, removed: Vec::new() };
+        }
         match &mut command {
-            Command::Apply(Input { pods, .. }) | Command::Sync(Input { pods, .. }) => {
+            Command::Apply(Input { pods, .. })
+            | Command::Sync(Input { pods, .. })
+            | Command::Resync { changed: Input { pods, .. }, .. } => {
                 pods.retain_mut(|pod| self.translate_report(pod, recorded));
             }
             Command::Schedule(schedule) => schedule.input.pods.retain_mut(|pod| self.translate_report(pod, recorded)),
@@ -200,4 +220,10 @@ impl WhatIf {
         let [recorded, replayed] = attempts.0.each_ref().map(|side| side.as_ref().map(|(it, time)| (it, *time)));
         tally.different(recorded, replayed);
     }
+}
+
+fn reload(cluster: &Cluster) -> Cluster {
+    let mut fresh = Cluster::default();
+    fresh.restore(cluster.snapshot());
+    fresh
 }

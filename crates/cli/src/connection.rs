@@ -66,6 +66,13 @@ impl Connection {
         }
         Ok(builder)
     }
+
+    pub(crate) fn run<T>(&self, command: impl AsyncFnOnce(Session) -> Result<T>) -> Result<T> {
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let client = self.builder()?.fail_fast().build()?;
+            command(Session { client, cluster: self.cluster(), named_cluster: self.cluster.clone() }).await
+        })
+    }
 }
 
 fn read(path: &Path) -> Result<String> {
@@ -90,10 +97,6 @@ pub(crate) struct Session {
 
 impl<Options: Args> Remote<Options> {
     pub(crate) fn run(self, command: impl AsyncFnOnce(Options, Session) -> Result<Exit>) -> Result<Exit> {
-        let Self { options, connection } = self;
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let client = connection.builder()?.fail_fast().build()?;
-            command(options, Session { client, cluster: connection.cluster(), named_cluster: connection.cluster }).await
-        })
+        self.connection.run(async |session| command(self.options, session).await)
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use berth_client::{Timestamp, v1};
-use berth_engine::{Job, Kind, ObjectRef, Time};
+use berth_engine::{Job, Kind, ObjectRef, Target, Time};
 use berth_wire as wire;
 use jiff::tz::TimeZone;
 
@@ -29,11 +29,19 @@ pub(crate) fn object(text: &str) -> Result<ObjectRef> {
 }
 
 pub(crate) fn job(text: &str) -> Result<Job> {
-    match text.contains('/').then(|| object(text)).transpose()? {
+    let has_kind = text.split_once('/').is_some_and(|(kind, _)| !kind.eq_ignore_ascii_case("array"));
+    match has_kind.then(|| object(text)).transpose()? {
         Some(ObjectRef { kind: Kind::Pod, key }) => Ok(Job::Pod(key)),
         Some(ObjectRef { kind: Kind::PodGroup, key }) => Ok(Job::Gang(key)),
         _ => Err("expected pod/NAMESPACE/NAME or podgroup/NAMESPACE/NAME".into()),
     }
+}
+
+/// A job, or `array/NAMESPACE/NAME`.
+pub(crate) fn target(text: &str) -> Result<Target> {
+    let array = || wire::parse_target("JOB", text).ok();
+    let target = job(text).ok().map(Target::Job).or_else(array);
+    target.ok_or_else(|| "expected pod/NAMESPACE/NAME, podgroup/NAMESPACE/NAME or array/NAMESPACE/NAME".into())
 }
 
 /// The `namespace/name` in `podgroup/NAMESPACE/NAME`.

@@ -36,6 +36,17 @@ impl Client {
         /// Says why a queued job waits.
         scheduler.diagnose(DiagnoseRequest) -> DiagnoseResponse;
 
+        /// Says that a pod or a whole gang has started, succeeded or failed.
+        jobs.report_job(ReportJobRequest) -> ReportJobResponse, by request_id;
+        /// Ends a job or an array, wherever it waits or runs.
+        jobs.cancel_job(CancelJobRequest) -> CancelJobResponse, by request_id;
+        /// Stops a job or an array until it is resumed. It keeps its age.
+        jobs.suspend_job(SuspendJobRequest) -> SuspendJobResponse, by request_id;
+        /// Lets a suspended job or array be tried again.
+        jobs.resume_job(ResumeJobRequest) -> ResumeJobResponse, by request_id;
+        /// Sets the priority of a job or an array.
+        jobs.reprioritise_job(ReprioritiseJobRequest) -> ReprioritiseJobResponse, by request_id;
+
         /// Gives a page of the jobs that wait for a cluster.
         fleet.list_fleet_jobs(ListFleetJobsRequest) -> ListFleetJobsResponse;
         /// Takes a job out of the fleet queue.
@@ -49,6 +60,8 @@ impl Client {
         clusters.heartbeat(HeartbeatRequest) -> HeartbeatResponse;
         /// Changes a cluster's labels, cordon or heartbeat limit.
         clusters.update_cluster(UpdateClusterRequest) -> UpdateClusterResponse;
+        /// Forgets a cluster and its history. If the reply is lost, the retry may be `NOT_FOUND`.
+        clusters.delete_cluster(DeleteClusterRequest) -> DeleteClusterResponse;
         /// Gives one cluster.
         clusters.get_cluster(GetClusterRequest) -> GetClusterResponse;
         /// Gives a page of clusters.
@@ -65,6 +78,8 @@ impl Client {
         clusters.list_quotas(ListQuotasRequest) -> ListQuotasResponse;
         /// Gives a page of waiting jobs.
         clusters.list_queue(ListQueueRequest) -> ListQueueResponse;
+        /// Gives a page of advance reservations.
+        clusters.list_reservations(ListReservationsRequest) -> ListReservationsResponse;
 
         /// Stores a new group.
         pod_groups.create_pod_group(CreatePodGroupRequest) -> CreatePodGroupResponse, by request_id;
@@ -101,10 +116,17 @@ impl Client {
         audit.get_decision(GetDecisionRequest) -> GetDecisionResponse;
         /// Gives every node's verdict in a past decision.
         audit.explain(ExplainRequest) -> ExplainResponse;
+        /// Gives every page of a list of the cluster as it was. Only opening the stream is retried.
+        audit.list_at_time(ListAtTimeRequest) -> Streaming<ListAtTimeResponse>;
         /// Recomputes a span of history. Only opening the stream is retried.
         audit.replay(ReplayRequest) -> Streaming<ReplayResponse>;
         /// Checks the stored invariants and the hash chain.
         audit.verify(VerifyRequest) -> VerifyResponse;
+
+        /// Adds up what was used in a span.
+        usage.get_usage(GetUsageRequest) -> GetUsageResponse;
+        /// Gives a page of runs, each one pod's time on one node.
+        usage.list_runs(ListRunsRequest) -> ListRunsResponse;
     }
 
     /// Replaces a cluster's state with a snapshot, whose last part must be marked `complete`.

@@ -8,10 +8,12 @@ use std::time::Duration;
 use berth_proto::v1::audit_service_client::AuditServiceClient;
 use berth_proto::v1::cluster_service_client::ClusterServiceClient;
 use berth_proto::v1::fleet_service_client::FleetServiceClient;
+use berth_proto::v1::job_service_client::JobServiceClient;
 use berth_proto::v1::pod_group_service_client::PodGroupServiceClient;
 use berth_proto::v1::profile_service_client::ProfileServiceClient;
 use berth_proto::v1::queue_service_client::QueueServiceClient;
 use berth_proto::v1::scheduler_service_client::SchedulerServiceClient;
+use berth_proto::v1::usage_service_client::UsageServiceClient;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
@@ -192,6 +194,8 @@ impl Client {
 
     stubs! {
         scheduler: SchedulerServiceClient;
+        jobs: JobServiceClient;
+        usage: UsageServiceClient;
         fleet: FleetServiceClient;
         clusters: ClusterServiceClient;
         pod_groups: PodGroupServiceClient;

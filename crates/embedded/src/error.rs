@@ -22,12 +22,12 @@ pub enum EmbeddedError {
     Unreachable { dir: PathBuf, user: String },
     #[error("{program} failed: {output}")]
     Failed { program: &'static str, output: String },
-    #[error("cannot {action} {}: {source}", .path.display())]
-    Io { action: &'static str, path: PathBuf, source: io::Error },
+    #[error("cannot {action} {}: {cause}", .path.display())]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
 }
 
 pub(crate) type Result<T> = std::result::Result<T, EmbeddedError>;
 
 pub(crate) fn cannot(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> EmbeddedError {
-    move |source| EmbeddedError::Io { action, path: path.into(), source }
+    move |cause| EmbeddedError::Io { action, path: path.into(), cause }
 }

@@ -97,18 +97,18 @@ fn reclaimers(victim_gpus: usize, gpus: i64) -> (Input, Input) {
     let mut state = uniform_cluster(1000, 8000 / victim_gpus, 100);
     for object in &mut state.objects {
         if let Object::Node(node) = object {
-            node.allocatable.insert(GPU, 8);
+            node.allocatable.insert(GPU, 8 * unit_of(GPU));
         }
     }
     let queue = |index: usize| {
-        let (name, deserved) = (Name::from(format!("team-{index}")), if index < 25 { 320 } else { 0 });
+        let (name, deserved) = (Name::from(format!("team-{index}")), if index < 25 { 320 * unit_of(GPU) } else { 0 });
         let quotas = vec![Quota { resource: GPU.into(), deserved, ..Quota::default() }];
         Object::Queue(Queue { namespaces: vec![name.clone()], name, quotas, ..Queue::default() })
     };
     state.objects.extend((0..50).map(queue));
     let join = |pod: &mut Pod, team: usize, gpus: i64| {
         pod.key.namespace = format!("team-{team}").into();
-        Arc::make_mut(&mut pod.spec).containers[0].requests.insert(GPU, gpus);
+        Arc::make_mut(&mut pod.spec).containers[0].requests.insert(GPU, gpus * unit_of(GPU));
     };
     for pod in &mut state.pods {
         join(pod, random.usize(25..50), victim_gpus as i64);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Config, Input, Key, Name, ObjectRef, Pod, Time};
+use crate::{Config, Input, Key, Kind, Name, ObjectRef, Pod, PodPhase, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
@@ -23,9 +23,20 @@ pub enum Command {
     Release { pods: Vec<Removal>, groups: Vec<Key> },
     /// Takes back reservations that could not be bound. The pods queue again. A pod that is bound is an error.
     Requeue { pods: Vec<Removal>, cause: String },
+    /// Takes a job's placed pods as having started or ended.
+    Report(Progress),
+    /// Cancels, suspends, resumes or reprioritises a job, or each job of an array.
+    Control { target: Target, verb: Verb },
+    /// Records what was done to jobs that wait in the fleet queue, which has no history of its own. Changes nothing.
+    RecordFleetVerb { jobs: Vec<Job>, verb: Verb },
+    /// Gives jobs back to the fleet. Their waiting pods are forgotten, and the others evicted, as is any that is reported
+    /// later.
+    Recall(Vec<Job>),
     /// Replaces the whole state with a snapshot, keeping the reserved and waiting pods that it cannot know of
     /// (those that have no UID, or that only Schedule has told of) and their groups.
     Sync(Input),
+    /// What is left of a [`Self::Sync`] once it is [trimmed](Self::trimmed).
+    Resync { changed: Input, absent: Vec<ObjectRef> },
     /// Tries a waiting job again. Comes from [`Cluster::next_due`](crate::Cluster::next_due).
     Retry(Job),
     /// Acts on a job's time limits. Comes from [`Cluster::next_due`](crate::Cluster::next_due).
@@ -34,6 +45,18 @@ pub enum Command {
     Hold(Job),
     /// Adds what queues use now to their past use. Comes from [`Cluster::next_due`](crate::Cluster::next_due).
     RecordUse,
+    /// Drains, starts and ends advance reservations. Comes from [`Cluster::next_due`](crate::Cluster::next_due).
+    KeepReservations,
+    /// Notes that a budget has run out or its period has ended. Comes from [`Cluster::next_due`](crate::Cluster::next_due).
+    SettleBudgets,
+    /// Takes the place of a job's own work once that has panicked. It records why the job waits, and frees the room
+    /// that is held for it or promised to it.
+    SetAside(Job),
+    /// The clock has been put back, so every stored time that is still to come becomes now. Deadlines keep their length.
+    /// The backlog's timers are not moved: run it on a cluster that has just been loaded.
+    SetClockBack,
+    /// The clock has stepped forward from this time. Nobody is billed for the step.
+    SetClockForward { from: Time },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -83,6 +106,22 @@ impl Job {
         let (Self::Pod(key) | Self::Gang(key)) = self;
         key
     }
+
+    /// As a decision about the whole job names it.
+    pub(crate) fn pod_or_group(&self) -> (Option<Key>, Option<Key>) {
+        match self.clone() {
+            Self::Pod(key) => (Some(key), None),
+            Self::Gang(key) => (None, Some(key)),
+        }
+    }
+
+    /// Its pod, or its PodGroup.
+    pub fn reference(&self) -> ObjectRef {
+        ObjectRef {
+            kind: if matches!(self, Self::Pod(_)) { Kind::Pod } else { Kind::PodGroup },
+            key: self.key().clone(),
+        }
+    }
 }
 
 impl fmt::Display for Job {
@@ -92,6 +131,44 @@ impl fmt::Display for Job {
             Self::Gang(key) => write!(f, "podgroup/{key}"),
         }
     }
+}
+
+/// How far a job has come. Here a pod may be one member of a gang.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Progress {
+    pub job: Job,
+    pub phase: PodPhase,
+    /// Limits it to the pods on this node, so that a late report cannot reach a pod that has gone elsewhere.
+    pub node: Option<Name>,
+}
+
+/// What a [`Verb`] is for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    Job(Job),
+    Array(Key),
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Job(job) => job.fmt(f),
+            Self::Array(key) => write!(f, "array/{key}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Cancel,
+    Suspend,
+    Resume,
+    Reprioritise(i32),
+}
+
+impl Verb {
+    /// Why a suspended job waits.
+    pub const SUSPENDED: &str = "Suspended. It keeps its age, and is not tried until it is resumed.";
 }
 
 /// Everything besides the state and the command that the outcome depends on.
@@ -105,6 +182,23 @@ pub struct Context<'a> {
     pub candidates: usize,
     /// Fills [`Decision::verdicts`](crate::Decision::verdicts) for this pod. It never changes the outcome.
     pub explain: Option<&'a Key>,
+    /// The cluster is cordoned or stale, so a nominated pod is not placed when its victims leave.
+    pub is_closed: bool,
+    pub effort: Effort,
+    /// Who gave the command. Only with a caller do the effects have what usage is counted from. It never changes the
+    /// outcome.
+    pub caller: Option<&'a str>,
+}
+
+/// How far a command searches. Only a forecast does with less than all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    Full,
+    /// Without the two dearest searches, which seldom change when a job starts: the look ahead at who would evict a job,
+    /// and whole sets of victims where single choices have found some.
+    Reduced,
+    /// Nor does it look for victims at all.
+    FreeRoomOnly,
 }
 
 impl<'a> Context<'a> {
@@ -112,7 +206,16 @@ impl<'a> Context<'a> {
     pub const RECORDED_CANDIDATES: usize = 3;
 
     pub fn new(config: &'a Config, now: Time, revision: u64) -> Self {
-        Self { config, now, revision, candidates: Self::RECORDED_CANDIDATES, explain: None }
+        Self {
+            config,
+            now,
+            revision,
+            candidates: Self::RECORDED_CANDIDATES,
+            explain: None,
+            is_closed: false,
+            effort: Effort::Full,
+            caller: None,
+        }
     }
 }
 
@@ -125,6 +228,8 @@ pub enum Error {
     NotFound(ObjectRef),
     #[error("{object} cannot be deleted: {problem}")]
     InUse { object: ObjectRef, problem: String },
+    #[error("{object} {problem}")]
+    WrongState { object: ObjectRef, problem: String },
     #[error("the queue is full: at most {limit} pods may wait in a cluster")]
     QueueFull { limit: usize },
 }

@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::plugins::gpu_fragmentation;
 use crate::{Name, Plugin, PluginArgs, Point};
 
 pub const DEFAULT_SCHEDULER_NAME: &str = "default-scheduler";
@@ -66,11 +67,14 @@ pub struct QueuePolicy {
     pub backfill: bool,
     pub lend_held_room_to: Lending,
     pub borrowers: Borrowers,
+    pub borrower_order: BorrowerOrder,
     /// How long a nominated job waits for its victims before it looks for others.
     pub nomination_timeout: Duration,
     /// How long a running gang may lack a needed member before it is evicted whole. `None` keeps no room for a
     /// replacement, and never evicts.
     pub replacement_timeout: Option<Duration>,
+    /// How long a node may be lost or gone before its pods are taken off it. `None` leaves them there.
+    pub node_loss_timeout: Option<Duration>,
     /// How fast past use stops counting against a queue's weight. `None` ignores past use.
     pub usage_half_life: Option<Duration>,
     /// The run time that starting again costs a victim, beside the work since its checkpoint.
@@ -80,6 +84,8 @@ pub struct QueuePolicy {
     /// Lenders that are above their share by less than this percentage of the cluster count as equally far above it, so that
     /// the work lost decides among them.
     pub share_tolerance_percent: u8,
+    /// How many running pods a job may move to other nodes, so that its minimum fits. 0 moves none.
+    pub max_moved_pods: u8,
 }
 
 impl Default for QueuePolicy {
@@ -92,12 +98,15 @@ impl Default for QueuePolicy {
             backfill: true,
             lend_held_room_to: Lending::LowerPriority,
             borrowers: Borrowers::AnyJob,
+            borrower_order: BorrowerOrder::OldestFirst,
             nomination_timeout: Duration::from_secs(600),
             replacement_timeout: Some(Duration::from_secs(300)),
+            node_loss_timeout: Some(Duration::from_secs(300)),
             usage_half_life: None,
             restart_cost: Duration::from_secs(60),
             eviction_budget: None,
             share_tolerance_percent: 0,
+            max_moved_pods: 0,
         }
     }
 }
@@ -117,6 +126,14 @@ pub enum Borrowers {
     /// Its unfinished jobs are counted in order until what it deserves is used up. Those are owed their room, even by
     /// later jobs of the same queue, and only the rest borrow.
     LatestJobs,
+}
+
+/// Which of a queue's borrowers of one priority goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BorrowerOrder {
+    OldestFirst,
+    /// By declared run time, in a few steps. Jobs that declare none go last.
+    ShortestFirst,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -199,6 +216,11 @@ impl Profile {
 
     pub fn has(&self, point: Point, plugin: &Plugin) -> bool {
         self.runs(point, plugin.name())
+    }
+
+    /// Whether GPUFragmentation scores nodes, and so also chooses among their GPUs.
+    pub(crate) fn packs_gpus(&self) -> bool {
+        self.runs(Point::Score, gpu_fragmentation::NAME)
     }
 
     pub(crate) fn runs(&self, point: Point, plugin: &str) -> bool {

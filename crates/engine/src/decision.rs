@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Allocation, Changes, GroupPhase, Key, Name, Time};
+use crate::{Allocation, Changes, GroupPhase, Key, Name, Resources, RunEvent, Time};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Effects {
@@ -11,12 +11,16 @@ pub struct Effects {
     /// For Schedule, one for each pod of the input that needs a node, in the input's order.
     pub answers: Vec<Answer>,
     pub changes: Changes,
+    /// Only with [`Context::caller`](crate::Context::caller).
+    pub runs: Vec<RunEvent>,
+    /// An attempt turned on more than its job's shape, as when a filter compared pods' labels.
+    pub is_particular: bool,
 }
 
 impl Effects {
     /// Whether there is nothing to store. Such a command takes no revision.
     pub fn is_empty(&self) -> bool {
-        self.decisions.is_empty() && self.changes.is_empty()
+        self.decisions.is_empty() && self.changes.is_empty() && self.runs.is_empty()
     }
 
     pub fn answered(&self) -> impl ExactSizeIterator<Item = &Decision> {
@@ -78,6 +82,19 @@ pub struct Decision {
     pub phase: Option<GroupPhase>,
     /// Only when asked for with [`Context::explain`](crate::Context::explain).
     pub verdicts: Option<Arc<Verdicts>>,
+    /// For a pod that gets or loses its node, and only with [`Context::caller`](crate::Context::caller).
+    pub terms: Option<Box<PodTerms>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PodTerms {
+    pub requests: Resources,
+    pub priority: i32,
+    /// Empty for work in no queue.
+    pub queue: Name,
+    pub submitted: Time,
+    /// When it got the node that it now loses.
+    pub started: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -96,6 +113,11 @@ pub enum Outcome {
     PhaseChanged,
     /// Room is now held for a job.
     RoomHeld,
+    /// This and the next three are about a whole job, which a caller has asked for.
+    Cancelled,
+    Suspended,
+    Resumed,
+    Reprioritised,
 }
 
 impl Outcome {
@@ -129,19 +151,20 @@ pub enum Reason {
     Quota,
     /// It fits, but was offered together with work that does not.
     Withdrawn,
-    /// Evicted or nominated by priority.
+    /// Evicted or nominated by priority, or refused because it would be evicted at once.
     Preemption,
-    /// Evicted or nominated so that a queue gets back what it deserves, or a job the room held for it.
+    /// Evicted or nominated so that a queue gets back what it deserves, or a job the room held for it. Or
+    /// refused because it would be evicted at once for that.
     Reclaim,
     /// Placed after its victims left.
     VictimsGone,
-    /// Placed while room is held, because it ends in time or the holder may evict it.
+    /// Placed in room that is held or set aside, because it ends in time or may be evicted.
     Backfill,
     /// Released because it succeeded or failed.
     Finished,
     /// Released because it was deleted, reported gone or absent from a snapshot.
     Removed,
-    /// Released by a call.
+    /// A call asked for it.
     Requested,
     /// Released because a pod with another UID took its name, or because it was seen on another node.
     Replaced,
@@ -149,6 +172,24 @@ pub enum Reason {
     Requeued,
     /// A time limit passed.
     Timeout,
+    /// Work on its job panicked, so it is not retried.
+    SetAside,
+    /// Evicted to start again on another node, or nominated to the room that such moves free.
+    Consolidation,
+    /// Evicted from room that an advance reservation sets aside, or with a gang that was.
+    AdvanceReservation,
+    /// Its queue has used up a budget for this period.
+    BudgetSpent,
+    /// Evicted, released or refused because its job was cancelled.
+    Cancelled,
+    /// Evicted or refused because its job is suspended.
+    Suspended,
+    /// Its array runs as many jobs as it may.
+    ArrayCap,
+    /// Released or evicted because its node, or that of another member, was lost for too long.
+    NodeLost,
+    /// Its job went back to the fleet queue.
+    Recalled,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

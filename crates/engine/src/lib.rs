@@ -14,9 +14,13 @@ mod planner;
 mod plugins;
 mod record;
 mod report;
+mod run;
+mod shape;
 mod sharing;
+mod text;
+mod trim;
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Facts, Subject};
 pub use command::*;
 pub use config::*;
 pub use decision::*;
@@ -24,6 +28,8 @@ pub use objects::*;
 pub use plugins::*;
 pub use record::*;
 pub use report::*;
+pub use run::*;
+pub use shape::{RefusedShapes, RequestShape};
 
 /// Stored with each decision. Raise it whenever the same inputs could give another outcome.
 pub const ENGINE_VERSION: u32 = 2;

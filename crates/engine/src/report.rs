@@ -1,6 +1,24 @@
 //! Answers to questions that change nothing.
 
-use crate::{ElasticQuota, GroupStatus, Job, Key, Labels, Name, Node, PodGroup, Queue, Reason, Resources, Time};
+use std::ops::Range;
+
+use crate::{
+    ElasticQuota, GroupStatus, Job, Key, Labels, Name, Node, PodGroup, Queue, Reason, ReservationPhase, Resources,
+    StateKind, Time, UsageBudget,
+};
+
+/// Which pods to list. The default is all.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PodFilter<'a> {
+    pub namespace: Option<&'a str>,
+    pub group: Option<&'a Key>,
+    /// Includes nominated pods.
+    pub node: Option<&'a str>,
+    /// Empty for any.
+    pub states: &'a [StateKind],
+    /// Lets an evicted pod pass `states`.
+    pub or_evicted: bool,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeReport {
@@ -55,6 +73,31 @@ pub struct QueueResource {
     pub waiting: i64,
     /// What it would have if the cluster were divided afresh among all running and waiting work.
     pub share: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BudgetReport {
+    pub budget: UsageBudget,
+    /// In this period, by the queue and those below it.
+    pub used_hours: i64,
+    pub period: Range<Time>,
+    pub is_spent: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReservationReport {
+    pub name: Name,
+    pub phase: ReservationPhase,
+    pub start: Time,
+    pub end: Time,
+    pub queues: Vec<Name>,
+    pub nodes: Vec<Name>,
+    /// What it sets aside.
+    pub amount: Resources,
+    /// By its queues, on its nodes.
+    pub used: Resources,
+    /// Why it may not be honoured in full.
+    pub problem: Option<String>,
 }
 
 /// A waiting job.

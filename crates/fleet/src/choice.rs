@@ -92,6 +92,7 @@ pub(crate) fn why_closed(loss: Loss) -> &'static str {
     match loss {
         Loss::Cordoned => "the cluster is cordoned",
         Loss::Stale => "the cluster has missed its heartbeat",
+        Loss::NoFit => "the job's queue is at its limit across clusters",
         _ => "the cluster does not exist, or does not answer",
     }
 }
@@ -103,7 +104,17 @@ pub fn of_terms(terms: &Terms) -> ClusterChoice {
         Policy::Pack => ClusterPolicy::Pack,
         Policy::Ordered => ClusterPolicy::Ordered,
     };
-    ClusterChoice { names: terms.names.clone(), selector: terms.selector.clone(), policy: policy.into() }
+    ClusterChoice {
+        names: terms.names.clone(),
+        selector: terms.selector.clone(),
+        policy: policy.into(),
+        move_if_stale: terms.move_if_stale,
+    }
+}
+
+/// Whoever offered a queued request, with the limits that it had.
+pub(crate) fn caller_of(terms: &Terms) -> Caller {
+    Caller::on_behalf_of(terms.caller.clone(), terms.confined_to.clone(), terms.queues.clone())
 }
 
 /// Whether `caller` has access to every cluster that a queued request could go to.

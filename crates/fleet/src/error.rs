@@ -1,6 +1,5 @@
 use std::fmt::Display;
 
-use berth_engine::Job;
 use berth_runtime::CallError;
 use berth_wire::Invalid;
 
@@ -21,12 +20,19 @@ pub enum Error {
     /// It would replace a queued request, and may not.
     #[error("{0}")]
     JobIsQueued(String),
+    #[error("{0}")]
+    JobNotFound(String),
+    /// Several clusters have a job of this name.
+    #[error("{0}")]
+    JobIsAmbiguous(String),
     #[error("the fleet queue is full: at most {limit} requests may wait")]
     QueueFull { limit: usize },
     #[error("other calls kept getting in the way of {0}; nothing was stored")]
-    Contended(Job),
+    Contended(String),
     #[error("request_id: it was used on clusters that {caller} cannot see")]
     RequestIdHidden { caller: String },
+    #[error("a job of this name went to a cluster to which {caller} has no access, and that cluster does not answer")]
+    HiddenClusterSilent { caller: String },
     #[error("the cluster did not answer in time")]
     ProbeTimedOut,
 }

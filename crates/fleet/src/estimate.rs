@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use berth_engine::Input;
+use berth_engine::{Input, Pod};
 use berth_proto::v1::{ClusterEstimate, EstimateRequest, EstimateResponse};
 use berth_runtime::{CallContext, Caller, ClusterCall, OwnedCluster, blocking};
 use berth_wire::{self as wire, Workloads};
-use futures::future::join_all;
+use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
 use crate::choice::{Candidate, Choice, why_closed};
-use crate::dispatch::PROBE_TIMEOUT;
+use crate::dispatch::trials_at_once;
 use crate::error::{Error, Result};
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, PROBE_TIMEOUT};
 use crate::payload::json_payload;
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +40,10 @@ impl ClusterCall for CountCopies {
         owned.run(move |cx| self.read(cx)).await
     }
 
+    fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.job.pods.iter().chain(&self.assumed.pods)
+    }
+
     fn is_repeatable(&self) -> bool {
         true
     }
@@ -61,7 +65,8 @@ pub async fn estimate(fleet: &Fleet, caller: &Caller, request: EstimateRequest) 
         return Err(Error::invalid("cluster", "give this or `clusters`, not both"));
     }
     let choice = clusters.map(|given| Choice::parse(&given, caller)).transpose()?;
-    let mut read = blocking(move || wire::read_input(&manifests, &gangs, Workloads::Expand)).await??;
+    let footprint = caller.footprint().clone();
+    let mut read = blocking(move || wire::read_input(&manifests, &gangs, Workloads::Expand, &footprint)).await??;
     fleet.router.adapt_to_owners(&mut read.input)?;
     if read.input.pods.is_empty() {
         return Err(Error::invalid("manifests", "there is no pod to count copies of"));
@@ -72,8 +77,10 @@ pub async fn estimate(fleet: &Fleet, caller: &Caller, request: EstimateRequest) 
         Some(choice) => {
             let candidates =
                 choice.some_candidates(&fleet.database.while_connected(fleet.rows.clusters()).await?, caller)?;
-            let counts = join_all(candidates.iter().map(|candidate| count(fleet, caller, candidate, call.clone())));
-            counts.await.into_iter().collect::<Result<_, _>>()?
+            let counts =
+                Vec::from_iter(candidates.iter().map(|candidate| count(fleet, caller, candidate, call.clone())));
+            let counts = futures::stream::iter(counts).buffered(trials_at_once(call.job.pods.len()));
+            counts.collect::<Vec<_>>().await.into_iter().collect::<Result<_, _>>()?
         }
     };
     Ok(EstimateResponse { estimates, warnings: read.warnings })

@@ -6,17 +6,26 @@
 //! transaction that places or queues the job commits only if the row is still as it was read.
 
 mod choice;
+mod control;
 mod dispatch;
 mod error;
 mod estimate;
 mod fleet;
+mod hold;
+mod limits;
 mod offer;
+mod order;
 mod payload;
 mod queue;
+mod queue_limit;
 mod rank;
+mod recall;
 mod reserve;
 mod rows;
 mod schedule;
+mod set_aside;
+mod start;
+mod survey;
 mod sweep;
 
 use std::convert::identity;
@@ -24,18 +33,29 @@ use std::convert::identity;
 use berth_runtime::Calls;
 
 pub use self::choice::{cluster_verdict, covers, of_terms};
+pub use self::control::{Action, JobCall, JobReply, act_on_job, cancel};
 pub use self::error::Error;
 pub use self::estimate::{CountCopies, estimate};
 pub use self::fleet::Fleet;
-pub use self::queue::{cancel, run_queue};
+pub use self::queue::run_queue;
+pub use self::recall::run_recall;
 pub use self::schedule::schedule;
+pub use self::start::{estimate_queued, estimate_request};
 pub use self::sweep::run_sweep;
 
 /// Lets other replicas forward the fleet's calls to this one.
 pub fn register<E: From<Error> + From<berth_runtime::Error> + Send + 'static>(fleet: &Fleet, calls: &mut Calls<E>) {
     let rows = fleet.rows.clone();
     calls.register(move |request| reserve::ReserveCall { rows: rows.clone(), request });
+    let rows = fleet.rows.clone();
+    calls.register(move |request| recall::RecallCall { rows: rows.clone(), request });
+    let rows = fleet.rows.clone();
+    calls.register(move |request| control::ControlCall { rows: rows.clone(), request });
     calls.register::<offer::Probe>(identity);
+    calls.register::<limits::ReadCommitted>(identity);
+    calls.register::<order::ReadShares>(identity);
+    calls.register::<start::ForecastRequest>(identity);
+    calls.register::<survey::Survey>(identity);
     calls.register::<sweep::FindJobs>(identity);
     calls.register::<CountCopies>(identity);
 }

@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use berth_engine::{
-    Cluster, Command, IfUnplaced, Job, Key, Kind, Name, Object, ObjectRef, Outcome, PODS, PodRecord, PodState, Reason,
-    Schedule,
+    AfterEviction, Cluster, Command, IfUnplaced, Job, Key, Kind, Name, Object, ObjectRef, Outcome, PODS, Pod,
+    PodRecord, PodState, Reason, Schedule, Withholding,
 };
 use berth_runtime::{CallContext, CallOrder, ClusterCall, OwnedCluster};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::limits::Demand;
 use crate::payload::json_payload;
 
 #[derive(Serialize, Deserialize)]
@@ -36,13 +38,37 @@ pub(crate) enum Fit {
     Room {
         load: Load,
         victims: usize,
+        #[serde(default)]
+        demand: Demand,
     },
     NoRoom {
         load: Load,
         #[serde(with = "berth_store::format")]
         reason: Reason,
         message: Name,
+        /// Another offer of the same shape could fit if its pods had other labels.
+        #[serde(default = "as_in_doubt")]
+        is_particular: bool,
+        #[serde(default)]
+        demand: Demand,
+        /// How long a job waits there before room is held for it. `None` if none ever is.
+        #[serde(default)]
+        hold_after: Option<Duration>,
     },
+}
+
+impl Fit {
+    pub(crate) fn demand(&self) -> Option<&Demand> {
+        match self {
+            Self::Room { demand, .. } | Self::NoRoom { demand, .. } => Some(demand),
+            Self::HasJob => None,
+        }
+    }
+}
+
+/// Version 0.1 does not say.
+fn as_in_doubt() -> bool {
+    true
 }
 
 /// The share that is requested of the cluster's fullest resource, among those that the offer asks for.
@@ -77,6 +103,7 @@ impl Offer {
         });
         let asked = requests.flat_map(|requests| requests.iter()).filter(|(_, amount)| **amount > 0);
         let mut resources: BTreeSet<_> = asked.map(|(name, _)| name.clone()).collect();
+        resources.extend(input.pods.iter().filter_map(|pod| Some(pod.spec.gpu_fraction.as_ref()?.resource.clone())));
         if resources.is_empty() {
             resources.insert(PODS.into());
         }
@@ -96,26 +123,50 @@ impl Offer {
         Schedule { if_unplaced, ..self.schedule().clone() }
     }
 
+    pub(crate) fn array(&self) -> Option<Key> {
+        self.schedule().input.pods.first()?.array()
+    }
+
+    /// Whether a placement of it can lapse.
+    pub(crate) fn has_time_limit(&self) -> bool {
+        let has_limit = |it: &Object| matches!(it, Object::PodGroup(group) if group.schedule_timeout_seconds.is_some());
+        self.schedule().reservation_seconds.is_some() || self.schedule().input.objects.iter().any(has_limit)
+    }
+
     pub(crate) fn try_in(&self, cx: &mut CallContext) -> Result<Fit> {
         if self.jobs.iter().any(|job| has_job(cx.cluster(), job)) {
             return Ok(Fit::HasJob);
         }
-        let effects = cx.preview_with(&self.trial, 0)?;
         let load = self.load(cx.cluster());
+        if let Some(job) = self.jobs.iter().find(|job| cx.cluster().pods_of(job).into_iter().any(is_being_cancelled)) {
+            let message = format!("An earlier copy of {job} has yet to stop.").into();
+            let (demand, hold_after) = Default::default();
+            return Ok(Fit::NoRoom {
+                load,
+                reason: Reason::NotPending,
+                message,
+                is_particular: true,
+                demand,
+                hold_after,
+            });
+        }
+        let effects = cx.preview_with(&self.trial, 0)?;
+        let demand = Demand::of(cx, &self.schedule().input)?;
         if effects.answered().any(|answer| answer.outcome != Outcome::Unschedulable) {
             let victims = effects.answered().flat_map(|answer| &answer.victims).collect::<HashSet<_>>().len();
             let waits = effects.answered().any(|answer| answer.outcome == Outcome::Nominated);
-            return Ok(Fit::Room { load, victims: victims.max(waits.into()) });
+            return Ok(Fit::Room { load, victims: victims.max(waits.into()), demand });
         }
         let obstacle = effects.answered().find(|answer| answer.reason != Reason::Withdrawn);
         let (reason, message) = obstacle.map(|answer| (answer.reason, answer.message.clone())).unwrap_or_default();
-        Ok(Fit::NoRoom { load, reason, message })
+        let hold_after = cx.config().queue().hold_after;
+        Ok(Fit::NoRoom { load, reason, message, is_particular: effects.is_particular, demand, hold_after })
     }
 
     fn load(&self, cluster: &Cluster) -> Load {
-        let summary = cluster.summary();
+        let (requested, allocatable) = (cluster.requested(), cluster.allocatable());
         let loads = self.resources.iter().map(|resource| {
-            let (requested, allocatable) = (summary.requested.amount(resource), summary.allocatable.amount(resource));
+            let (requested, allocatable) = (requested.amount(resource), allocatable.amount(resource));
             let share = if allocatable > 0 { requested as f64 / allocatable as f64 } else { 1.0 };
             Load { resource: resource.clone(), share }
         });
@@ -140,11 +191,16 @@ impl Offer {
 
 /// Whether any of the job's pods has room in the cluster, or waits for room there.
 pub(crate) fn has_job(cluster: &Cluster, job: &Job) -> bool {
-    let is_live = |record: &PodRecord| !matches!(record.state, PodState::Observed | PodState::Finished);
-    match job {
-        Job::Pod(key) => cluster.pod(key).is_some_and(is_live),
-        Job::Gang(key) => cluster.members(key).into_iter().any(is_live),
-    }
+    cluster.pods_of(job).into_iter().any(is_live)
+}
+
+pub(crate) fn is_live(record: &PodRecord) -> bool {
+    !matches!(record.state, PodState::Observed | PodState::Finished) && !is_being_cancelled(record)
+}
+
+fn is_being_cancelled(record: &PodRecord) -> bool {
+    record.after_eviction == AfterEviction::Cancel
+        || matches!(record.state, PodState::Withheld(Withholding::Cancelled, _))
 }
 
 /// Tries an offer in one cluster, and changes nothing.
@@ -165,6 +221,10 @@ impl ClusterCall for Probe {
 
     async fn run(self: Arc<Self>, owned: OwnedCluster) -> Result<Fit, Self::Error> {
         owned.run_ordered(CallOrder::AfterBacklog, move |cx| self.0.try_in(cx)).await
+    }
+
+    fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.0.schedule().input.pods.iter()
     }
 
     fn is_repeatable(&self) -> bool {

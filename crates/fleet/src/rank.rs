@@ -23,7 +23,7 @@ impl Contender {
     fn class(&self) -> (u8, Option<&Load>) {
         match (&self.fit, self.closed) {
             (Ok(Fit::HasJob), _) => (0, None),
-            (Ok(Fit::Room { load, victims: 0 }), None) => (1, Some(load)),
+            (Ok(Fit::Room { load, victims: 0, .. }), None) => (1, Some(load)),
             (Ok(Fit::Room { load, .. }), None) => (2, Some(load)),
             (Ok(Fit::NoRoom { load, .. }), None) => (3, Some(load)),
             (Ok(_), Some(_)) => (4, None),
@@ -83,9 +83,20 @@ pub(crate) struct Ranking {
     pub(crate) contenders: Vec<Contender>,
     /// Some were not waited for, because another had room.
     pub(crate) hurried: bool,
+    /// Why the job would take its queue past a limit that spans clusters. No cluster may then take it.
+    pub(crate) over_limit: Option<String>,
 }
 
 impl Ranking {
+    pub(crate) fn new(policy: Policy, contenders: Vec<Contender>) -> Self {
+        Self { policy, contenders, hurried: false, over_limit: None }
+    }
+
+    pub(crate) fn close_for_limit(&mut self, why: String) {
+        self.contenders.iter_mut().for_each(|contender| _ = contender.closed.get_or_insert(Loss::NoFit));
+        self.over_limit = Some(why);
+    }
+
     /// The index of the best contender. If none has room, it is the one best placed to record that.
     pub(crate) fn best(&self) -> Option<usize> {
         let compare = |a: &Contender, b: &Contender| {
@@ -113,6 +124,9 @@ impl Ranking {
 
     /// Why no contender is viable, in a line for the queue. It quotes only the best one's verdict.
     pub(crate) fn summary(&self, best: usize) -> (Reason, String) {
+        if let Some(why) = &self.over_limit {
+            return (Reason::Quota, why.clone());
+        }
         let best = &self.contenders[best];
         let reason = match best {
             Contender { fit: Ok(Fit::NoRoom { reason, .. }), closed: None, .. } => *reason,
@@ -133,15 +147,26 @@ mod tests {
     }
 
     fn room(cluster: &str, share: f64, victims: usize) -> Contender {
-        contender(cluster, Fit::Room { load: Load { resource: "cpu".into(), share }, victims })
+        contender(cluster, Fit::Room { load: Load { resource: "cpu".into(), share }, victims, demand: <_>::default() })
     }
 
     fn no_room(cluster: &str) -> Contender {
-        contender(cluster, Fit::NoRoom { load: Load::default(), reason: Reason::Quota, message: "over quota".into() })
+        let (load, message) = (Load::default(), "over quota".into());
+        contender(
+            cluster,
+            Fit::NoRoom {
+                load,
+                reason: Reason::Quota,
+                message,
+                is_particular: false,
+                demand: <_>::default(),
+                hold_after: None,
+            },
+        )
     }
 
     fn winner(policy: Policy, contenders: impl Into<Vec<Contender>>) -> String {
-        let ranking = Ranking { policy, contenders: contenders.into(), hurried: false };
+        let ranking = Ranking::new(policy, contenders.into());
         ranking.contenders[ranking.best().unwrap()].cluster.clone()
     }
 
@@ -181,7 +206,7 @@ mod tests {
             Contender { closed: Some(Loss::Stale), ..room("quiet", 0.0, 0) },
             Contender { fit: Err(Error::ProbeTimedOut), ..no_room("down") },
         ];
-        let verdicts = Ranking { policy: Policy::Spread, contenders, hurried: false }.passed_over(0);
+        let verdicts = Ranking::new(Policy::Spread, contenders).passed_over(0);
         let verdicts: Vec<_> = verdicts.iter().map(|it| (it.cluster.as_str(), it.loss, it.message.as_str())).collect();
         assert_eq!(
             verdicts,

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use berth_engine::{Command, Decision, IfUnplaced, Time};
+use berth_engine::{Command, Decision, IfUnplaced, Pod, Time};
 use berth_proto::v1::{self, ScheduleResponse};
 use berth_runtime::requests::{Begun, Digest, Digests};
 use berth_runtime::{CallContext, CallOrder, Caller, Closed, ClusterCall, OwnedCluster};
-use berth_store::{Claim, Enqueue, FleetClaim, Loss, PassedOver, Terms};
+use berth_store::{Claim, Enqueue, FleetClaim, Loss, PassedOver, Standing, Terms};
 use berth_wire as wire;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::offer::{Fit, Offer};
 use crate::payload::json_payload;
 use crate::rows::{Rows, Tokens};
+use crate::survey::Progress;
 
 /// What stays the same whichever cluster is asked.
 #[derive(Serialize, Deserialize)]
@@ -50,6 +51,12 @@ pub(crate) struct Reserve {
     pub(crate) passed_over: Vec<PassedOver>,
     /// Set if no cluster can take the offer: the terms on which it would wait.
     pub(crate) refusal: Option<Terms>,
+    /// The queues whose limits across clusters were checked, as they were before that.
+    #[serde(default)]
+    pub(crate) limits: Tokens,
+    /// If it finds no room, it is to wait in this cluster, so that room is held for it.
+    #[serde(default)]
+    pub(crate) holds: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -96,7 +103,7 @@ impl ClusterCall for ReserveCall {
             Source::Call(None) | Source::FleetQueue => None,
         };
         // A claim lost at commit makes the worker reload, so calls for one job go one at a time, and check it first.
-        let _alone = self.rows.lock(&order.offer.jobs[0]).await;
+        let _alone = self.rows.lock(order.offer.jobs[0].to_string()).await;
         if self.rows.jobs(&order.offer.jobs).await?.0 != order.tokens {
             return Ok(Reserved::Overtaken);
         }
@@ -110,6 +117,10 @@ impl ClusterCall for ReserveCall {
                 Ok(reserved)
             })
             .await
+    }
+
+    fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.request.order.offer.schedule().input.pods.iter()
     }
 
     /// The claim lets only one attempt place or queue the offer.
@@ -138,6 +149,7 @@ impl Reserve {
             (Fit::Room { .. }, Fit::Room { .. }) if !self.closed => {
                 self.take(cx, if offer.queues { IfUnplaced::Queue } else { IfUnplaced::Withdraw })?
             }
+            _ if self.holds => self.take(cx, IfUnplaced::Queue)?,
             _ => match &self.refusal {
                 Some(terms) if self.closed || matches!(fit, Fit::NoRoom { .. }) => self.refuse(cx, terms)?,
                 _ => return Ok(Reserved::Changed(fit)),
@@ -151,8 +163,18 @@ impl Reserve {
 
     fn take(&self, cx: &mut CallContext, if_unplaced: IfUnplaced) -> Result<ScheduleResponse> {
         let decisions = self.run_command(cx, if_unplaced)?;
-        self.claim(cx, None);
-        Ok(ScheduleResponse { decisions, cluster: cx.name().into(), ..Default::default() })
+        Ok(self.taken(cx, decisions))
+    }
+
+    /// Claims the jobs for this cluster. Their request is kept if they could yet have to go to another.
+    fn taken(&self, cx: &mut CallContext, decisions: Vec<v1::Decision>) -> ScheduleResponse {
+        let Order { offer, terms, since, .. } = &*self.order;
+        let waits = || offer.jobs.iter().all(|job| Progress::of(cx.cluster(), job) == Progress::Waits);
+        let standing = if offer.queues && since.is_some() && waits() { Standing::Held } else { Standing::Sent };
+        let is_kept = offer.queues || terms.move_if_stale || offer.has_time_limit();
+        self.claim(cx, is_kept.then_some((standing, self.refusal.as_ref().unwrap_or(terms))));
+        let fleet_job = if standing == Standing::Held { offer.jobs[0].to_string() } else { String::new() };
+        ScheduleResponse { decisions, cluster: cx.name().into(), fleet_job, ..Default::default() }
     }
 
     /// Answers for a job that the cluster has, as long as that takes no new room.
@@ -160,9 +182,8 @@ impl Reserve {
         let command = Command::Schedule(self.order.offer.with(if_unplaced));
         let effects = cx.preview(&command)?;
         if effects.decisions.is_empty() {
-            self.claim(cx, None);
             let decisions = wire::answers(cx.name(), &effects, cx.now());
-            return Ok(ScheduleResponse { decisions, cluster: cx.name().into(), ..Default::default() });
+            return Ok(self.taken(cx, decisions));
         }
         let (job, cluster) = (&self.order.offer.jobs[0], cx.name());
         let problem = format!("{job} is in cluster {cluster}, which is cordoned, stale or not among those chosen");
@@ -177,16 +198,17 @@ impl Reserve {
         };
         let mut response = ScheduleResponse { decisions, ..Default::default() };
         if offer.queues && self.order.source != Source::DryRun {
-            let (priority, since) = (offer.priority(cx.cluster()), self.order.since.unwrap_or(cx.now()));
-            let schedule = offer.with(IfUnplaced::Queue);
-            self.claim(cx, Some(Box::new(Enqueue { priority, since, terms: terms.clone(), schedule })));
+            self.claim(cx, Some((Standing::Waiting, terms)));
             response.fleet_job = offer.jobs[0].to_string();
         }
         Ok(response)
     }
 
     fn run_command(&self, cx: &mut CallContext, if_unplaced: IfUnplaced) -> Result<Vec<v1::Decision>> {
-        let (cluster, now, command) = (cx.name(), cx.now(), Command::Schedule(self.order.offer.with(if_unplaced)));
+        let mut schedule = self.order.offer.with(if_unplaced);
+        // Its time in the fleet queue counts as waiting.
+        schedule.input.pods.iter_mut().for_each(|pod| pod.created = pod.created.or(self.order.since));
+        let (cluster, now, command) = (cx.name(), cx.now(), Command::Schedule(schedule));
         if self.order.source == Source::DryRun {
             return Ok(wire::dry_run_answers(cluster, cx.preview(&command)?, now));
         }
@@ -194,18 +216,29 @@ impl Reserve {
         Ok(wire::answers(cluster, cx.execute_among(command, others)?, now))
     }
 
-    fn claim(&self, cx: &mut CallContext, enqueue: Option<Box<Enqueue>>) {
-        if self.order.source != Source::DryRun {
-            cx.claim(Claim::Fleet(FleetClaim { jobs: self.order.tokens.clone(), enqueue }));
+    fn claim(&self, cx: &mut CallContext, kept: Option<(Standing, &Terms)>) {
+        let Order { offer, tokens, since, source, .. } = &*self.order;
+        if *source == Source::DryRun {
+            return;
         }
+        let is_taken = kept.is_none_or(|(standing, _)| standing.is_in_cluster());
+        let enqueue = kept.map(|(standing, terms)| {
+            let mut terms = terms.clone();
+            if let Some(demand) = self.expected.demand() {
+                (terms.queue, terms.demand) = (demand.queue.to_string(), demand.amount.clone());
+            }
+            let (priority, since) = (offer.priority(cx.cluster()), since.unwrap_or(cx.now()));
+            Box::new(Enqueue { standing, priority, since, terms, schedule: offer.with(IfUnplaced::Queue) })
+        });
+        let limits = if is_taken { self.limits.clone() } else { Vec::new() };
+        cx.claim(Claim::Fleet(FleetClaim { jobs: tokens.clone(), enqueue, limits }));
     }
 }
 
 /// The answers when every cluster is closed, so that no engine has anything to say.
 fn untried(offer: &Offer, terms: &Terms) -> Vec<v1::Decision> {
     let refused = Decision { reason: terms.reason, message: terms.message.as_str().into(), ..Decision::default() };
-    let answer =
-        |pod: &berth_engine::Pod| Decision { pod: Some(pod.key.clone()), group: pod.group(), ..refused.clone() };
+    let answer = |pod: &Pod| Decision { pod: Some(pod.key.clone()), group: pod.group(), ..refused.clone() };
     offer.schedule().input.pods.iter().map(|pod| wire::decision("", &answer(pod), None)).collect()
 }
 

@@ -21,7 +21,7 @@ type Question<Q, A> = (Q, oneshot::Sender<Result<A>>);
 pub(crate) struct Rows {
     clusters: mpsc::Sender<Question<(), Arc<[ClusterRow]>>>,
     jobs: mpsc::Sender<Question<Vec<String>, Vec<JobRow>>>,
-    locks: Mutex<HashMap<Job, Weak<tokio::sync::Mutex<()>>>>,
+    locks: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
 }
 
 impl Rows {
@@ -46,13 +46,13 @@ impl Rows {
         Ok((tokens, rows))
     }
 
-    /// Excludes only other calls on this replica.
-    pub(crate) async fn lock(&self, job: &Job) -> tokio::sync::OwnedMutexGuard<()> {
+    /// For a job or a queue. It excludes only other calls on this replica.
+    pub(crate) async fn lock(&self, name: String) -> tokio::sync::OwnedMutexGuard<()> {
         let shared = {
             let mut locks = lock(&self.locks);
             locks.retain(|_, lock| lock.strong_count() > 0);
-            let shared = locks.get(job).and_then(Weak::upgrade).unwrap_or_default();
-            locks.insert(job.clone(), Arc::downgrade(&shared));
+            let shared = locks.get(&name).and_then(Weak::upgrade).unwrap_or_default();
+            locks.insert(name, Arc::downgrade(&shared));
             shared
         };
         shared.lock_owned().await

@@ -19,8 +19,6 @@ use crate::rank::{Contender, Ranking};
 use crate::reserve::{Order, Source, repeat_to};
 use crate::sweep::find_jobs;
 
-/// The most requests that may wait in the fleet queue.
-const QUEUE_LIMIT: usize = 10_000;
 /// How often a call starts again because other calls changed what it had read.
 const ROUNDS: usize = 100;
 
@@ -31,10 +29,13 @@ pub async fn schedule(fleet: &Fleet, caller: &Caller, request: ScheduleRequest) 
     wire::check_text("request_id", &request.request_id)?;
     let given = request.clusters.clone().unwrap_or_default();
     let choice = Choice::parse(&given, caller)?;
+    if given.move_if_stale {
+        fleet.router.require_upgrade("clusters.move_if_stale")?;
+    }
     let (request_id, is_dry_run) = (request.request_id.clone(), request.dry_run);
-    let router = fleet.router.clone();
+    let (router, footprint) = (fleet.router.clone(), caller.footprint().clone());
     let (offer, warnings, digests) = blocking(move || -> Result<_> {
-        let (mut schedule, warnings) = wire::read_schedule(&request)?;
+        let (mut schedule, warnings) = wire::read_schedule(&request, &footprint)?;
         router.adapt_to_owners(&mut schedule.input)?;
         let digests = (!is_dry_run && !request.request_id.is_empty()).then(|| {
             Digests::of("Schedule", &request, |request| request.manifests.iter_mut().for_each(|file| file.name.clear()))
@@ -53,6 +54,8 @@ pub async fn schedule(fleet: &Fleet, caller: &Caller, request: ScheduleRequest) 
         selector: given.selector,
         policy: choice.policy,
         pods: offer.schedule().input.pods.len() as u32,
+        move_if_stale: given.move_if_stale,
+        array: offer.array().map(|array| array.to_string()).unwrap_or_default(),
         ..Terms::default()
     };
 
@@ -74,7 +77,7 @@ pub async fn schedule(fleet: &Fleet, caller: &Caller, request: ScheduleRequest) 
         };
         refuse_split(ranking.contenders.iter().filter(|it| matches!(it.fit, Ok(Fit::HasJob))).map(|it| &it.cluster))?;
         if offer.queues && since.is_none() && !ranking.contenders.iter().any(Contender::is_viable) {
-            check_queue_length(fleet).await?;
+            fleet.queue_limit.admit(&fleet.database.store).await?;
         }
         let order = Order {
             offer: offer.clone(),
@@ -89,14 +92,18 @@ pub async fn schedule(fleet: &Fleet, caller: &Caller, request: ScheduleRequest) 
             return Ok(response);
         }
     }
-    Err(Error::Contended(offer.jobs[0].clone()))
+    Err(Error::Contended(offer.jobs[0].to_string()))
 }
 
 /// The cluster that still has some of the jobs. If one that they went to cannot say, they must go nowhere else.
 async fn current_cluster(fleet: &Fleet, caller: &Caller, rows: &[JobRow]) -> Result<Option<String>> {
     let mut clusters = Vec::new();
     for cluster in rows.iter().filter_map(|row| row.cluster.as_ref()).collect::<BTreeSet<_>>() {
-        let Some(job) = find_jobs(fleet, cluster, rows).await?.pop() else { continue };
+        // Its own error could name it.
+        let hide = |error| {
+            if caller.may(cluster) { error } else { Error::HiddenClusterSilent { caller: caller.name().into() } }
+        };
+        let Some(job) = find_jobs(fleet, cluster, rows).await.map_err(hide)?.pop() else { continue };
         if !caller.may(cluster) {
             let problem = format!("{job} is in a cluster to which {} has no access", caller.name());
             return Err(Error::JobIsElsewhere(problem));
@@ -112,7 +119,7 @@ fn ranking_of_one(cluster: String, candidates: &[Candidate], choice: &Choice) ->
     // One that was not chosen may answer for the job, like a cordoned one, but gets no more of it.
     let closed = chosen.map_or(Some(Loss::Outranked), |candidate| candidate.closed);
     let contenders = vec![Contender { cluster, closed, fit: Ok(Fit::HasJob), filled: false }];
-    Ranking { policy: choice.policy, contenders, hurried: false }
+    Ranking::new(choice.policy, contenders)
 }
 
 fn refuse_split<'a>(mut clusters: impl Iterator<Item = &'a String>) -> Result<()> {
@@ -123,11 +130,11 @@ fn refuse_split<'a>(mut clusters: impl Iterator<Item = &'a String>) -> Result<()
 
 /// The age of the oldest queued request that the offer would replace. It may not replace part of one.
 async fn waiting_since(fleet: &Fleet, caller: &Caller, offer: &Offer, rows: &[JobRow]) -> Result<Option<Time>> {
-    let tokens: Vec<_> = rows.iter().filter(|row| row.cluster.is_none()).map(|row| row.token).collect();
+    let tokens: Vec<_> = rows.iter().map(|row| row.token).collect();
     if tokens.is_empty() {
         return Ok(None);
     }
-    let replaced = fleet.database.store.queued(Some(&tokens)).await?;
+    let replaced = fleet.database.store.queued(&tokens).await?;
     let offered: BTreeSet<_> = offer.jobs.iter().map(ToString::to_string).collect();
     for request in &replaced {
         if !covers(caller, &request.terms) {
@@ -141,11 +148,4 @@ async fn waiting_since(fleet: &Fleet, caller: &Caller, offer: &Offer, rows: &[Jo
         }
     }
     Ok(replaced.iter().map(|request| request.since).min())
-}
-
-async fn check_queue_length(fleet: &Fleet) -> Result<()> {
-    if fleet.database.store.queue_tokens().await?.len() < QUEUE_LIMIT {
-        return Ok(());
-    }
-    Err(Error::QueueFull { limit: QUEUE_LIMIT })
 }

@@ -57,7 +57,11 @@ impl FindJobs {
 /// Of the jobs that `rows` send to `cluster`, those that it still has.
 pub(crate) async fn find_jobs(fleet: &Fleet, cluster: &str, rows: &[JobRow]) -> Result<Vec<String>> {
     let jobs = sent_to(cluster, rows).map(|row| row.job.clone()).collect();
-    Ok(fleet.router.call(cluster, &Caller::system(), FindJobs { jobs }).await?.jobs)
+    match fleet.router.call(cluster, &Caller::system(), FindJobs { jobs }).await {
+        // It was deleted, and its jobs with it.
+        Err(Error::Runtime(berth_runtime::Error::ClusterNotFound(_))) => Ok(Vec::new()),
+        found => Ok(found?.jobs),
+    }
 }
 
 fn sent_to<'a>(cluster: &str, rows: &'a [JobRow]) -> impl Iterator<Item = &'a JobRow> {
@@ -80,7 +84,7 @@ async fn sweep(fleet: &Fleet) -> Result<()> {
     let mut after = String::new();
     loop {
         let rows = fleet.database.store.sent_job_rows(&after, ROWS_AT_ONCE).await?;
-        let Some(last) = rows.last() else { return Ok(()) };
+        let Some(last) = rows.last() else { return Ok(fleet.database.store.forget_sent_requests().await?) };
         after.clone_from(&last.job);
         for cluster in rows.iter().filter_map(|row| row.cluster.as_ref()).collect::<BTreeSet<_>>() {
             // A cluster that does not answer keeps its rows until the next sweep.

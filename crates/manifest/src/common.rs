@@ -6,8 +6,8 @@ use berth_engine::{
 
 use crate::error::{Result, quoted};
 use crate::limits::MAX_RESOURCES;
-use crate::names::{Rule, any_text, validate_label_key, validate_label_value, validate_name};
-use crate::quantity::parse_quantity;
+use crate::names::{Rule, any_text, validate_label_key, validate_label_value, validate_name, validate_namespace};
+use crate::quantity::{parse_fractional_quantity, parse_quantity};
 use crate::syntax::Field;
 
 pub(crate) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -41,7 +41,20 @@ pub(crate) fn quantity(field: Field, resource: &str) -> Result<i64> {
     field.check(parse_quantity(resource, field.numeral()?))
 }
 
+pub(crate) fn fractional_quantity(field: Field, resource: &str) -> Result<i64> {
+    field.check(parse_fractional_quantity(resource, field.numeral()?))
+}
+
 pub(crate) fn resources(field: Field, names: Rule) -> Result<Resources> {
+    amounts(field, names, quantity)
+}
+
+/// Amounts for many pods together, which may have a part of a device.
+pub(crate) fn fractional_resources(field: Field, names: Rule) -> Result<Resources> {
+    amounts(field, names, fractional_quantity)
+}
+
+fn amounts(field: Field, names: Rule, quantity: fn(Field, &str) -> Result<i64>) -> Result<Resources> {
     if !field.is_set() {
         return Ok(Resources::default());
     }
@@ -53,6 +66,19 @@ pub(crate) fn resources(field: Field, names: Rule) -> Result<Resources> {
         Ok((name, quantity(value, name)?))
     };
     field.entries()?.map(amount).collect()
+}
+
+/// Reads a list whose items each have a different DNS label under `key`. The list must be short.
+pub(crate) fn named_list<T>(list: Field, key: &str, mut read: impl FnMut(Name, Field) -> Result<T>) -> Result<Vec<T>> {
+    let mut names = Vec::new();
+    list.list(|item| {
+        let name = item.get(key).name(validate_namespace)?;
+        if names.contains(&name) {
+            return Err(item.get(key).invalid(format!("{} is given twice", quoted(&name))));
+        }
+        names.push(name.clone());
+        read(name, item)
+    })
 }
 
 pub(crate) fn label_selector(field: Field) -> Result<Selector> {

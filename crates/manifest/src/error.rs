@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use berth_memory::Exhausted;
+
 /// Boxed, because nearly every field that is read passes through one.
 pub(crate) type Result<T, E = Box<Error>> = std::result::Result<T, E>;
 
@@ -16,6 +18,8 @@ pub struct Error {
     pub problem: String,
     /// The input may be well formed, but is past one of the [`limits`](crate::limits).
     pub past_limit: bool,
+    /// Set if that limit is the [`Meter`](crate::Meter)'s.
+    pub exhausted: Option<Exhausted>,
 }
 
 impl Error {
@@ -43,6 +47,12 @@ impl Error {
 
     pub(crate) fn in_object(self, object: impl fmt::Display) -> Self {
         Self { object: object.to_string(), ..self }
+    }
+}
+
+impl From<Exhausted> for Error {
+    fn from(exhausted: Exhausted) -> Self {
+        Self { exhausted: Some(exhausted), ..Self::limit(exhausted.to_string()) }
     }
 }
 

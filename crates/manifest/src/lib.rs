@@ -10,6 +10,7 @@ mod kinds;
 mod label_selector;
 pub mod limits;
 mod markers;
+mod meter;
 mod names;
 mod pod;
 mod quantity;
@@ -20,11 +21,13 @@ use std::borrow::Cow;
 
 use berth_engine::{Config, Input, ObjectRef, PodSpec};
 pub use error::Error;
-pub use kinds::{kind_named, validate_pod_group, validate_queue};
+pub use kinds::{HIGHEST_USER_PRIORITY, kind_named, parse_period, validate_pod_group, validate_queue};
 pub use label_selector::parse_selector;
 pub use markers::{PREFERRED_TOPOLOGY, QUEUE_LABEL, REQUIRED_TOPOLOGY, labelled_queue};
+pub use meter::{Meter, OBJECT_BYTES, device_bytes, pod_bytes};
 pub use names::{validate_label_key, validate_label_value, validate_name, validate_namespace, validate_uid};
-pub use quantity::{parse_quantity, validate_resource_name};
+pub use pod::{GROUP_LABELS, Requests};
+pub use quantity::{parse_fractional_quantity, parse_quantity, validate_resource_name};
 use syntax::Field;
 
 /// JSON or YAML, in UTF-8 or UTF-16: one object, many, or lists of them.
@@ -46,6 +49,8 @@ pub struct Options<'a> {
     pub skip_invalid: bool,
     /// The pods are reports about pods that may be known already, so one without containers is read for its status.
     pub reports: bool,
+    /// Without one, only the [`limits`] bound the memory that is taken.
+    pub meter: Option<&'a Meter<'a>>,
 }
 
 impl Default for Options<'_> {
@@ -56,6 +61,7 @@ impl Default for Options<'_> {
             max_pods: limits::MAX_PODS,
             skip_invalid: false,
             reports: false,
+            meter: None,
         }
     }
 }
@@ -102,17 +108,32 @@ pub fn first_sharing_setting(config: &[u8]) -> Option<String> {
 
 /// Reads a pod template (`metadata` and `spec`), a whole pod or a bare pod spec, and gives its warnings.
 pub fn read_pod_template(name: &str, bytes: &[u8]) -> Result<(PodSpec, Vec<String>), Error> {
-    read_document(name, bytes, |document| {
-        let is_bare = document.get("containers").is_list();
-        let spec = if is_bare { document } else { document.get("spec") };
-        if !spec.get("nodeName").text()?.is_empty() {
-            return Err(spec.get("nodeName").invalid("a template cannot name a node; use nodeSelector"));
-        }
-        if is_bare { pod::spec(document.get("metadata"), spec) } else { pod::template(document) }
+    read_document(name, bytes, pod_template)
+}
+
+/// As [`read_pod_template`], for one of a request's many.
+pub fn read_metered_pod_template(bytes: &[u8], meter: &Meter) -> Result<(PodSpec, Vec<String>), Error> {
+    meter.open(bytes)?;
+    read_document("", bytes, |document| {
+        meter.keep(document.document_bytes()).map_err(Error::from)?;
+        pod_template(document)
     })
 }
 
-fn read_document<T>(name: &str, bytes: &[u8], read: fn(Field) -> error::Result<T>) -> Result<(T, Vec<String>), Error> {
+fn pod_template(document: Field) -> error::Result<PodSpec> {
+    let is_bare = document.get("containers").is_list();
+    let spec = if is_bare { document } else { document.get("spec") };
+    if !spec.get("nodeName").text()?.is_empty() {
+        return Err(spec.get("nodeName").invalid("a template cannot name a node; use nodeSelector"));
+    }
+    if is_bare { pod::spec(document.get("metadata"), spec) } else { pod::template(document) }
+}
+
+fn read_document<T>(
+    name: &str,
+    bytes: &[u8],
+    read: impl FnOnce(Field) -> error::Result<T>,
+) -> Result<(T, Vec<String>), Error> {
     let tree = syntax::only_document(bytes).map_err(|error| error.in_file(name))?;
     let document = Field::root(&tree, 0);
     let result = read(document);

@@ -10,11 +10,23 @@ pub const MAX_DEPTH: usize = 64;
 pub const MAX_VALUES: usize = 10_000_000;
 /// Values that the aliases of one YAML file may stand for.
 pub const MAX_ALIASED_VALUES: usize = 2_000_000;
+/// Bytes of text that the aliases of one YAML file may stand for.
+pub(crate) const MAX_ALIASED_TEXT: usize = 32 * MAX_ALIASED_VALUES;
 /// Entries of any one list or map that scheduling reads.
 pub const MAX_ENTRIES: usize = 10_000;
 /// Resources named in one place, and in all of a pod's containers.
 pub const MAX_RESOURCES: usize = 256;
+/// Entries of a pod's `resourceClaims`.
+pub const MAX_CLAIMS: usize = 256;
+/// Bytes of the distinct CEL selectors of one call, each of which is compiled.
+pub const MAX_SELECTOR_TEXT: usize = 1 << 20;
 /// Bytes of text that has no tighter rule, such as an image reference.
 pub const MAX_TEXT: usize = 4096;
 /// Warnings from one call. The rest are counted.
 pub const MAX_WARNINGS: usize = 100;
+
+/// How many values the aliases of a file of this length may stand for. A few hundred bytes must not cost as much to
+/// refuse as the largest file costs to read.
+pub(crate) fn aliased_values(length: usize) -> usize {
+    MAX_ALIASED_VALUES.min(50_000 + 100 * length)
+}

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
 use berth_engine::{Key, Kind, Object, ObjectRef, Pod};
+use berth_memory::Exhausted;
 use foldhash::{HashMap, HashSet};
 
 use crate::common::METADATA_FIELDS;
 use crate::error::{Error, Result, quoted};
-use crate::kinds::{self, Controller, Workload, owned_by_controllers};
+use crate::kinds::{self, Controller, DeviceReader, Workload, owned_by_controllers, unread_device_type};
 use crate::limits::{MAX_OBJECTS, MAX_VALUES, MAX_WARNINGS};
+use crate::meter::{Meter, OBJECT_BYTES, VALUE_BYTES, device_bytes, pending_pod_bytes, pod_bytes};
 use crate::names::{Rule, validate_name, validate_namespace};
 use crate::pod::{self, Specs};
 use crate::syntax::{self, Field};
@@ -63,6 +65,7 @@ pub(crate) struct Reader<'a> {
     position: usize,
     read: Manifests,
     specs: Specs,
+    devices: DeviceReader,
     pod_positions: HashMap<Key, usize>,
     object_positions: HashMap<ObjectRef, usize>,
     workloads: Vec<(&'a str, Workload)>,
@@ -79,10 +82,18 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn source(&mut self, source: &Source<'a>) -> Result<(), Error> {
         (self.file, self.position) = (source.name, 0);
+        self.meter(|meter| meter.open(source.bytes))?;
         let mut is_empty = true;
         let mut read = |document: Field| {
             is_empty &= !document.is_set();
-            self.document(document, Type::default())
+            let (pods, objects) = (self.read.input.pods.len(), self.read.input.objects.len());
+            let others = self.other_objects();
+            self.document(document, Type::default())?;
+            Ok(self.meter(|meter| {
+                let pods: usize = self.read.input.pods[pods..].iter().map(pod_bytes).sum();
+                let devices: usize = self.read.input.objects[objects..].iter().map(device_bytes).sum();
+                meter.keep(document.document_bytes() + pods + devices + (self.other_objects() - others) * OBJECT_BYTES)
+            })?)
         };
         syntax::for_each_document(source.bytes, &mut read).map_err(|error| error.in_file(source.name))?;
         if is_empty {
@@ -95,6 +106,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(crate) fn finish(mut self) -> Result<Manifests, Error> {
+        self.meter(Meter::close)?;
         self.expand_workloads()?;
         if self.more_warnings {
             self.read.warnings.push(format!("only the first {MAX_WARNINGS} warnings are shown"));
@@ -142,16 +154,18 @@ impl<'a> Reader<'a> {
 
     fn object(&mut self, object: Field, type_: Type) -> Result<()> {
         object.get("kind").check(type_.check_spelling())?;
+        let unread = unread_device_type(type_.api_version, type_.kind);
         let controller = Controller::named(type_.kind, type_.group());
         if let Some(controller) = controller.filter(|_| self.options.expand_workloads) {
             let key = self.key(object, true, validate_name)?;
             self.add_workload(Workload::read(controller, key, object)?)?;
         }
-        match type_.stored_kind() {
+        match type_.stored_kind().filter(|_| unread.is_none()) {
             Some(kind) => {
                 object.get("metadata").known(METADATA_FIELDS)?;
                 let key = self.reference(kind, object)?.key;
-                match kinds::read(kind, type_.kind, type_.group().unwrap_or(""), key.clone(), object)? {
+                let group = type_.group().unwrap_or("");
+                match kinds::read(kind, type_.kind, group, key.clone(), object, &mut self.devices)? {
                     Some(object) => self.add_object(object),
                     None => {
                         pod::read(key, object, &mut self.specs, self.options.reports).and_then(|pod| self.add_pod(pod))
@@ -162,7 +176,7 @@ impl<'a> Reader<'a> {
             None => {
                 let why = match controller {
                     Some(_) => "only plan and schedule turn it into pods",
-                    None => "Berth does not read it",
+                    None => unread.unwrap_or("Berth does not read it"),
                 };
                 let note = format!("kind {} in {}: {why}", quoted(type_.kind), quoted(type_.api_version));
                 if self.skipped.len() <= MAX_WARNINGS || self.skipped.contains_key(&note) {
@@ -214,10 +228,16 @@ impl<'a> Reader<'a> {
         }
     }
 
+    fn meter(&self, count: impl FnOnce(&Meter<'a>) -> Result<(), Exhausted>) -> Result<(), Error> {
+        Ok(self.options.meter.map_or(Ok(()), count)?)
+    }
+
+    fn other_objects(&self) -> usize {
+        self.read.input.objects.len() + self.workloads.len() + self.read.refused.len()
+    }
+
     fn is_full(&self) -> bool {
-        let Manifests { input, refused, .. } = &self.read;
-        input.pods.len() > self.options.max_pods
-            || input.objects.len() + self.workloads.len() + refused.len() > MAX_OBJECTS
+        self.read.input.pods.len() > self.options.max_pods || self.other_objects() > MAX_OBJECTS
     }
 
     fn check_room(&self) -> Result<()> {
@@ -272,6 +292,7 @@ impl<'a> Reader<'a> {
                 return Err(blame(Error::limit(problem), file, workload));
             }
         }
+        self.meter(|meter| meter.keep(workloads.iter().map(|(_, workload)| expanded_bytes(workload)).sum()))?;
         let stateful = workloads.iter().filter(|(_, it)| it.controller == Controller::StatefulSet);
         let mut prefixes: HashSet<Key> = stateful.map(|(_, it)| it.key.clone()).collect();
         for (file, workload) in &workloads {
@@ -308,6 +329,11 @@ impl<'a> Reader<'a> {
     fn add_unless_given(&mut self, object: Object) -> Result<()> {
         if self.object_positions.contains_key(&object.reference()) { Ok(()) } else { self.add_object(object) }
     }
+}
+
+fn expanded_bytes(Workload { key, ordinals, template, claims, values_per_pod, .. }: &Workload) -> usize {
+    let pod = pending_pod_bytes(key.namespace.len() + key.name.len(), template);
+    ordinals.len() * (pod + claims.len() * OBJECT_BYTES + values_per_pod * VALUE_BYTES)
 }
 
 fn blame(error: Error, file: &str, workload: &Workload) -> Error {

@@ -2,14 +2,20 @@
 
 use std::sync::Arc;
 
-use berth_store::Cursor;
+use berth_engine::Pod;
+use berth_store::{Cursor, Head};
 use bytes::Bytes;
 
 use crate::caller::Caller;
 use crate::database::Database;
 use crate::error::{Error, Result};
+use crate::profiles;
 use crate::requests::Requests;
+use crate::threads::blocking;
 use crate::worker::{CallContext, CallOrder, Worker};
+
+/// About how many times larger a reply is in memory than encoded.
+pub const REPLY_GROWTH: usize = 8;
 
 /// Work for the replica that owns a cluster. Register each kind in `Calls`.
 pub trait ClusterCall: Send + Sync + 'static {
@@ -26,8 +32,13 @@ pub trait ClusterCall: Send + Sync + 'static {
     fn run(self: Arc<Self>, owned: OwnedCluster) -> impl Future<Output = Result<Self::Reply, Self::Error>> + Send;
 
     /// Whether the call creates its cluster if that is missing. An invalid call must fail here, so that it creates none.
-    fn creates_cluster(self: Arc<Self>) -> impl Future<Output = Result<bool, Self::Error>> + Send {
+    fn creates_cluster(self: Arc<Self>, _: &Caller) -> impl Future<Output = Result<bool, Self::Error>> + Send {
         async { Ok(false) }
+    }
+
+    /// The pods that it brings, already read. An owner that it is forwarded to counts them into its footprint.
+    fn pods(&self) -> impl Iterator<Item = &Pod> {
+        std::iter::empty()
     }
 
     /// Whether it may also be run again after an attempt whose fate is unknown.
@@ -44,6 +55,12 @@ impl CallError for Error {
     fn as_runtime(&self) -> Option<&Error> {
         Some(self)
     }
+}
+
+/// Decodes off the async threads, unless there is little to decode.
+pub(crate) async fn decode<P: Payload>(body: Bytes) -> Result<P> {
+    const SMALL: usize = 64 << 10;
+    if body.len() <= SMALL { P::from_bytes(body) } else { blocking(|| P::from_bytes(body)).await? }
 }
 
 /// How a call or its reply travels between replicas. The encoding must stay readable by the previous release.
@@ -87,6 +104,38 @@ impl OwnedCluster {
         work: impl FnOnce(&mut CallContext) -> Result<R, E> + Send + 'static,
     ) -> Result<R, E> {
         Ok(self.worker.run(&self.caller, order, work).await?.0)
+    }
+
+    /// Brings the cluster's usage up to now.
+    pub async fn count_usage(&self) -> Result<()> {
+        let (revision, now) = self.run(|cx| Ok::<_, Error>((cx.revision(), cx.now()))).await?;
+        self.database.query(self.database.store.count_usage(&self.name, revision, now)).await
+    }
+
+    /// Deletes the cluster, ends its worker, and gives the last head of its log. With `revision`, the call is run again
+    /// if anything has been committed since.
+    pub async fn delete(self, revision: Option<u64>) -> Result<Head> {
+        // A task of its own, so that a cancelled call leaves neither a worker nor history behind.
+        let deleting = tokio::spawn(async move {
+            let store = &self.database.store;
+            // Its usage outlasts it. A damaged log must not keep it from being deleted.
+            if let Err(error) = self.count_usage().await {
+                tracing::warn!(cluster = self.name, %error, "could not count the cluster's latest usage");
+            }
+            let head = match store.delete_cluster(&self.name, revision).await {
+                Err(berth_store::Error::Diverged) => return Err(Error::OwnerChanging),
+                head => head?,
+            };
+            let (cluster, caller, hash) = (&self.name, self.caller.name(), blake3::Hash::from(head.hash));
+            tracing::info!(cluster, caller, head.revision, %hash, "deleted the cluster");
+            self.worker.abort();
+            profiles::end_override(store, cluster, caller).await?;
+            store.finish_deleting(cluster).await?;
+            self.worker.ended().await;
+            self.worker.forget_setbacks();
+            Ok(head)
+        });
+        deleting.await.map_err(|_| Error::ShuttingDown)?
     }
 
     /// As [`Self::run`], with the point in history at which `work` ended.

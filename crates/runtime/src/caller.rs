@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
+use berth_memory::Footprint;
 use berth_telemetry::Trace;
 
 use crate::error::{Error, Result};
@@ -42,11 +43,18 @@ pub struct Caller {
     identity: Arc<Identity>,
     trace: Trace,
     forwarded: bool,
+    /// A worker keeps its caller until the commit, so a call that is cancelled counts for as long as its work goes on.
+    footprint: Footprint,
 }
 
 impl Caller {
     pub fn new(identity: Arc<Identity>, trace: Trace, forwarded: bool) -> Self {
-        Self { identity, trace, forwarded }
+        Self { identity, trace, forwarded, footprint: Footprint::default() }
+    }
+
+    /// Limits the memory of its call.
+    pub fn within(self, footprint: Footprint) -> Self {
+        Self { footprint, ..self }
     }
 
     /// The server itself, for work that no call asked for.
@@ -66,6 +74,10 @@ impl Caller {
 
     pub fn trace(&self) -> &Trace {
         &self.trace
+    }
+
+    pub fn footprint(&self) -> &Footprint {
+        &self.footprint
     }
 
     /// Whether another replica passed the call on.

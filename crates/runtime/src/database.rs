@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 
 pub struct Database {
     pub store: Store,
-    /// Whether the last renewal of this replica's leases succeeded.
+    /// Whether Postgres answered the last renewal of this replica's leases, if only to say that it cannot be written.
     connected: watch::Sender<bool>,
 }
 

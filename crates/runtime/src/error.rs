@@ -34,6 +34,10 @@ pub enum Error {
     ReplyDamaged { id: String, problem: String },
     #[error("cluster {cluster} is busy: {limit} calls are waiting for it")]
     Busy { cluster: String, limit: usize },
+    #[error("the cluster takes no changes for now, because {0}; nothing was stored")]
+    ReadOnly(Box<Error>),
+    #[error(transparent)]
+    Memory(#[from] berth_memory::Exhausted),
     #[error("another call took the job first; nothing was stored")]
     ClaimLost,
     #[error("the server is shutting down")]
@@ -117,6 +121,7 @@ impl Error {
     }
 
     pub fn fate(&self) -> Fate {
+        use berth_store::Error::{Unavailable, Unwritable};
         match self {
             Self::Forbidden { .. }
             | Self::NeedsEveryCluster { .. }
@@ -130,6 +135,8 @@ impl Error {
             | Self::RequestIdReused { .. }
             | Self::ReplyDamaged { .. }
             | Self::Busy { .. }
+            | Self::ReadOnly(_)
+            | Self::Memory(_)
             | Self::ClaimLost
             | Self::ShuttingDown
             | Self::Panicked
@@ -142,7 +149,7 @@ impl Error {
             Self::OwnerSilent | Self::OwnerDisconnected | Self::DatabaseDisconnected | Self::BadPayload(_) => {
                 Fate::Unknown
             }
-            Self::Store(error) if matches!(**error, berth_store::Error::Unavailable(_)) => Fate::Unknown,
+            Self::Store(error) if matches!(**error, Unavailable(_) | Unwritable(_)) => Fate::Unknown,
             Self::Store(_) => Fate::NotStored,
             Self::Remote(remote) => match remote.kind {
                 RemoteKind::OwnerChanging
@@ -165,10 +172,10 @@ impl Error {
 
     /// Whether the cluster could not be reached, as opposed to refusing the call.
     pub fn is_unavailable(&self) -> bool {
-        use berth_store::Error::{ClaimsLost, Diverged, Fenced, Unavailable};
+        use berth_store::Error::{ClaimsLost, Diverged, Fenced, Unavailable, Unwritable};
         match self {
-            Self::ShuttingDown | Self::BadOwnerAddress { .. } | Self::DatabaseDisconnected => true,
-            Self::Store(error) => matches!(**error, Fenced | Diverged | ClaimsLost(_) | Unavailable(_)),
+            Self::ShuttingDown | Self::ReadOnly(_) | Self::BadOwnerAddress { .. } | Self::DatabaseDisconnected => true,
+            Self::Store(error) => matches!(**error, Fenced | Diverged | ClaimsLost(_) | Unavailable(_) | Unwritable(_)),
             _ => self.missed_owner() || self.is_remote(RemoteKind::Unavailable),
         }
     }
@@ -186,15 +193,23 @@ impl Error {
 
     /// Whether Berth or its stored data is at fault.
     pub fn is_internal(&self) -> bool {
-        use berth_store::Error::{CursorExpired, NewerFormat, Pruned, SearchTooWide};
+        use berth_store::Error::{CursorExpired, NewerFormat, Pruned, SearchTooWide, TooManyClusters};
         match self {
             Self::Panicked | Self::BadPayload(_) => true,
             Self::Store(error) => {
                 !self.is_unavailable()
-                    && !matches!(**error, CursorExpired | NewerFormat { .. } | Pruned { .. } | SearchTooWide)
+                    && !matches!(
+                        **error,
+                        CursorExpired | NewerFormat { .. } | Pruned { .. } | SearchTooWide | TooManyClusters { .. }
+                    )
             }
             _ => self.is_remote(RemoteKind::Internal),
         }
+    }
+
+    /// Whether the database answers, but refuses to write.
+    pub(crate) fn is_unwritable(&self) -> bool {
+        matches!(self, Self::Store(error) if matches!(**error, berth_store::Error::Unwritable(_)))
     }
 
     pub fn is_lost_claim(&self) -> bool {

@@ -8,6 +8,7 @@ mod call;
 mod caller;
 mod database;
 mod error;
+mod forecasts;
 mod in_flight;
 mod leases;
 mod membership;
@@ -26,9 +27,10 @@ mod worker;
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_memory::Budget;
 use berth_store::{Replica, Store};
 
-pub use self::call::{CallError, ClusterCall, OwnedCluster, Payload};
+pub use self::call::{CallError, ClusterCall, OwnedCluster, Payload, REPLY_GROWTH};
 pub use self::caller::{Caller, Identity};
 pub use self::database::Database;
 pub use self::error::{Closed, Error, Fate, RemoteError, RemoteKind, Result};
@@ -61,6 +63,7 @@ impl Runtime {
         lease_duration: Duration,
         credentials: Credentials,
         readiness: Readiness,
+        budget: Arc<Budget>,
     ) -> Self {
         let me = Replica::new(address);
         let requests = Arc::new(Requests::new(store.clone()));
@@ -68,7 +71,7 @@ impl Runtime {
         let replicas = Arc::new(Replicas::new(me.clone()));
         let peers = Arc::new(Peers::new(credentials));
         let leases = Arc::new(Leases { database: database.clone(), me, duration: lease_duration });
-        let workers = Arc::new(Workers::new(database.clone(), leases.clone()));
+        let workers = Arc::new(Workers::new(database.clone(), leases.clone(), budget));
         let router = Arc::new(Router {
             database: database.clone(),
             replicas: replicas.clone(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use berth_store::{ClusterRow, Head, Replica};
+use berth_store::{CLOCK_TOLERANCE, ClusterRow, Head, Replica};
 use berth_telemetry::{LeaseChange, metrics};
 use futures::future::join_all;
 use tokio::time::{MissedTickBehavior, timeout};
@@ -79,16 +79,29 @@ impl Membership {
                 }
             }
         };
-        tokio::join!(renewing, refreshing);
+        let correcting = async {
+            loop {
+                if let Err(error) = self.database.query(self.database.store.bring_back_future_times()).await {
+                    tracing::debug!(%error, "could not look for times in the future");
+                }
+                tokio::time::sleep(CLOCK_TOLERANCE).await;
+            }
+        };
+        tokio::join!(renewing, refreshing, correcting);
     }
 
     fn note_connection(&self, renewed: Result<()>) {
-        let connected = renewed.is_ok();
-        self.readiness.set(connected && !self.is_leaving());
+        let is_read_only = self.workers.all().iter().any(|worker| worker.is_read_only());
+        let unwritable = renewed.as_ref().err().filter(|error| error.is_unwritable());
+        if let Some(error) = unwritable.filter(|_| self.readiness.get()) {
+            tracing::warn!(%error, "cannot renew the leases; serving only reads");
+        }
+        let connected = renewed.is_ok() || unwritable.is_some();
+        self.readiness.set(renewed.is_ok() && !is_read_only && !self.is_leaving());
         if self.database.set_connected(connected) {
             match renewed {
-                Ok(()) => tracing::info!("the database is back"),
-                Err(error) => tracing::warn!(%error, "lost the database"),
+                Err(error) if !connected => tracing::warn!(%error, "lost the database"),
+                _ => tracing::info!("the database is back"),
             }
         }
     }
@@ -134,6 +147,7 @@ impl Membership {
         let (rows, mut live) = tokio::try_join!(self.database.store.clusters(), self.database.store.replicas())?;
         live.sort_by_key(|replica| replica.id);
         self.replicas.set_live(live.clone());
+        self.replicas.forget_deleted(&rows);
         self.peers.keep_only(&live);
 
         for (head, worker) in committed {

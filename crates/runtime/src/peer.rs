@@ -5,6 +5,7 @@ use std::error::Error as _;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use berth_memory::Part;
 use berth_store::Replica;
 use berth_telemetry::Stage;
 use bytes::Bytes;
@@ -21,7 +22,7 @@ use uuid::Uuid;
 use self::proto::Envelope;
 use self::proto::peer_client::PeerClient;
 use self::proto::peer_server::SERVICE_NAME;
-use crate::call::{ClusterCall, Payload};
+use crate::call::{ClusterCall, Payload, REPLY_GROWTH, decode};
 use crate::caller::Caller;
 use crate::error::{Error, RemoteError, RemoteKind, Result};
 use crate::threads::lock;
@@ -79,7 +80,9 @@ impl Peers {
         request.extensions_mut().insert(CallName(C::NAME.into()));
         let reply = self.client(owner)?.forward(request).await;
         berth_telemetry::stage(Stage::Forward, started, [caller.trace()]);
-        C::Reply::from_bytes(reply.map_err(|status| classify(&status, &owner.address))?.into_inner().body)
+        let reply = reply.map_err(|status| classify(&status, &owner.address))?.into_inner().body;
+        caller.footprint().force(Part::Reply, REPLY_GROWTH * reply.len());
+        decode(reply).await
     }
 
     /// Those of the replicas that are up, and not leaving.

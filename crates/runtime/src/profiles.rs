@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_engine::Config;
 use berth_store::format::FORMAT;
-use berth_store::{Replica, Store};
+use berth_store::{NewProfile, Replica, Store};
 
 use crate::error::{Error, Result};
 use crate::threads::blocking;
@@ -30,4 +30,13 @@ pub async fn check_readable_by(replicas: Vec<Replica>, source: &str) -> Result<(
         Some(key) => Err(Error::UpgradeUnfinished { what: format!("BatchQueue's {key}"), older: older.address }),
         None => Ok(()),
     }
+}
+
+/// Puts a cluster back on the global configuration, if it has one of its own.
+pub(crate) async fn end_override(store: &Store, cluster: &str, caller: &str) -> Result<()> {
+    let cluster = Some(cluster);
+    if store.profiles(cluster, None, 1).await?.iter().any(|latest| !latest.source.is_empty()) {
+        store.put_profile(&NewProfile { cluster, source: "", caller, from_file: false }).await?;
+    }
+    Ok(())
 }

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_engine::{
-    Cluster, Command, Input, Key, Kind, Name, Object, ObjectRef, Pod, PodGroup, PodRecord, PodState, Queue, QueueRef,
-    Removal, Resources,
+    ClaimSource, ClaimSpec, Cluster, Command, Input, Job, Key, Kind, Name, Object, ObjectRef, Pod, PodGroup, PodRecord,
+    PodState, Queue, QueueRef, Removal, ResourceClaim, Resources, Target,
 };
 
 use crate::caller::Caller;
@@ -20,6 +20,7 @@ pub(crate) struct QueueAccess<'a> {
     /// The pods that it may change, each as it was if it had a node.
     pods: BTreeMap<Key, Option<Admitted>>,
     groups: BTreeSet<Key>,
+    arrays: BTreeSet<Key>,
 }
 
 /// A placed pod as its queue admitted it. The caller may not improve on this, which would bypass the queue's limits.
@@ -35,7 +36,8 @@ impl<'a> QueueAccess<'a> {
     /// `None` if the caller is not limited.
     pub(crate) fn check_before(caller: &'a Caller, cluster: &Cluster, command: &Command) -> Result<Option<Self>> {
         let Some(queues) = caller.queues() else { return Ok(None) };
-        let mut access = Self { caller: caller.name(), queues, pods: BTreeMap::new(), groups: BTreeSet::new() };
+        let (pods, groups, arrays) = Default::default();
+        let mut access = Self { caller: caller.name(), queues, pods, groups, arrays };
         match command {
             Command::Apply(input) => access.check_input(cluster, input),
             Command::Schedule(schedule) => access.check_input(cluster, &schedule.input),
@@ -51,9 +53,23 @@ impl<'a> QueueAccess<'a> {
                 access.check_removals(cluster, pods)?;
                 groups.iter().try_for_each(|group| access.check_members(cluster, group))
             }
-            Command::Sync(_) | Command::Retry(_) | Command::Expire(_) | Command::Hold(_) | Command::RecordUse => {
-                Err(access.refusal("this concerns the whole cluster".into()))
-            }
+            Command::Report(progress) => access.check_job(cluster, &progress.job),
+            Command::Control { target, .. } => access.check_target(cluster, target),
+            // Those jobs are in no queue yet, so the fleet has checked who offered them.
+            Command::RecordFleetVerb { .. } => Ok(()),
+            Command::Recall(jobs) => jobs.iter().try_for_each(|job| access.check_job(cluster, job)),
+            // It comes with whichever call first reads the clock after the step.
+            Command::SetClockForward { .. } => Ok(()),
+            Command::Sync(_)
+            | Command::Resync { .. }
+            | Command::Retry(_)
+            | Command::Expire(_)
+            | Command::Hold(_)
+            | Command::RecordUse
+            | Command::KeepReservations
+            | Command::SettleBudgets
+            | Command::SetAside(_)
+            | Command::SetClockBack => Err(access.refusal("this concerns the whole cluster".into())),
         }?;
         Ok(Some(access))
     }
@@ -78,6 +94,7 @@ impl<'a> QueueAccess<'a> {
         let joined: BTreeSet<_> = input.pods.iter().filter_map(Pod::group).collect();
         let owners: BTreeSet<_> =
             input.pods.iter().flat_map(|pod| pod.spec.owners.iter().map(|it| pod.key.sibling(&it.name))).collect();
+        let claimed: BTreeSet<_> = input.pods.iter().flat_map(claimed_objects).collect();
         let mut groups = BTreeMap::new();
         for object in &input.objects {
             let (reference, stored) = (object.reference(), cluster.object(&object.reference()));
@@ -90,12 +107,53 @@ impl<'a> QueueAccess<'a> {
                 // The pods' own controller is allowed, because it only affects how they spread.
                 Object::ReplicaSet(_) | Object::StatefulSet(_)
                     if stored.is_none() && owners.contains(&reference.key) => {}
+                Object::ResourceClaim(claim) if stored.is_none() && claimed.contains(&reference) => {
+                    if *claim != (ResourceClaim { key: claim.key.clone(), spec: claim.spec.clone(), ..<_>::default() })
+                    {
+                        return Err(self.refusal(format!("it may not give {reference} a status")));
+                    }
+                    self.check_claim_spec(&reference, &claim.spec)?;
+                }
+                Object::ResourceClaimTemplate(template) if stored.is_none() && claimed.contains(&reference) => {
+                    self.check_claim_spec(&reference, &template.spec)?;
+                }
                 _ => return Err(self.not_work(&reference)),
             }
         }
         input.pods.iter().try_for_each(|pod| {
             self.check_given_pod(cluster, pod, pod.group().and_then(|key| groups.get(&key).copied()))
         })
+    }
+
+    /// Admin access reaches devices that other queues are using.
+    fn check_claim_spec(&self, object: &ObjectRef, spec: &ClaimSpec) -> Result<()> {
+        match spec.requests.iter().flatten().any(|request| request.admin_access) {
+            true => Err(self.refusal(format!("{object} asks for admin access"))),
+            false => Ok(()),
+        }
+    }
+
+    /// A pod's status must not pass off a stored claim, and so its devices, as one that was made for the pod.
+    fn check_generated_claims(&self, cluster: &Cluster, pod: &Pod) -> Result<()> {
+        let known = cluster.pod(&pod.key).map(|record| &record.pod.generated_claims);
+        for (entry, name) in pod.generated_claims.iter() {
+            let claim = ObjectRef { kind: Kind::ResourceClaim, key: pod.key.sibling(name) };
+            if cluster.object(&claim).is_some() && known.and_then(|known| known.get(entry)) != Some(name) {
+                return Err(self.refusal(format!("the status of Pod {} would give it {claim}", pod.key)));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_target(&mut self, cluster: &Cluster, target: &Target) -> Result<()> {
+        cluster.jobs_of(target).iter().try_for_each(|job| self.check_job(cluster, job))
+    }
+
+    fn check_job(&mut self, cluster: &Cluster, job: &Job) -> Result<()> {
+        match job {
+            Job::Pod(key) => cluster.pod(key).map_or(Ok(()), |record| self.check_stored_pod(cluster, record)),
+            Job::Gang(key) => self.check_stored_group(cluster, key),
+        }
     }
 
     fn check_removals(&mut self, cluster: &Cluster, removals: &[Removal]) -> Result<()> {
@@ -109,6 +167,11 @@ impl<'a> QueueAccess<'a> {
     /// `group` is its PodGroup if that comes with it.
     fn check_given_pod(&mut self, cluster: &Cluster, pod: &Pod, group: Option<&PodGroup>) -> Result<()> {
         pod.group().map_or(Ok(()), |group| self.check_members(cluster, &group))?;
+        // A job that joins an array takes turns from the others.
+        if let Some(array) = pod.array().filter(|array| self.arrays.insert(array.clone())) {
+            self.check_target(cluster, &Target::Array(array))?;
+        }
+        self.check_generated_claims(cluster, pod)?;
         let subject = || format!("Pod {} would be", pod.key);
         let group = group.or_else(|| stored_group(cluster, &pod.group()?));
         let named = group.and_then(|it| own_label(&it.queue)).or(own_label(&pod.spec.queue));
@@ -201,14 +264,28 @@ impl Admitted {
             return Some("is given a node on which Berth has not placed it");
         };
         let has_grown = self.requests.iter().any(|(resource, amount)| *amount > before.requests.amount(resource));
+        let (pod, placed) = (&self.record.pod, &before.record.pod);
+        // A status that names another claim, or none, could end the pod's charge and leave it its devices.
+        let has_other_devices = pod.spec.claims != placed.spec.claims
+            || pod.generated_claims != placed.generated_claims
+            || pod.spec.gpu_fraction != placed.spec.gpu_fraction;
         let gains = [
             (self.queue != before.queue, "has a node, and would move to another queue"),
+            (has_other_devices, "would ask for other devices than it was placed with"),
             (has_grown, "would ask for more than it was placed with"),
             (self.record.priority > before.record.priority, "would have a higher priority than it was placed with"),
             (self.protection > before.protection, "would be less preemptible than it was placed"),
         ];
         gains.into_iter().find_map(|(is_gained, problem)| is_gained.then_some(problem))
     }
+}
+
+/// The claims and templates that a pod names.
+fn claimed_objects(pod: &Pod) -> impl Iterator<Item = ObjectRef> {
+    pod.spec.claims.iter().map(|entry| match &entry.source {
+        ClaimSource::Claim(name) => ObjectRef { kind: Kind::ResourceClaim, key: pod.key.sibling(name) },
+        ClaimSource::Template(name) => ObjectRef { kind: Kind::ResourceClaimTemplate, key: pod.key.sibling(name) },
+    })
 }
 
 fn global(kind: Kind, name: &Name) -> ObjectRef {

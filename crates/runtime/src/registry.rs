@@ -3,17 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use berth_manifest::pod_bytes;
+use berth_memory::Part;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 
-use crate::call::{ClusterCall, Payload};
+use crate::call::{ClusterCall, Payload, decode};
 use crate::caller::Caller;
 use crate::error::{Error, Result};
 use crate::router::Router;
-use crate::threads::blocking;
-
-/// Larger calls are decoded off the async threads.
-const SMALL_CALL: usize = 64 << 10;
 
 type Handler<E> = Box<dyn Fn(String, Caller, Bytes) -> BoxFuture<'static, Result<Bytes, E>> + Send + Sync>;
 
@@ -37,8 +35,10 @@ impl<E: From<Error> + Send + 'static> Calls<E> {
         let handler: Handler<E> = Box::new(move |cluster, caller, body| {
             let (router, make) = (router.clone(), make.clone());
             Box::pin(async move {
-                let request = decode(body).await.map_err(<E as From<Error>>::from)?;
-                let reply = router.call(&cluster, &caller, make(request)).await?;
+                let call = make(decode(body).await.map_err(<E as From<Error>>::from)?);
+                let counted = caller.footprint().set(Part::Input, call.pods().map(pod_bytes).sum());
+                counted.map_err(|exhausted| <E as From<Error>>::from(exhausted.into()))?;
+                let reply = router.call(&cluster, &caller, call).await?;
                 reply.to_bytes().map_err(<E as From<Error>>::from)
             })
         });
@@ -50,8 +50,4 @@ impl<E: From<Error> + Send + 'static> Calls<E> {
         let handler = self.handlers.get(name).ok_or_else(|| Error::UnknownCall(name.into()))?;
         handler(cluster, caller, body).await
     }
-}
-
-async fn decode<P: Payload>(body: Bytes) -> Result<P> {
-    if body.len() <= SMALL_CALL { P::from_bytes(body) } else { blocking(|| P::from_bytes(body)).await? }
 }

@@ -52,6 +52,11 @@ impl Replicas {
         lock(&self.owners).get(cluster).cloned()
     }
 
+    /// `rows` are all the clusters, by name.
+    pub(crate) fn forget_deleted(&self, rows: &[ClusterRow]) {
+        lock(&self.owners).retain(|cluster, _| rows.binary_search_by(|row| row.name.cmp(cluster)).is_ok());
+    }
+
     /// Caches the row's owner, and gives it if it is another replica.
     pub(crate) fn note_owner(&self, row: &ClusterRow) -> Option<Replica> {
         let other = row.owner.clone().filter(|owner| owner.id != self.me.id);

@@ -80,6 +80,13 @@ impl Router {
         self.replicas.older().is_some()
     }
 
+    /// Refuses `what` while this replica stands by.
+    pub fn require_upgrade(&self, what: &str) -> Result<()> {
+        self.replicas
+            .older()
+            .map_or(Ok(()), |older| Err(Error::UpgradeUnfinished { what: what.into(), older: older.address }))
+    }
+
     /// While this replica stands by, refuses input that the owners would not honour, and makes the rest readable to them.
     pub fn adapt_to_owners(&self, input: &mut Input) -> Result<()> {
         self.replicas.older().map_or(Ok(()), |older| older::adapt(input, &older))
@@ -131,7 +138,7 @@ impl Router {
         let row = match found {
             Some(row) => row,
             // A new cluster has no queue, and so nothing for a caller that is limited to some.
-            None if (call.clone().creates_cluster().await? && caller.queues().is_none())
+            None if (call.clone().creates_cluster(caller).await? && caller.queues().is_none())
                 || cluster == DEFAULT_CLUSTER =>
             {
                 store.ensure_cluster(cluster).await.map_err(Error::from)?

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use tracing_subscriber::EnvFilter;
 
 /// In `--log`, the target `berth_server` stands for these crates too.
-const PARTS: [&str; 6] = ["api", "audit", "fleet", "runtime", "telemetry", "web"];
+const PARTS: [&str; 7] = ["api", "audit", "embedded", "fleet", "runtime", "telemetry", "web"];
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Telemetry (traces follow the OTEL_* variables)")]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use berth_api::PortOptions;
-use berth_store::Settings;
+use berth_store::{Lease, Settings};
 
 use crate::logging::LogOptions;
 
@@ -34,6 +34,10 @@ pub struct Options {
     /// Prune history older than this, such as 90d [default: keep everything]
     #[arg(long, env = "BERTH_RETENTION", value_name = "DURATION", value_parser = parse_retention)]
     pub(crate) retention: Option<Duration>,
+    /// No cluster is created once the database has this many
+    #[arg(long, env = "BERTH_MAX_CLUSTERS", value_name = "N", default_value_t = Settings::default().max_clusters)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    pub(crate) max_clusters: u32,
     #[command(flatten)]
     pub(crate) ports: PortOptions,
     #[command(flatten)]
@@ -48,8 +52,7 @@ fn parse_address(text: &str) -> Result<String, String> {
 }
 
 fn parse_lease_duration(text: &str) -> Result<Duration, &'static str> {
-    berth_duration::parse(text, Duration::from_millis(200)..=Duration::from_secs(600))
-        .ok_or("expected a time from 200ms to 10m")
+    berth_duration::parse(text, Duration::from_millis(200)..=Lease::LONGEST).ok_or("expected a time from 200ms to 10m")
 }
 
 fn parse_retention(text: &str) -> Result<Duration, &'static str> {

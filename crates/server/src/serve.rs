@@ -12,6 +12,7 @@ use berth_fleet::Fleet;
 use berth_runtime::{Caller, Replicas, Runtime};
 use berth_store::{NewProfile, Settings, Store};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -39,22 +40,28 @@ async fn run(options: Options) -> Result<(), Failure> {
 
     let Some(url) = &options.database_url else {
         let database = Embedded::start(&options.data_dir.clone().unwrap_or_else(Embedded::default_dir)).await?;
-        let served = serve_from(&database.url(), &options, config, ports, &mut signals).await;
+        let served = serve_from(&database.url(), database.running(), &options, config, ports, &mut signals).await;
         database.stop().await;
         return served;
     };
-    serve_from(url, &options, config, ports, &mut signals).await
+    serve_from(url, watch::channel(true).1, &options, config, ports, &mut signals).await
 }
 
+/// `healthy` is false while a private database has stopped. Any other is no part of this process.
 async fn serve_from(
     database_url: &str,
+    healthy: watch::Receiver<bool>,
     options: &Options,
     config: Option<String>,
     ports: Ports,
     signals: &mut Signals,
 ) -> Result<(), Failure> {
     let address = advertised_address(options, ports.grpc_address());
-    let settings = Settings { application_name: format!("berth {address}"), connections: options.database_connections };
+    let settings = Settings {
+        application_name: format!("berth {address}"),
+        connections: options.database_connections,
+        max_clusters: options.max_clusters,
+    };
     let store = tokio::select! {
         store = Store::connect_with(database_url, &settings) => store?,
         () = signals.next() => return Ok(()),
@@ -71,17 +78,24 @@ async fn serve_from(
             store.put_profile(&NewProfile { cluster: None, source, caller: caller.name(), from_file: true }).await?;
         tracing::info!(version = stored.version, "--config is stored");
     }
-    let runtime = Runtime::new(store, address, options.lease_duration, ports.peer_credentials(), ports.readiness());
+    let runtime = Runtime::new(
+        store,
+        address,
+        options.lease_duration,
+        ports.peer_credentials(),
+        ports.readiness(),
+        ports.budget(),
+    );
     let Runtime { database, membership, replicas, requests, router, .. } = &runtime;
     let fleet = Arc::new(Fleet::new(database.clone(), router.clone(), requests.clone()));
     let audit = Arc::new(Audit::new(database.clone(), router.clone()));
     // Cancelled once the clusters are handed over. Streams and background work end on it.
     let shutdown = CancellationToken::new();
     let routes = berth_api::grpc_routes(&runtime, &fleet, &audit, &shutdown)?;
-    let pages = berth_web::routes(Queries::new(database.clone(), router.clone(), audit));
+    let pages = berth_web::routes(Queries::new(database.clone(), router.clone(), fleet.clone(), audit.clone()));
 
     membership.join(options.database_url.is_none()).await?;
-    let background = run_background(database.store.clone(), replicas.clone(), fleet, options.retention);
+    let background = run_background(database.store.clone(), replicas.clone(), fleet, audit, options.retention);
     tokio::spawn(shutdown.clone().run_until_cancelled_owned(background));
     let living = async {
         tokio::select! {
@@ -93,12 +107,18 @@ async fn serve_from(
         shutdown.cancel();
         Ok(())
     };
-    tokio::try_join!(ports.serve(routes, pages, shutdown.clone()), living)?;
+    tokio::try_join!(ports.serve(routes, pages, healthy, shutdown.clone()), living)?;
     Ok(())
 }
 
 /// Never completes. Each loop is a task of its own, so that a panic in one leaves the others running.
-async fn run_background(store: Store, replicas: Arc<Replicas>, fleet: Arc<Fleet>, retention: Option<Duration>) {
+async fn run_background(
+    store: Store,
+    replicas: Arc<Replicas>,
+    fleet: Arc<Fleet>,
+    audit: Arc<Audit>,
+    retention: Option<Duration>,
+) {
     let mut loops = JoinSet::new();
     if let Some(retention) = retention {
         let replicas = replicas.clone();
@@ -106,6 +126,10 @@ async fn run_background(store: Store, replicas: Arc<Replicas>, fleet: Arc<Fleet>
     }
     let for_queue = (fleet.clone(), replicas.clone());
     loops.spawn(async move { berth_fleet::run_queue(&for_queue.0, &for_queue.1).await });
+    let for_recall = (fleet.clone(), replicas.clone());
+    loops.spawn(async move { berth_fleet::run_recall(&for_recall.0, &for_recall.1).await });
+    let for_usage = replicas.clone();
+    loops.spawn(async move { berth_audit::run_counting(&audit, &for_usage).await });
     loops.spawn(async move { berth_fleet::run_sweep(&fleet, &replicas).await });
     while loops.join_next().await.is_some() {}
 }

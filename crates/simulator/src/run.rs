@@ -13,6 +13,8 @@ pub struct Run<'a> {
     pub(crate) jobs: &'a Jobs,
     /// What the cluster's own pods leave free on its schedulable nodes.
     pub(crate) capacity: Resources,
+    /// The queue of each job, if it is in one.
+    pub(crate) queues: Vec<Option<Name>>,
     /// In order.
     pub(crate) events: Vec<Event>,
 }
@@ -28,6 +30,13 @@ pub(crate) struct Event {
 #[derive(Debug, Serialize)]
 #[serde(tag = "event", rename_all = "camelCase")]
 pub(crate) enum EventKind {
+    /// It has just been submitted, and must wait.
+    Estimated {
+        start: Option<Seconds>,
+        kind: &'static str,
+        #[serde(rename = "waitsFor")]
+        waits_for: Vec<Name>,
+    },
     Started {
         nodes: Vec<Name>,
     },

@@ -4,20 +4,30 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_engine::{Config, Input, Key, Name, Node, Object, ObjectRef, Pod, Queue};
+use berth_engine::{Config, DeviceClass, Input, Key, Name, Node, Object, ObjectRef, Pod, Queue, Time};
+
+use crate::Seconds;
+
+/// Not zero, which the engine takes for "at once".
+const DEFAULT_START: Time = Time(1_000_000_000_000_000);
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
     pub config: Config,
     /// How long a victim runs on before it leaves. Rounded up to whole seconds.
     pub grace_period: Duration,
+    /// Whether a job that must wait is given an estimate of its start as it is submitted.
+    pub estimates: bool,
+    /// The engine's time at second 0.
+    pub start: Time,
     objects: BTreeMap<ObjectRef, Object>,
     pods: BTreeMap<Key, Pod>,
 }
 
 impl Scenario {
     pub fn new(config: Config, cluster: Input) -> Self {
-        let mut scenario = Self { config, grace_period: Duration::ZERO, objects: <_>::default(), pods: <_>::default() };
+        let (grace_period, estimates, objects, pods) = Default::default();
+        let mut scenario = Self { config, grace_period, estimates, start: DEFAULT_START, objects, pods };
         scenario.apply(cluster);
         scenario
     }
@@ -26,6 +36,10 @@ impl Scenario {
     pub fn apply(&mut self, input: Input) {
         self.objects.extend(input.objects.into_iter().map(|object| (object.reference(), object)));
         self.pods.extend(input.pods.into_iter().map(|pod| (pod.key.clone(), pod)));
+    }
+
+    pub(crate) fn time_at(&self, second: Seconds) -> Time {
+        self.start + Duration::from_secs(second.unsigned_abs())
     }
 
     /// What a simulation leaves out.
@@ -55,6 +69,10 @@ impl Scenario {
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.objects().filter_map(|object| if let Object::Node(node) = object { Some(node) } else { None })
+    }
+
+    pub(crate) fn device_classes(&self) -> impl Iterator<Item = &DeviceClass> {
+        self.objects().filter_map(|object| if let Object::DeviceClass(it) = object { Some(it) } else { None })
     }
 
     pub(crate) fn queues(&self) -> BTreeMap<&Name, &Queue> {

@@ -1,9 +1,13 @@
 //! The event loop. It plays the platform: it submits jobs, starts what is placed, and removes what ends or is evicted.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::Duration;
 
-use berth_engine::{Cluster, Command, Context, Decision, Input, Key, Kind, Name, Outcome, Reason, Resources, Time};
+use berth_engine::{
+    Cluster, Command, Context, Decision, Input, Job, Key, Kind, Name, Outcome, Reason, Resources, Time,
+};
+use berth_forecast::{Basis, Estimate, Forecast, Likeness, RunTimes, Snapshot, Start};
 use foldhash::HashMap;
 
 use crate::error::quoted;
@@ -12,9 +16,7 @@ use crate::submission::{Submitter, removal};
 use crate::{Error, Jobs, Run, Scenario, Seconds};
 
 const MICROS: i64 = 1_000_000;
-/// The engine's time at second 0. Not zero, which it takes for "at once".
-const EPOCH: Seconds = 1_000_000_000;
-/// Long enough for the engine to try every waiting job again, after any backoff.
+/// Long enough for the engine to try every waiting job again, which it does a minute after a change.
 const LAST_TRIES: Seconds = 120;
 /// Jobs that evict each other before they reach a checkpoint would never end.
 const MOST_EVICTIONS: u32 = 10_000;
@@ -22,18 +24,23 @@ const MOST_EVICTIONS: u32 = 10_000;
 /// Runs the jobs to their end. `progress` is told how many have finished.
 pub fn simulate<'a>(scenario: &'a Scenario, jobs: &'a Jobs, mut progress: impl FnMut(usize)) -> Result<Run<'a>, Error> {
     let mut simulation = Simulation::new(scenario, jobs);
-    simulation.execute(&Command::Apply(scenario.at_start()))?;
+    let mut at_start = scenario.at_start();
+    at_start.objects.extend(simulation.submitter.claim_templates(&jobs.list));
+    simulation.execute(&Command::Apply(at_start))?;
     let capacity = free_room(&simulation.cluster);
+    let queue_of = |job| simulation.cluster.queue_for(&simulation.submitter.member(job), None).cloned();
+    let queues = jobs.list.iter().map(queue_of).collect();
     while let Some(time) = simulation.next_time() {
         let finished = simulation.finished;
         simulation.now = time;
         simulation.settle()?;
+        simulation.note_calendar();
         if simulation.finished > finished {
             progress(simulation.finished);
         }
     }
     simulation.note_unschedulable();
-    Ok(Run { scenario, jobs, capacity, events: simulation.events })
+    Ok(Run { scenario, jobs, capacity, queues, events: simulation.events })
 }
 
 #[derive(Default)]
@@ -62,6 +69,10 @@ struct Simulation<'a> {
     departures: BTreeSet<(Seconds, usize)>,
     submitted: usize,
     finished: usize,
+    /// Of the jobs that have finished. Kept only for estimates.
+    run_times: RunTimes,
+    /// When the reservations and spent budgets that there were at the last event will have ended.
+    calendar_end: Seconds,
     events: Vec<Event>,
 }
 
@@ -79,6 +90,8 @@ impl<'a> Simulation<'a> {
             departures: BTreeSet::new(),
             submitted: 0,
             finished: 0,
+            run_times: RunTimes::default(),
+            calendar_end: 0,
             events: Vec::new(),
         }
     }
@@ -86,16 +99,29 @@ impl<'a> Simulation<'a> {
     fn next_time(&self) -> Option<Seconds> {
         let arrival = self.jobs.list.get(self.submitted).map(|job| job.submit);
         let next = arrival.into_iter().chain(self.departures.first().map(|(time, _)| *time)).min();
-        let wake = self.cluster.next_wake().map(|wake| round_up(wake.since(engine_time(0))).max(self.now + 1));
+        let wake =
+            self.cluster.next_wake().map(|wake| round_up(wake.since(self.scenario.time_at(0))).max(self.now + 1));
         match next {
             Some(next) => Some(wake.map_or(next, |wake| wake.min(next))),
             None if self.finished == self.submitted => None,
             // Only the engine's timers are left, and some recur for ever.
             None => {
                 let longest_wait = round_up(self.scenario.config.queue().nomination_timeout) + LAST_TRIES;
-                wake.filter(|wake| *wake <= self.last_change() + longest_wait)
+                wake.filter(|wake| *wake <= self.last_change().max(self.calendar_end) + longest_wait)
             }
         }
+    }
+
+    /// A job may wait for these when nothing else is left to happen.
+    fn note_calendar(&mut self) {
+        if !self.departures.is_empty() || self.submitted < self.jobs.list.len() || self.last_change() < self.now {
+            return;
+        }
+        let now = self.scenario.time_at(self.now);
+        let budgets = self.scenario.queues().into_keys().flat_map(|queue| self.cluster.budgets(queue, now));
+        let periods = budgets.filter(|budget| budget.is_spent).map(|budget| budget.period.end);
+        let end = self.cluster.reservations("", now).map(|reservation| reservation.end).chain(periods).max();
+        self.calendar_end = end.map_or(0, |end| round_up(end.since(self.scenario.time_at(0))));
     }
 
     fn last_change(&self) -> Seconds {
@@ -110,13 +136,54 @@ impl<'a> Simulation<'a> {
         let arrivals = self.submitted..arrived;
         self.submitted = arrived;
         arrivals.clone().try_for_each(|index| self.register(index))?;
-        self.submit(arrivals)?;
+        self.submit(arrivals.clone())?;
         loop {
             self.depart()?;
-            let Some(command) = self.cluster.next_due(&self.scenario.config, engine_time(self.now)) else { break };
+            let Some(command) = self.cluster.next_due(&self.scenario.config, self.scenario.time_at(self.now)) else {
+                break;
+            };
             self.execute(&command)?;
         }
+        if self.scenario.estimates {
+            self.estimate(arrivals);
+        }
         Ok(())
+    }
+
+    /// Gives each of these jobs that must wait an estimate, from no more than a server would know.
+    fn estimate(&mut self, arrivals: Range<usize>) {
+        let waiting = |index: usize| {
+            let record = self.cluster.pod(&self.submitter.pods(&self.jobs.list[index]).next()?)?;
+            record.state.waiting().map(|_| (index, Job::of(&record.pod)))
+        };
+        let waiting: Vec<_> = arrivals.filter_map(waiting).collect();
+        if waiting.is_empty() {
+            return;
+        }
+        let snapshot = Snapshot::of(&self.cluster, self.scenario.time_at(self.now), self.revision);
+        let forecast = Forecast::new(snapshot, &self.scenario.config, &self.run_times, &|| true);
+        let mut estimates = forecast.of_jobs(waiting.iter().map(|(_, job)| job.clone()));
+        for (index, job) in waiting {
+            let Some(Estimate { start, waits_for }) = estimates.remove(&job) else { continue };
+            let second = |time: Time| Some(round_up(time.since(self.scenario.time_at(0))));
+            let (start, kind) = match start {
+                Start::At(time, Basis::Declared) => (second(time), "declared"),
+                Start::At(time, Basis::History) => (second(time), "history"),
+                Start::AfterUnknownEnd => (None, "unknown-end"),
+                Start::Blocked => (None, "blocked"),
+                Start::NotReached => (None, "unavailable"),
+            };
+            let waits_for = waits_for.iter().map(|job| job.key().name.clone()).collect();
+            let kind = EventKind::Estimated { start, kind, waits_for };
+            self.events.push(Event { time: self.now, job: index, kind });
+        }
+    }
+
+    fn note_run_time(&mut self, index: usize) {
+        let job = &self.jobs.list[index];
+        for likeness in self.submitter.pods(job).filter_map(|pod| Likeness::of(&self.cluster, &pod)) {
+            self.run_times.add(likeness, Duration::from_secs(job.duration.unsigned_abs()));
+        }
     }
 
     /// The engine would take a job for a report about a pod or group of the same name.
@@ -136,7 +203,7 @@ impl<'a> Simulation<'a> {
     fn submit(&mut self, indexes: impl IntoIterator<Item = usize>) -> Result<(), Error> {
         let mut all = Input::default();
         for job in indexes.into_iter().map(|index| &self.jobs.list[index]) {
-            let input = self.submitter.input(job, engine_time(job.submit));
+            let input = self.submitter.input(job, self.scenario.time_at(job.submit));
             all.objects.extend(input.objects);
             all.pods.extend(input.pods);
         }
@@ -154,6 +221,9 @@ impl<'a> Simulation<'a> {
                 removals.extend(self.submitter.pods(job).map(|pod| removal(Kind::Pod, pod)));
                 if matches!(kind, EventKind::Finished) {
                     self.finished += 1;
+                    if self.scenario.estimates {
+                        self.note_run_time(index);
+                    }
                     self.submitter.pods(job).for_each(|pod| _ = self.owners.remove(&pod));
                     removals.extend(self.submitter.group(job).map(|group| removal(Kind::PodGroup, group)));
                 } else {
@@ -181,7 +251,7 @@ impl<'a> Simulation<'a> {
     }
 
     fn execute(&mut self, command: &Command) -> Result<(), Error> {
-        let context = Context::new(&self.scenario.config, engine_time(self.now), self.revision + 1);
+        let context = Context::new(&self.scenario.config, self.scenario.time_at(self.now), self.revision + 1);
         let effects = self.cluster.execute(command, &Context { candidates: 0, ..context })?;
         self.revision += u64::from(!effects.is_empty());
         for decision in effects.decisions {
@@ -231,10 +301,6 @@ impl<'a> Simulation<'a> {
             self.events.push(Event { time, job, kind });
         }
     }
-}
-
-fn engine_time(time: Seconds) -> Time {
-    Time((EPOCH + time).saturating_mul(MICROS))
 }
 
 /// Capped, so that it can be added to any time.

@@ -1,6 +1,6 @@
 //! Amounts and times as people read them.
 
-use berth_engine::CPU;
+use berth_engine::{CPU, DeviceClass, Name, is_device, is_gpu, unit_of};
 
 use crate::Seconds;
 
@@ -19,18 +19,24 @@ pub(crate) struct Unit<'a> {
 impl<'a> Unit<'a> {
     pub(crate) fn of(resource: &'a str) -> Self {
         let (size, name) = match resource.split_once('/') {
-            Some((_, "gpu")) => (1.0, "GPU"),
-            Some((_, device)) => (1.0, device),
-            None if resource == CPU => (1000.0, "core"),
-            None => (f64::from(1 << 30), "GiB"),
+            _ if is_gpu(resource) => (unit_of(resource), "GPU"),
+            _ if is_device(resource) => (unit_of(resource), "device"),
+            Some((_, device)) => (unit_of(resource), device),
+            None if resource == CPU => (unit_of(resource), "core"),
+            None => (1 << 30, "GiB"),
         };
-        Self { resource, size, name }
+        Self { resource, size: size as f64, name }
     }
 
     /// From the engine's unit.
     pub(crate) fn count(self, amount: i64) -> f64 {
         amount as f64 / self.size
     }
+}
+
+/// The name under which the engine counts the devices of a DeviceClass.
+pub(crate) fn class_resource(class: &Name) -> Name {
+    format!("{class}{}", DeviceClass::CHARGED_RESOURCE).into()
 }
 
 /// In its two largest units: `45s`, `12m5s`, `3h`, `2d4h`.

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use berth_engine::{Name, Object, Quota};
+use berth_engine::{DeviceClass, Name, Object, Quota, Resources, unit_of};
 use foldhash::HashMap;
 
 use crate::jobs::Job;
 use crate::run::EventKind;
-use crate::submission::Submitter;
-use crate::units::Unit;
+
+use crate::units::{Unit, class_resource};
 use crate::{Run, Seconds};
 
 const NO_QUEUE: Name = Name::new_static("(no queue)");
@@ -29,6 +29,8 @@ pub(crate) struct QueueUsage<'a> {
 
 pub(crate) struct JobUsage<'a> {
     pub(crate) job: &'a Job,
+    /// What each member requests. Devices count under both names, if their class serves an extended resource.
+    demand: Resources,
     pub(crate) waiting: Vec<Range<Seconds>>,
     pub(crate) running: Vec<Range<Seconds>>,
     /// When it was evicted.
@@ -40,27 +42,21 @@ pub(crate) struct JobUsage<'a> {
 
 impl<'a> Usage<'a> {
     pub(crate) fn of(run: &Run<'a>) -> Self {
-        let (mut quotas, mut queue_of_namespace) = (HashMap::default(), HashMap::default());
+        let mut quotas = HashMap::default();
         for object in run.scenario.objects() {
             match object {
-                Object::Queue(queue) => {
-                    quotas.insert(queue.name.clone(), queue.quotas.clone());
-                    queue_of_namespace.extend(queue.namespaces.iter().map(|it| (it, queue.name.clone())));
-                }
+                Object::Queue(queue) => drop(quotas.insert(queue.name.clone(), queue.quotas.clone())),
                 Object::ElasticQuota(quota) => {
-                    let name = Name::from(quota.key.to_string());
                     let deserve =
                         |(it, min): (&Name, &i64)| Quota { resource: it.clone(), deserved: *min, ..<_>::default() };
-                    quotas.insert(name.clone(), quota.min.iter().map(deserve).collect());
-                    queue_of_namespace.entry(&quota.key.namespace).or_insert(name);
+                    quotas.insert(quota.key.to_string().into(), quota.min.iter().map(deserve).collect());
                 }
                 _ => {}
             }
         }
-        let (submitter, mut by_queue) = (Submitter::new(run.scenario), BTreeMap::<Name, Vec<_>>::new());
-        for usage in follow_events(run) {
-            let queue = usage.job.queue.as_ref().or_else(|| queue_of_namespace.get(&submitter.namespace(usage.job)));
-            by_queue.entry(queue.cloned().unwrap_or(NO_QUEUE)).or_default().push(usage);
+        let mut by_queue = BTreeMap::<Name, Vec<_>>::new();
+        for (usage, queue) in follow_events(run).into_iter().zip(&run.queues) {
+            by_queue.entry(queue.clone().unwrap_or(NO_QUEUE)).or_default().push(usage);
         }
         let queue = |(name, jobs)| QueueUsage { quotas: quotas.remove(&name).unwrap_or_default(), name, jobs };
         let span = run.jobs.list.first().map_or(0, |job| job.submit)..run.events.last().map_or(0, |event| event.time);
@@ -68,14 +64,34 @@ impl<'a> Usage<'a> {
     }
 }
 
+/// Each resource with another that it counts for. An extended resource is taken for devices only if no node offers it.
+fn aliases(run: &Run) -> Vec<(Name, Name)> {
+    let mut aliases = Vec::new();
+    for object in run.scenario.objects() {
+        let Object::DeviceClass(DeviceClass { name, extended_resource: Some(extended), .. }) = object else { continue };
+        let charged = class_resource(name);
+        let offers = |it: &Object| matches!(it, Object::Node(node) if node.allocatable.amount(extended) > 0);
+        aliases.extend((!run.scenario.objects().any(offers)).then(|| (extended.clone(), charged.clone())));
+        aliases.push((charged, extended.clone()));
+    }
+    aliases
+}
+
 fn follow_events<'a>(run: &Run<'a>) -> Vec<JobUsage<'a>> {
-    let unused = |job| JobUsage { job, waiting: vec![], running: vec![], evictions: vec![], lost: 0, finished: false };
+    let aliases = aliases(run);
+    let unused = |job: &'a Job| {
+        let mut demand: Resources = job.demand().collect();
+        let under =
+            |(name, alias): &(Name, Name)| (alias.clone(), demand.amount(name) / unit_of(name) * unit_of(alias));
+        demand.add(&aliases.iter().map(under).collect());
+        JobUsage { job, demand, waiting: vec![], running: vec![], evictions: vec![], lost: 0, finished: false }
+    };
     let mut jobs: Vec<_> = run.jobs.list.iter().map(unused).collect();
     let mut since: Vec<_> = run.jobs.list.iter().map(|job| job.submit).collect();
     for event in &run.events {
         let (usage, period) = (&mut jobs[event.job], since[event.job]..event.time);
-        since[event.job] = event.time;
         match event.kind {
+            EventKind::Estimated { .. } => continue,
             EventKind::Started { .. } | EventKind::Unschedulable { .. } => usage.waiting.push(period),
             EventKind::Evicted { lost, .. } => {
                 usage.running.push(period);
@@ -87,6 +103,7 @@ fn follow_events<'a>(run: &Run<'a>) -> Vec<JobUsage<'a>> {
                 usage.finished = true;
             }
         }
+        since[event.job] = event.time;
     }
     jobs
 }
@@ -105,7 +122,7 @@ impl QueueUsage<'_> {
 impl JobUsage<'_> {
     /// What all its members request.
     pub(crate) fn size(&self, unit: Unit) -> f64 {
-        unit.count(self.job.requests.amount(unit.resource)) * f64::from(self.job.members)
+        unit.count(self.demand.amount(unit.resource)) * f64::from(self.job.members)
     }
 
     /// Before it started and after each eviction. `None` if it still waits at the end.

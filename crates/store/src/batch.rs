@@ -7,6 +7,7 @@ use crate::fleet::FleetClaim;
 use crate::format::{FORMAT, Json};
 use crate::frames::{self, LineWriter};
 use crate::head::{Head, Link};
+use crate::log_size::LogSize;
 use crate::requests::Request;
 use crate::types::cluster_id;
 
@@ -25,6 +26,7 @@ pub struct Batch {
     /// `None` without entries: the head then stays as it is.
     pub(crate) link: Option<Link>,
     pub(crate) entries: Vec<u8>,
+    pub log_size: LogSize,
     pub(crate) rows: Rows,
     /// With their replies compressed.
     pub(crate) requests: Vec<Request>,
@@ -49,10 +51,14 @@ impl Batch {
         let entries: Vec<&Entry> = entries.into_iter().collect();
         debug_assert!(entries.is_sorted_by(|earlier, later| earlier.revision + 1 == later.revision));
 
-        let mut log = LineWriter::default();
-        for entry in &entries {
-            log.push(&(&entry.origin, Json(&entry.command)));
-            log.push(&Json(&entry.effects.changes));
+        let (mut log, mut log_size) = (LineWriter::default(), LogSize::default());
+        for Entry { origin, command, effects, .. } in &entries {
+            let bytes = log.push(&(origin, Json(command))) + log.push(&Json(&effects.changes));
+            log_size += LogSize::of_entry(&effects.changes, bytes);
+        }
+        // After the entries, where those who load the state need not look.
+        for Entry { origin, effects, .. } in &entries {
+            effects.runs.iter().for_each(|event| _ = log.push(&(Json(&origin.time), Json(event))));
         }
         let log = log.finish();
         let (rows, rows_hash) = encode_rows(cluster, &entries);
@@ -77,7 +83,7 @@ impl Batch {
                 Claim::Fleet(claim) => jobs.push(claim.clone()),
             }
         }
-        Self { link, entries: log, rows, requests, jobs, sync_id: sync_id.map(str::to_owned) }
+        Self { link, entries: log, log_size, rows, requests, jobs, sync_id: sync_id.map(str::to_owned) }
     }
 
     /// The head that committing this batch after `head` gives.

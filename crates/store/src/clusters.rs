@@ -12,12 +12,15 @@ use crate::connection::{Pool, Store};
 use crate::error::{Error, Result};
 use crate::head::Head;
 use crate::leases::Replica;
-use crate::types::{Columns, cluster_id, engine_time};
+use crate::types::{Columns, cluster_id, engine_time, text};
+
+/// A key of two numbers, which is never one of the locks that are keyed by a cluster's id.
+const CREATION_LOCK: &str = "1650815604, 1";
 
 macro_rules! select_clusters {
     ($rest:literal) => {
         concat!(
-            "SELECT c.name, c.labels::text, c.cordoned, c.heartbeat, c.created, c.pruned_through,
+            "SELECT c.name, c.labels::text, c.cordoned, c.heartbeat, c.created, c.pruned_through, clock_timestamp() AS now,
                 (extract(epoch FROM c.stale_after) * 1000)::bigint AS stale_after_ms,
                 coalesce(coalesce(c.heartbeat, c.created) + c.stale_after < clock_timestamp(), false) AS stale,
                 h.epoch, h.revision, h.time, h.hash, h.sync_id, r.id::text, r.address, r.format,
@@ -55,6 +58,8 @@ pub struct ClusterRow {
     /// Of the cluster's own configuration if it has one, else of the global one.
     pub profile_version: u64,
     pub pruned_through: u64,
+    /// The database's clock, when the row was read.
+    pub database_time: Time,
 }
 
 /// What is `None` or empty stays as it is.
@@ -88,17 +93,33 @@ impl Store {
 
     /// Creates the cluster unless it exists.
     pub async fn ensure_cluster(&self, name: &str) -> Result<ClusterRow> {
-        let sql = "
-            WITH created AS (
-                INSERT INTO berth.clusters (id, name, anchor) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING id
-            ), head AS (
-                INSERT INTO berth.heads (cluster, hash) SELECT id, $3 FROM created
-            )
-            INSERT INTO berth.leases (cluster) SELECT id FROM created";
-        // A random first link tells this cluster from one of the same name that a restore made vanish.
-        let anchor = *blake3::hash(Uuid::new_v4().as_bytes()).as_bytes();
-        self.fetch(Pool::Write, sqlx::query(sql).bind(cluster_id(name)).bind(name).bind(anchor)).await?;
-        self.existing_cluster(name).await
+        self.finish_deleting(name).await?;
+        let (id, limit) = (cluster_id(name), self.max_clusters);
+        // A random first link tells this cluster from an earlier one of the same name.
+        let anchor = format!("decode('{}', 'hex')", blake3::hash(Uuid::new_v4().as_bytes()));
+        // The lock makes the count exact. The log is the last of a deleted cluster to go, and must not be inherited.
+        let sql = format!(
+            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({CREATION_LOCK});
+             WITH room AS (
+                SELECT count(*) < {limit} AS is_left FROM berth.clusters
+             ), created AS (
+                INSERT INTO berth.clusters (id, name, anchor) SELECT {id}, {}, {anchor} FROM room
+                WHERE is_left AND NOT EXISTS (SELECT FROM berth.batches WHERE cluster = {id})
+                ON CONFLICT DO NOTHING RETURNING id
+             ), head AS (
+                INSERT INTO berth.heads (cluster, hash) SELECT id, {anchor} FROM created
+             ), lease AS (
+                INSERT INTO berth.leases (cluster) SELECT id FROM created
+             )
+             SELECT is_left FROM room",
+            text(name)
+        );
+        let room = self.fetch_literal(Pool::Write, sql).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
+        match (self.cluster(name).await?, room.try_get("is_left")?) {
+            (Some(row), _) => Ok(row),
+            (None, false) => Err(Error::TooManyClusters { name: name.into(), limit }),
+            (None, true) => Err(Error::Unavailable(format!("cluster {name} is being deleted"))),
+        }
     }
 
     pub async fn update_cluster(&self, name: &str, update: &ClusterUpdate) -> Result<ClusterRow> {
@@ -150,5 +171,6 @@ fn read_cluster(row: &PgRow) -> Result<ClusterRow> {
         owner: is_owned.then(|| Replica::read(row)).transpose()?,
         profile_version: row.counter("profile_version")?,
         pruned_through: row.counter("pruned_through")?,
+        database_time: row.time("now")?,
     })
 }

@@ -13,7 +13,7 @@ use crate::fleet;
 use crate::format::FORMAT;
 use crate::head::Head;
 use crate::leases::Lease;
-use crate::types::{bigint, cluster_id, timestamp};
+use crate::types::{bigint, cluster_id, column, timestamp};
 
 const APPEND: &str = "SELECT * FROM berth.append_batch(
     $1, $2::uuid, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)";
@@ -61,6 +61,20 @@ impl Store {
         }
         Ok(next)
     }
+
+    /// Writes to the tables of a commit and rolls back, to learn whether one could succeed without risking a model.
+    pub async fn try_writing(&self, cluster: &str) -> Result<()> {
+        let id = cluster_id(cluster);
+        // No command has revision 0, and no request an empty id. The batch is too large for the slack in a page.
+        let sql = format!(
+            "BEGIN;
+             INSERT INTO berth.batches VALUES ({id}, 0, 0, now(), {FORMAT}, '', repeat('0', 65536)::bytea);
+             INSERT INTO berth.decision_rows VALUES ({id}, 0, now(), 0, 0, 0, '', '', '', '', '', '', '', '', '');
+             INSERT INTO berth.requests (id, body_hash, reply) VALUES ('', '', '');
+             ROLLBACK"
+        );
+        self.fetch_literal(Pool::Write, sql).await.map(drop)
+    }
 }
 
 async fn copy_rows(connection: &mut sqlx::PgConnection, bytes: &[u8]) -> sqlx::Result<u64> {
@@ -79,10 +93,6 @@ fn check_appended(row: Option<PgRow>) -> Result<()> {
         "lost" => Err(Error::ClaimsLost(row.try_get("lost")?)),
         _ => Err(Error::Diverged),
     }
-}
-
-fn column<'a, R, T>(rows: &'a [R], field: impl Fn(&'a R) -> T) -> Vec<T> {
-    rows.iter().map(field).collect()
 }
 
 fn bind_batch<'q>(query: Query<'q>, lease: &Lease, head: &Head, next: &Head, batch: &Batch) -> Query<'q> {

@@ -1,6 +1,5 @@
 //! Connections, deadlines, and the differences between Postgres itself and a pooler in front of it.
 
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,11 +27,13 @@ pub struct Settings {
     pub application_name: String,
     /// The most connections to open. Each kind of work needs one, so 6 is the fewest.
     pub connections: u32,
+    /// No cluster is created once there are this many.
+    pub max_clusters: u32,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { application_name: "berth".into(), connections: 24 }
+        Self { application_name: "berth".into(), connections: 24, max_clusters: 1_000 }
     }
 }
 
@@ -45,7 +46,7 @@ pub(crate) enum Pool {
     Read,
     /// Searches of history.
     Search,
-    /// Loads and checkpoints for workers.
+    /// Loads for workers, and the writing of checkpoints.
     Load,
     /// Past states, verification and pruning.
     Audit,
@@ -82,6 +83,7 @@ enum Route {
 pub struct Store {
     pools: Arc<[(PgPool, Arc<Semaphore>); Pool::ALL.len()]>,
     route: Route,
+    pub(crate) max_clusters: u32,
 }
 
 impl Store {
@@ -91,11 +93,7 @@ impl Store {
     }
 
     pub async fn connect_with(url: &str, settings: &Settings) -> Result<Self> {
-        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
-            return Err(Error::InvalidUrl);
-        }
-        let options = PgConnectOptions::from_str(url)
-            .map_err(|_| Error::InvalidUrl)?
+        let options = crate::url::parse(url)?
             .application_name(&settings.application_name)
             // PgBouncer refuses this start-up parameter, and Berth stores no floats.
             .extra_float_digits(None)
@@ -115,7 +113,7 @@ impl Store {
             let size = pool.share_of(settings.connections);
             (connect_lazily(&options, size), Arc::new(Semaphore::new(size as usize)))
         });
-        Ok(Self { pools: Arc::new(pools), route })
+        Ok(Self { pools: Arc::new(pools), route, max_clusters: settings.max_clusters })
     }
 
     /// Whether a pooler such as PgBouncer stands between Berth and Postgres.

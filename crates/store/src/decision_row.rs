@@ -110,6 +110,7 @@ impl DecisionRow {
                 caller: name("caller")?,
                 trace_id: name("trace_id")?,
                 request_id: name("request_id")?,
+                is_closed: false,
             },
             engine_version: row.try_get("engine_version")?,
             outcome: name("outcome")?,

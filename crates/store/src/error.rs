@@ -11,6 +11,9 @@ pub enum Error {
     /// Worth trying again. A write that fails this way may or may not have been committed.
     #[error("the database is unavailable: {0}")]
     Unavailable(String),
+    /// As [`Self::Unavailable`], but it can still be read: its disk is full, or it is read-only.
+    #[error("the database cannot be written: {0}")]
+    Unwritable(String),
     /// Nothing was written.
     #[error("another replica has taken over the cluster")]
     Fenced,
@@ -22,9 +25,13 @@ pub enum Error {
     ClaimsLost(Vec<String>),
     #[error("cluster {0:?} does not exist")]
     ClusterNotFound(String),
+    #[error("cluster {name} cannot be created: the limit is {limit} clusters; delete one, or raise --max-clusters")]
+    TooManyClusters { name: String, limit: u32 },
     #[error("history up to revision {through} has been pruned")]
     Pruned { through: u64 },
-    #[error("the cursor has expired: the history after it was pruned, or the database was restored")]
+    #[error(
+        "the cursor has expired: the history after it was pruned, the cluster was deleted, or the database was restored"
+    )]
     CursorExpired,
     #[error("the database has schema version {found}, and this berth knows only up to {known}: upgrade berth")]
     NewerSchema { found: i64, known: i64 },
@@ -37,6 +44,8 @@ pub enum Error {
     /// It never quotes the URL, which may contain a password.
     #[error("the database URL is not valid: expected postgres://USER:PASSWORD@HOST:PORT/DATABASE")]
     InvalidUrl,
+    #[error("the database's connection options are not valid: {0}")]
+    InvalidOption(String),
     /// Trying again will not help.
     #[error("the database refused: {0}")]
     Refused(String),
@@ -54,11 +63,14 @@ impl From<sqlx::Error> for Error {
         const TRANSIENT_CLASSES: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
         // What a restore in progress looks like: a schema, table or function is missing.
         const MISSING: [&str; 3] = ["3F000", "42P01", "42883"];
+        const FULL_OR_READ_ONLY: [&str; 2] = ["53100", "25006"];
         match &error {
             sqlx::Error::Database(refusal) => {
                 let code = refusal.code().unwrap_or_default();
                 let message = refusal.message().to_owned();
-                if TRANSIENT_CLASSES.iter().any(|class| code.starts_with(class)) || MISSING.contains(&&*code) {
+                if FULL_OR_READ_ONLY.contains(&&*code) {
+                    Self::Unwritable(message)
+                } else if TRANSIENT_CLASSES.iter().any(|class| code.starts_with(class)) || MISSING.contains(&&*code) {
                     Self::Unavailable(message)
                 } else {
                     Self::Refused(message)

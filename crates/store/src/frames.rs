@@ -34,12 +34,17 @@ pub(crate) fn decompress(frames: &[u8]) -> Result<Vec<u8>> {
 pub(crate) struct LineWriter {
     text: Vec<u8>,
     frames: Vec<u8>,
+    /// How much text the frames have.
+    framed: usize,
 }
 
 impl LineWriter {
-    pub(crate) fn push(&mut self, value: &impl Serialize) {
+    /// Returns the line's length.
+    pub(crate) fn push(&mut self, value: &impl Serialize) -> usize {
+        let before = self.framed + self.text.len();
         serde_json::to_writer(&mut *self, value).expect("stored types are plain data");
         self.text.push(b'\n');
+        self.framed + self.text.len() - before
     }
 
     pub(crate) fn finish(mut self) -> Vec<u8> {
@@ -51,6 +56,7 @@ impl LineWriter {
     fn end_frame(&mut self) {
         if !self.text.is_empty() {
             self.frames.extend(compress(&self.text));
+            self.framed += self.text.len();
             self.text.clear();
         }
     }
@@ -110,7 +116,17 @@ impl Lines<'_> {
         serde_json::from_str(str::from_utf8(&self.line).map_err(Error::corrupt)?).map_err(Error::corrupt)
     }
 
-    pub(crate) fn skip(&mut self) -> Result<()> {
-        self.text.skip_until(b'\n').map(drop).map_err(Error::corrupt)
+    pub(crate) fn has_ended(&mut self) -> Result<bool> {
+        Ok(self.text.fill_buf().map_err(Error::corrupt)?.is_empty())
+    }
+
+    /// Returns the line's length.
+    pub(crate) fn skip(&mut self) -> Result<usize> {
+        self.text.skip_until(b'\n').map_err(Error::corrupt)
+    }
+
+    /// Of the line that was last read.
+    pub(crate) fn line_length(&self) -> usize {
+        self.line.len()
     }
 }

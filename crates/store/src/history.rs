@@ -1,6 +1,6 @@
 //! Searches decisions, newest first.
 
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Ordering;
 
 use berth_engine::{DecisionId, Key, Name, Outcome, Time};
 use sqlx::{AssertSqlSafe, Postgres, QueryBuilder};
@@ -9,7 +9,11 @@ use crate::connection::{Pool, QUERY_TIMEOUT, Store, within};
 use crate::decision_row::{RECORD_COLUMNS, Record};
 use crate::error::{Error, Result};
 use crate::format::{key_text, outcome_name};
-use crate::types::{bigint, cluster_id, integer, timestamp};
+use crate::types::{Columns, bigint, cluster_id, integer, timestamp};
+
+/// The time by which a decision is found and ordered. If the clock was then put back, it is no later than that.
+const TIME: &str = "least(d.time,
+    (SELECT min(time) FROM berth.clock_corrections later WHERE later.cluster = $1 AND later.revision > d.revision))";
 
 /// A decision must match every field that is set.
 #[derive(Clone, Debug, Default)]
@@ -38,15 +42,11 @@ pub struct PageKey {
     pub id: DecisionId,
 }
 
-impl PageKey {
-    fn of(record: &Record) -> Self {
-        Self { time: record.origin.time, cluster: record.cluster.clone(), id: record.id }
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Page {
     pub records: Vec<Record>,
+    /// Of each record, so that a shorter page can end at any.
+    pub keys: Vec<PageKey>,
     /// `None` on the last page.
     pub next: Option<PageKey>,
 }
@@ -59,17 +59,19 @@ impl Store {
         for cluster in &filter.clusters {
             let mut search = search(cluster, filter, before.as_ref(), i64::from(limit) + 1);
             for row in bounded(search.build().fetch_all(session.connection())).await? {
-                records.push(Record::read(cluster, &row)?);
+                let record = Record::read(cluster, &row)?;
+                records.push((PageKey { time: row.time("key_time")?, cluster: cluster.into(), id: record.id }, record));
             }
             if filter.clusters.len() > 1 {
-                records.sort_by_cached_key(|record| Reverse(PageKey::of(record)));
+                records.sort_by(|(a, _), (b, _)| b.cmp(a));
                 records.truncate(limit as usize + 1);
             }
         }
         session.finish().await?;
         let has_more = records.len() > limit as usize;
         records.truncate(limit as usize);
-        Ok(Page { next: records.last().filter(|_| has_more).map(PageKey::of), records })
+        let (keys, records): (Vec<_>, _) = records.into_iter().unzip();
+        Ok(Page { next: keys.last().filter(|_| has_more).cloned(), records, keys })
     }
 
     /// `None` if there never was such a decision, and [`Error::Pruned`] if there may have been.
@@ -128,7 +130,9 @@ fn search(cluster: &str, filter: &Filter, before: Option<&PageKey>, limit: i64) 
 
     let mut sql = QueryBuilder::new("WITH span AS MATERIALIZED (");
     push_span(&mut sql, cluster, filter, until, below);
-    sql.push(") SELECT ").push(RECORD_COLUMNS).push(" FROM berth.decision_rows d WHERE cluster = $1");
+    sql.push(format_args!(
+        ") SELECT {RECORD_COLUMNS}, {TIME} AS key_time FROM berth.decision_rows d WHERE cluster = $1"
+    ));
 
     let keys = [
         ("pod", filter.pod.as_ref().map(key_text)),
@@ -165,10 +169,10 @@ fn search(cluster: &str, filter: &Filter, before: Option<&PageKey>, limit: i64) 
         sql.push(" AND outcome = ANY (").push_bind(names).push(")");
     }
     if let Some(since) = filter.since {
-        sql.push(" AND time >= ").push_bind(timestamp(since));
+        sql.push(format_args!(" AND {TIME} >= ")).push_bind(timestamp(since));
     }
     if let Some(until) = until {
-        sql.push(" AND time < ").push_bind(timestamp(until));
+        sql.push(format_args!(" AND {TIME} < ")).push_bind(timestamp(until));
     }
     sql.push(format_args!(" ORDER BY {order}revision DESC, position DESC LIMIT ")).push_bind(limit);
     sql
@@ -184,8 +188,8 @@ fn push_span(
     below: Option<DecisionId>,
 ) {
     let batch_reaching = |sql: &mut QueryBuilder<Postgres>, column: &str, time: Time| {
-        sql.push(format_args!("(SELECT {column} FROM berth.batches WHERE cluster = c.id AND last_time >= "));
-        sql.push_bind(timestamp(time)).push(" ORDER BY last_time, last_revision LIMIT 1)");
+        sql.push(format_args!("(SELECT {column} FROM berth.batch_reaching(c.id, "));
+        sql.push_bind(timestamp(time)).push("))");
     };
     let (revision, position) = below.map_or((i64::MAX, 0), |id| (bigint(id.revision), integer(id.position)));
 

@@ -14,7 +14,7 @@ use uuid::Uuid;
 use crate::connection::{Pool, Store};
 use crate::error::{Error, Result};
 use crate::format::FORMAT;
-use crate::types::{Columns, cluster_id};
+use crate::types::{Columns, cluster_id, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Replica {
@@ -54,6 +54,10 @@ pub struct Lease {
     pub cluster: String,
     pub owner: Uuid,
     pub epoch: u64,
+}
+
+impl Lease {
+    pub const LONGEST: Duration = Duration::from_secs(600);
 }
 
 impl Store {
@@ -119,12 +123,6 @@ impl Store {
     }
 }
 
-fn interval(span: Duration) -> String {
+pub(crate) fn interval(span: Duration) -> String {
     format!("interval '{} ms'", span.as_millis())
-}
-
-/// Hex digits need no quoting rules.
-fn text(value: &str) -> String {
-    let hex: String = value.bytes().map(|byte| format!("{byte:02x}")).collect();
-    format!("convert_from(decode('{hex}', 'hex'), 'UTF8')")
 }

@@ -6,7 +6,7 @@ use berth_engine::{Changes, Cluster, Command, Time};
 use futures::TryStreamExt;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::spawn_blocking;
 
 use crate::connection::{Pool, QUERY_TIMEOUT, Session, Store, within};
 use crate::entry::Origin;
@@ -14,10 +14,10 @@ use crate::error::{Error, Result};
 use crate::format::Json;
 use crate::frames::LineReader;
 use crate::head::Head;
+use crate::loader::{Content, Loader, Piece, STEP_BYTES, State};
+use crate::log_size::LogSize;
+use crate::records::Records;
 use crate::types::{Columns, bigint, cluster_id, timestamp};
-
-/// How many stored bytes are decoded in one step.
-const STEP_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AsOf {
@@ -26,13 +26,12 @@ pub enum AsOf {
     Before(u64),
 }
 
-pub struct Loaded {
-    pub cluster: Cluster,
+pub struct Loaded<S = Cluster> {
+    pub cluster: S,
     /// The end of the log, whichever state was asked for.
     pub head: Head,
     pub sync_id: String,
-    /// For [`Checkpoint::is_due`](crate::Checkpoint::is_due).
-    pub changed_since_checkpoint: usize,
+    pub log_since_checkpoint: LogSize,
 }
 
 #[derive(Clone, Debug)]
@@ -82,7 +81,11 @@ impl Store {
         self.load_from(Start::OldestRetained, cluster, as_of).await
     }
 
-    async fn load_from(&self, start: Start, cluster: &str, as_of: AsOf) -> Result<Loaded> {
+    pub(crate) async fn load_records(&self, cluster: &str, through: u64) -> Result<Records> {
+        Ok(self.load_from(Start::LatestCheckpoint, cluster, AsOf::Before(through + 1)).await?.cluster)
+    }
+
+    async fn load_from<S: State>(&self, start: Start, cluster: &str, as_of: AsOf) -> Result<Loaded<S>> {
         let mut session = self.snapshot(if as_of == AsOf::Now { Pool::Load } else { Pool::Audit }).await?;
         let Extent { pruned_through, head, sync_id, .. } = Extent::read(&mut session, cluster).await?;
         let through = match as_of {
@@ -104,8 +107,8 @@ impl Store {
         let checkpoint = read_checkpoint(&mut session, id, newest_checkpoint, &mut loader).await?;
         read_changes(&mut session, id, checkpoint, through, &mut loader).await?;
         session.finish().await?;
-        let (cluster, changed_since_checkpoint) = loader.finish().await?;
-        Ok(Loaded { cluster, head, sync_id, changed_since_checkpoint })
+        let (cluster, log_since_checkpoint) = loader.finish().await?;
+        Ok(Loaded { cluster, head, sync_id, log_since_checkpoint })
     }
 
     /// The first commands of a range of revisions: at least one if there is any, and as many as make a convenient step.
@@ -133,8 +136,7 @@ impl Store {
 
     /// The revisions of the first batch that has a command at or after `time`.
     pub async fn batch_reaching(&self, cluster: &str, time: Time) -> Result<Option<RangeInclusive<u64>>> {
-        let sql = "SELECT first_revision, last_revision FROM berth.batches WHERE cluster = $1 AND last_time >= $2
-                   ORDER BY last_time, last_revision LIMIT 1";
+        let sql = "SELECT * FROM berth.batch_reaching($1, $2)";
         let row = self.fetch_optional(Pool::Read, sqlx::query(sql).bind(cluster_id(cluster)).bind(timestamp(time)));
         row.await?.map(|row| Ok(row.counter("first_revision")?..=row.counter("last_revision")?)).transpose()
     }
@@ -169,7 +171,12 @@ fn decode_commands(rows: &[PgRow], from: u64, through: u64) -> Result<Vec<Logged
 }
 
 /// Feeds the loader the last checkpoint up to `newest`, and gives its revision, or 0 if there is none.
-async fn read_checkpoint(session: &mut Session, cluster: i64, newest: u64, loader: &mut Loader) -> Result<u64> {
+async fn read_checkpoint(
+    session: &mut Session,
+    cluster: i64,
+    newest: u64,
+    loader: &mut Loader<impl State>,
+) -> Result<u64> {
     let sql = "SELECT revision, format, chunks FROM berth.checkpoints WHERE cluster = $1 AND revision <= $2
                ORDER BY revision DESC LIMIT 1";
     let Some(header) = session.fetch_optional(sqlx::query(sql).bind(cluster).bind(bigint(newest))).await? else {
@@ -194,7 +201,7 @@ async fn read_changes(
     cluster: i64,
     after: u64,
     through: u64,
-    loader: &mut Loader,
+    loader: &mut Loader<impl State>,
 ) -> Result<()> {
     let sql = "
         SELECT first_revision, last_revision, format, entries FROM berth.batches
@@ -216,75 +223,4 @@ async fn read_changes(
         reached = last;
     }
     if reached == through { Ok(()) } else { Err(missing(reached + 1)) }
-}
-
-struct Piece {
-    format: i32,
-    frames: Vec<u8>,
-    content: Content,
-}
-
-enum Content {
-    Chunk,
-    /// How many of a batch's entries are wanted.
-    Entries(u64),
-}
-
-/// Decodes one step on one thread while another restores the step before. Memory beyond the state stays bounded.
-struct Loader {
-    pending: Vec<Piece>,
-    pending_bytes: usize,
-    logged_records: usize,
-    restoring: JoinHandle<Cluster>,
-}
-
-impl Loader {
-    fn new() -> Self {
-        Self { pending: Vec::new(), pending_bytes: 0, logged_records: 0, restoring: spawn_blocking(Cluster::default) }
-    }
-
-    async fn push(&mut self, piece: Piece) -> Result<()> {
-        self.pending_bytes += piece.frames.len();
-        self.pending.push(piece);
-        if self.pending_bytes >= STEP_BYTES { self.step().await } else { Ok(()) }
-    }
-
-    async fn step(&mut self) -> Result<()> {
-        let pieces = std::mem::take(&mut self.pending);
-        self.pending_bytes = 0;
-        let (decoded, logged_records) = spawn_blocking(move || decode_changes(&pieces)).await??;
-        self.logged_records += logged_records;
-        let mut cluster = (&mut self.restoring).await?;
-        self.restoring = spawn_blocking(move || {
-            decoded.into_iter().for_each(|changes| cluster.restore(changes));
-            cluster
-        });
-        Ok(())
-    }
-
-    async fn finish(mut self) -> Result<(Cluster, usize)> {
-        self.step().await?;
-        Ok((self.restoring.await?, self.logged_records))
-    }
-}
-
-/// Also counts the records that came from the log. An entry with none counts as one, since it still takes time to read.
-fn decode_changes(pieces: &[Piece]) -> Result<(Vec<Changes>, usize)> {
-    let mut reader = LineReader::new();
-    let (mut decoded, mut logged_records) = (Vec::new(), 0);
-    for piece in pieces {
-        let mut lines = reader.open(piece.format, &piece.frames)?;
-        match piece.content {
-            Content::Chunk => decoded.push(lines.read::<Json<Changes>>()?.0),
-            Content::Entries(count) => {
-                for _ in 0..count {
-                    lines.skip()?;
-                    let Json::<Changes>(changes) = lines.read()?;
-                    logged_records += changes.len().max(1);
-                    decoded.push(changes);
-                }
-            }
-        }
-    }
-    Ok((decoded, logged_records))
 }

@@ -5,11 +5,9 @@
 
 use berth_engine::Time;
 
-use crate::checkpoint::Checkpoint;
 use crate::connection::{Pool, Store};
 use crate::error::Result;
 use crate::head::Head;
-use crate::log::AsOf;
 use crate::types::{Columns, bigint, cluster_id, timestamp};
 
 /// Deletes a step of decisions, oldest first, and carries the placements among them over for the placements view.
@@ -52,6 +50,7 @@ impl Store {
     pub async fn prune(&self, cluster: &str, cutoff: Time, tolerated: Time) -> Result<u64> {
         let id = cluster_id(cluster);
         if let Some(start) = self.new_start(cluster, cutoff, tolerated).await? {
+            self.count_usage(cluster, start.revision, start.time).await?;
             let sql = "UPDATE berth.clusters SET pruned_through = $2, anchor = $3 WHERE id = $1 AND pruned_through < $2
                        AND EXISTS (SELECT FROM berth.checkpoints WHERE (cluster, revision, hash) = ($1, $2, $3))";
             self.fetch(Pool::Audit, sqlx::query(sql).bind(id).bind(bigint(start.revision)).bind(start.hash)).await?;
@@ -87,9 +86,7 @@ impl Store {
         if checkpoint.is_some_and(|checkpoint| checkpoint.time >= tolerated || checkpoint.revision >= batch.revision) {
             return Ok(checkpoint);
         }
-        let loaded = self.load(cluster, AsOf::Before(batch.revision + 1)).await?;
-        let checkpoint = tokio::task::spawn_blocking(move || Checkpoint::encode(loaded.cluster.snapshot())).await?;
-        self.save_checkpoint(cluster, &batch, &checkpoint).await?;
+        self.checkpoint(cluster, &batch).await?;
         Ok(Some(batch))
     }
 

@@ -49,3 +49,14 @@ pub(crate) fn timestamp(time: Time) -> Timestamp {
 pub(crate) fn engine_time(timestamp: Timestamp) -> Time {
     Time(timestamp.to_jiff().as_microsecond())
 }
+
+/// Text as an SQL literal. Hex digits need no quoting rules.
+pub(crate) fn text(value: &str) -> String {
+    let hex: String = value.bytes().map(|byte| format!("{byte:02x}")).collect();
+    format!("convert_from(decode('{hex}', 'hex'), 'UTF8')")
+}
+
+/// One field of each row, as an array to bind.
+pub(crate) fn column<'a, R, T>(rows: &'a [R], field: impl Fn(&'a R) -> T) -> Vec<T> {
+    rows.iter().map(field).collect()
+}

@@ -38,6 +38,7 @@ pub struct Metrics {
     stages: [Histogram; Stage::NAMES.len()],
     batch_commands: Histogram,
     commit_failures: Counter,
+    pub engine_panics: Counter,
     queue_depth: Gauge,
     leases_held: Gauge,
     lease_changes: [Counter; 3],
@@ -64,6 +65,7 @@ impl Metrics {
             stages: Stage::NAMES.map(|name| stages.get_or_create(&[("stage", name)]).clone()),
             batch_commands: add(r, "batch_commands", "Commands that share a commit", batch_sizes),
             commit_failures: add(r, "commit_failures", "Commits that failed or ended in doubt", Counter::default()),
+            engine_panics: add(r, "engine_panics", "Calls and retries that hit a bug", Counter::default()),
             queue_depth: add(r, "queue_depth", "Pods waiting in this replica's clusters", Gauge::default()),
             leases_held: add(r, "leases_held", "Clusters that this replica owns", Gauge::default()),
             lease_changes: ["acquired", "released", "lost"]

@@ -1,19 +1,16 @@
 //! OpenTelemetry traces. Spans are made directly, and after the fact, because one commit serves many traces.
 
-use std::env;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
 use opentelemetry::propagation::{Extractor, Injector, TextMapPropagator};
-use opentelemetry::trace::{Span as _, SpanBuilder, SpanContext, SpanKind, TraceContextExt, TracerProvider};
+use opentelemetry::trace::{Span as _, SpanBuilder, SpanContext, SpanKind, TraceContextExt};
 use opentelemetry::{Context, KeyValue};
-use opentelemetry_otlp::SpanExporter;
-use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, Span};
+use opentelemetry_sdk::trace::{SdkTracer, Span};
 
-static TRACER: OnceLock<SdkTracer> = OnceLock::new();
+pub(crate) static TRACER: OnceLock<SdkTracer> = OnceLock::new();
 
 /// The span under which a call's work belongs, if the caller sent a trace or the server records them.
 #[derive(Clone, Debug, Default)]
@@ -60,61 +57,6 @@ pub(crate) fn record<'a>(name: &'static str, took: Duration, traces: impl IntoIt
 
 fn context_under(span: &SpanContext) -> Context {
     Context::new().with_remote_span_context(span.clone())
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ExportError {
-    #[error("{variable} is {value:?}, but Berth supports only {supported:?}")]
-    Unsupported { variable: &'static str, value: String, supported: &'static str },
-    #[error("cannot export traces as the OTEL_* variables ask: {0}")]
-    Build(#[from] opentelemetry_otlp::ExporterBuildError),
-}
-
-/// Sends the last spans when dropped.
-pub struct Exporter(SdkTracerProvider);
-
-impl Drop for Exporter {
-    fn drop(&mut self) {
-        if let Err(error) = self.0.shutdown() {
-            tracing::warn!(%error, "the last spans were not exported");
-        }
-    }
-}
-
-/// Exports spans if the environment names an endpoint or an exporter. The SDK reads the other variables itself.
-/// It must be called within the Tokio runtime.
-pub fn start_exporting() -> Result<Option<Exporter>, ExportError> {
-    let exporter = setting(&["OTEL_TRACES_EXPORTER"]);
-    let endpoint = setting(&["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"]);
-    let disabled = setting(&["OTEL_SDK_DISABLED"]).is_some_and(|(_, value)| value == "true")
-        || exporter.as_ref().is_some_and(|(_, value)| value == "none");
-    if disabled || (exporter.is_none() && endpoint.is_none()) {
-        return Ok(None);
-    }
-    let protocol = setting(&["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"]);
-    for (setting, supported) in [(exporter, "otlp"), (protocol, "grpc")] {
-        if let Some((variable, value)) = setting.filter(|(_, value)| value != supported) {
-            return Err(ExportError::Unsupported { variable, value, supported });
-        }
-    }
-
-    let mut resource = Resource::builder().with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
-    let named = setting(&["OTEL_SERVICE_NAME"]).is_some()
-        || setting(&["OTEL_RESOURCE_ATTRIBUTES"]).is_some_and(|(_, value)| value.contains("service.name="));
-    if !named {
-        resource = resource.with_service_name("berth");
-    }
-    let exporter = SpanExporter::builder().with_tonic().build()?;
-    let provider = SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter).build();
-    TRACER.get_or_init(|| provider.tracer("berth"));
-    Ok(Some(Exporter(provider)))
-}
-
-/// The first of the variables that is set and not empty, in lower case.
-fn setting(variables: &[&'static str]) -> Option<(&'static str, String)> {
-    variables.iter().find_map(|&variable| {
-        env::var(variable).ok().filter(|value| !value.is_empty()).map(|value| (variable, value.to_lowercase()))
-    })
 }
 
 struct Headers<'a>(&'a HeaderMap);

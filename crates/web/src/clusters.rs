@@ -1,8 +1,8 @@
 //! The list of clusters, and one cluster's overview.
 
 use axum::extract::{Path, Query};
-use berth_api::{ReadOccupancy, is_gpu};
-use berth_engine::{CPU, MEMORY};
+use berth_api::ReadOccupancy;
+use berth_engine::{CPU, MEMORY, is_gpu};
 use berth_proto::v1::{Cluster, GetClusterRequest, ListClustersRequest, ListQuotasRequest, Quota};
 use maud::{Markup, html};
 use serde::Deserialize;

@@ -10,7 +10,7 @@ use crate::layout::{Area, Page, View};
 use crate::link;
 use crate::scores::{self, Scored};
 use crate::viewer::Viewer;
-use crate::widgets::{badge, bar, fact, note, outcome, outcome_tone, percent, phase, time, words};
+use crate::widgets::{badge, bar, devices, fact, note, outcome, outcome_tone, percent, phase, time, words};
 
 /// How many nodes' verdicts the page shows unasked.
 const VERDICTS: u32 = 5;
@@ -69,6 +69,7 @@ fn facts(decision: &Decision) -> Markup {
             }
             @if !decision.message.is_empty() { (note(outcome_tone(decision.outcome()), &decision.message)) }
         }
+        (devices(&decision.devices))
     }
 }
 

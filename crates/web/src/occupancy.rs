@@ -1,6 +1,6 @@
 //! The map of a cluster's nodes: one square each, shaded by how full it is.
 
-use berth_api::{NodeOccupancy, Occupancy};
+use berth_api::Occupancy;
 use berth_engine::format_amount;
 use maud::{Markup, html};
 
@@ -10,8 +10,8 @@ use crate::widgets::{Quantities, next_page};
 /// With more nodes than this, the squares are small.
 const DENSE_FROM: usize = 400;
 
-fn shade(node: &NodeOccupancy) -> &'static str {
-    match (i128::from(node.requested), i128::from(node.allocatable)) {
+fn shade(requested: i64, allocatable: i64) -> &'static str {
+    match (i128::from(requested), i128::from(allocatable)) {
         (0, 0) => "lacks",
         (0, _) => "h0",
         (used, total) if used > total => "over",
@@ -42,9 +42,10 @@ pub(crate) fn map(cluster: &str, resources: &Quantities, occupancy: &Occupancy) 
         @if occupancy.nodes.is_empty() { p.empty { "No nodes." } }
         div.map.dense[occupancy.nodes.len() > DENSE_FROM] {
             @for square in &occupancy.nodes {
-                a.(shade(square)).closed[square.unschedulable] href=(link::node_url(cluster, &square.node)) title={
-                    (square.node) ": " (format_amount(shown, square.requested))
-                    " of " (format_amount(shown, square.allocatable))
+                @let (requested, allocatable) = square.amounts(shown);
+                a.(shade(requested, allocatable)).closed[square.unschedulable] href=(link::node_url(cluster, &square.node)) title={
+                    (square.node) ": " (format_amount(shown, requested))
+                    " of " (format_amount(shown, allocatable))
                 } {}
             }
         }

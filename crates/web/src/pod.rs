@@ -6,7 +6,7 @@ use maud::html;
 
 use crate::layout::{Area, Page, View, optional};
 use crate::viewer::Viewer;
-use crate::widgets::{fact, note, pod_state, requests, time};
+use crate::widgets::{devices, fact, note, pod_state, requests, time};
 use crate::{history, link, queue};
 
 pub(crate) async fn show(viewer: Viewer, Path((cluster, namespace, name)): Path<(String, String, String)>) -> View {
@@ -30,6 +30,7 @@ pub(crate) async fn show(viewer: Viewer, Path((cluster, namespace, name)): Path<
                 (fact("UID", &pod.uid))
                 (fact("Waits for", html! { @for victim in &pod.victims { (link::pod(&cluster, victim)) " " } }))
             } }
+            (devices(&pod.devices))
         } @else {
             (note("muted", "The cluster has no pod of this name now."))
         }

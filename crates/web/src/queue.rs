@@ -25,7 +25,7 @@ pub(crate) async fn of_cluster(viewer: Viewer, Path(cluster): Path<String>, Quer
 }
 
 pub(crate) async fn of_fleet(viewer: Viewer, Query(paging): Query<Paging>) -> View {
-    let request = ListFleetJobsRequest { page_size: PAGE_SIZE, page_token: paging.page };
+    let request = ListFleetJobsRequest { page_size: PAGE_SIZE, page_token: paging.page, with_estimates: false };
     let page = viewer.queries.list_fleet_jobs(&viewer.caller, request).await?;
     let rows: Vec<_> = page.jobs.iter().filter_map(fleet_row).collect();
     let body = html! {

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use berth_engine::PODS;
+use berth_engine::{DeviceClass, PODS};
 use berth_proto::Timestamp;
-use berth_proto::v1::{GroupPhase, Outcome, Pod, PodState};
+use berth_proto::v1::{Device, GroupPhase, Outcome, Pod, PodState};
 use maud::{Markup, Render, html};
 
 use crate::link;
@@ -98,7 +98,7 @@ pub(crate) fn bar(percent: f64) -> Markup {
 /// A bar for each resource of `total` that `shown` accepts.
 pub(crate) fn usage(used: &Quantities, total: &Quantities, shown: impl Fn(&str) -> bool) -> Markup {
     let amount = |resource: &str, text: Option<&String>| {
-        text.and_then(|text| berth_manifest::parse_quantity(resource, text).ok()).unwrap_or(0)
+        text.and_then(|text| berth_manifest::parse_fractional_quantity(resource, text).ok()).unwrap_or(0)
     };
     let rows = total
         .iter()
@@ -107,7 +107,7 @@ pub(crate) fn usage(used: &Quantities, total: &Quantities, shown: impl Fn(&str) 
     html! {
         div.usage {
             @for (resource, used, total) in rows {
-                span { (resource) }
+                span { (resource.replace(DeviceClass::CHARGED_RESOURCE, " devices")) }
                 (bar(percent(used, total)))
                 span.number.muted {
                     (berth_engine::format_amount(resource, used)) " of " (berth_engine::format_amount(resource, total))
@@ -139,6 +139,27 @@ pub(crate) fn pod_table(cluster: &str, pods: &[Pod]) -> Markup {
                         td { (requests(pod)) }
                         td {
                             @if !pod.decision_id.is_empty() { a href=(link::decision_url(&pod.decision_id)) { "Why?" } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Nothing if there are none.
+pub(crate) fn devices(devices: &[Device]) -> Markup {
+    html! {
+        @if !devices.is_empty() {
+            section {
+                h2 { "Devices" }
+                table {
+                    tr { @for heading in ["Device", "Pool", "Driver", "Claim", "Request", "Takes"] { th { (heading) } } }
+                    @for it in devices {
+                        @let part = berth_wire::device_part(it);
+                        tr {
+                            @for cell in [&it.device, &it.pool, &it.driver, &it.claim, &it.request] { td { (cell) } }
+                            td { @if part.is_empty() { "all" } @else { (part) } }
                         }
                     }
                 }

@@ -1,12 +1,27 @@
-use berth_engine::{Allocation, Answer, Candidate, Decision, Effects, NodeVerdict, PluginScore, Time, Verdict};
+use berth_engine::{
+    Allocation, Answer, Candidate, Decision, Effects, NodeVerdict, Outcome, PluginScore, PodTerms, Time, Verdict,
+};
 use berth_proto::v1;
 
+use crate::devices::devices;
 use crate::enums::{outcome, phase, reason};
 use crate::names::{decision_id, key};
-use crate::values::timestamp;
+use crate::values::{quantities, timestamp};
 
 /// Without its provenance and the other clusters' verdicts, which the engine does not know.
 pub fn decision(cluster: &str, decision: &Decision, time: Option<Time>) -> v1::Decision {
+    let terms = |terms: &PodTerms| v1::PodTerms {
+        requests: quantities(&terms.requests),
+        priority: terms.priority,
+        queue: terms.queue.as_str().into(),
+        submit_time: Some(timestamp(terms.submitted)),
+        start_time: terms.started.or(time.filter(|_| decision.outcome == Outcome::Placed)).map(timestamp),
+        end_time: terms.started.and(time).filter(|_| decision.outcome != Outcome::Evicted).map(timestamp),
+    };
+    v1::Decision { terms: decision.terms.as_deref().map(terms), ..without_terms(cluster, decision, time) }
+}
+
+fn without_terms(cluster: &str, decision: &Decision, time: Option<Time>) -> v1::Decision {
     v1::Decision {
         id: decision.id.map(|id| decision_id(cluster, id)).unwrap_or_default(),
         cluster: cluster.into(),
@@ -24,8 +39,11 @@ pub fn decision(cluster: &str, decision: &Decision, time: Option<Time>) -> v1::D
         preemptor: decision.preemptor.as_ref().map(key).unwrap_or_default(),
         expire_time: decision.expires.map(timestamp),
         volumes: decision.allocations.iter().filter_map(volume).collect(),
+        devices: (decision.pod.as_ref().zip(decision.node.as_ref()))
+            .map_or_else(Vec::new, |(pod, node)| devices(pod, node, &decision.allocations)),
         phase: decision.phase.map(|new| phase(new).into()),
         time: time.map(timestamp),
+        terms: None,
         provenance: None,
         other_clusters: Vec::new(),
     }
@@ -33,8 +51,9 @@ pub fn decision(cluster: &str, decision: &Decision, time: Option<Time>) -> v1::D
 
 /// A Schedule command's answers, as its caller gets them.
 pub fn answers(cluster: &str, effects: &Effects, now: Time) -> Vec<v1::Decision> {
-    let answer =
-        |(answer, made): (&Answer, _)| decision(cluster, made, matches!(answer, Answer::Recorded(_)).then_some(now));
+    let answer = |(answer, made): (&Answer, _)| {
+        without_terms(cluster, made, matches!(answer, Answer::Recorded(_)).then_some(now))
+    };
     effects.answers.iter().zip(effects.answered()).map(answer).collect()
 }
 

@@ -13,6 +13,10 @@ pub fn outcome(outcome: Outcome) -> v1::Outcome {
         Outcome::Expired => v1::Outcome::Expired,
         Outcome::PhaseChanged => v1::Outcome::PhaseChanged,
         Outcome::RoomHeld => v1::Outcome::RoomHeld,
+        Outcome::Cancelled => v1::Outcome::Cancelled,
+        Outcome::Suspended => v1::Outcome::Suspended,
+        Outcome::Resumed => v1::Outcome::Resumed,
+        Outcome::Reprioritised => v1::Outcome::Reprioritised,
     }
 }
 
@@ -29,6 +33,10 @@ pub fn parse_outcomes(field: &str, numbers: &[i32]) -> Result<Vec<Outcome>, Inva
             v1::Outcome::Expired => Outcome::Expired,
             v1::Outcome::PhaseChanged => Outcome::PhaseChanged,
             v1::Outcome::RoomHeld => Outcome::RoomHeld,
+            v1::Outcome::Cancelled => Outcome::Cancelled,
+            v1::Outcome::Suspended => Outcome::Suspended,
+            v1::Outcome::Resumed => Outcome::Resumed,
+            v1::Outcome::Reprioritised => Outcome::Reprioritised,
             _ => return Err(Invalid::new(field, format!("{number} is not an outcome"))),
         };
         if !outcomes.contains(&outcome) {
@@ -63,6 +71,15 @@ pub fn reason(reason: Reason) -> v1::Reason {
         Reason::Replaced => v1::Reason::Replaced,
         Reason::Requeued => v1::Reason::Requeued,
         Reason::Timeout => v1::Reason::Timeout,
+        Reason::SetAside => v1::Reason::SetAside,
+        Reason::Consolidation => v1::Reason::Consolidation,
+        Reason::AdvanceReservation => v1::Reason::AdvanceReservation,
+        Reason::BudgetSpent => v1::Reason::BudgetSpent,
+        Reason::Cancelled => v1::Reason::Cancelled,
+        Reason::Suspended => v1::Reason::Suspended,
+        Reason::ArrayCap => v1::Reason::ArrayCap,
+        Reason::NodeLost => v1::Reason::NodeLost,
+        Reason::Recalled => v1::Reason::Recalled,
     }
 }
 
@@ -79,7 +96,7 @@ pub fn phase(phase: GroupPhase) -> v1::GroupPhase {
 pub fn pod_state(state: &PodState) -> v1::PodState {
     match state {
         PodState::Observed => v1::PodState::Observed,
-        PodState::Queued(_) => v1::PodState::Queued,
+        PodState::Queued(_) | PodState::Withheld(..) => v1::PodState::Queued,
         PodState::Nominated(..) => v1::PodState::Nominated,
         PodState::Reserved(_) => v1::PodState::Reserved,
         PodState::Bound(_) => v1::PodState::Bound,

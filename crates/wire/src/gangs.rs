@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use berth_engine::{Container, Key, Name, Object, Pod, PodGroup, PodSpec, QueueRef, TaintEffect, Toleration, Topology};
-use berth_manifest::limits::{MAX_ENTRIES, MAX_PODS, MAX_WARNINGS};
+use berth_manifest::limits::{MAX_ENTRIES, MAX_PODS, MAX_RESOURCES, MAX_WARNINGS};
 use berth_manifest::{
-    QUEUE_LABEL, labelled_queue, read_pod_template, validate_label_key, validate_label_value, validate_name,
-    validate_pod_group, validate_resource_name, validate_uid,
+    Meter, OBJECT_BYTES, QUEUE_LABEL, Requests, labelled_queue, pod_bytes, read_metered_pod_template,
+    validate_label_key, validate_label_value, validate_name, validate_pod_group, validate_resource_name, validate_uid,
 };
 use berth_proto::v1;
 
@@ -16,7 +16,7 @@ use crate::names::parse_key;
 use crate::read::Read;
 use crate::values::{check_length, parse_labels, parse_quantities, parse_time_limit};
 
-const GROUP_LABEL: &str = "scheduling.x-k8s.io/pod-group";
+const GROUP_LABEL: &str = berth_manifest::GROUP_LABELS[0];
 
 /// Refuses too many members before anything is allocated for them.
 pub(crate) fn count_members(gangs: &[v1::Gang]) -> Result<usize, Invalid> {
@@ -33,12 +33,12 @@ fn size(gang: &v1::Gang) -> u64 {
 }
 
 /// [`count_members`] must have passed.
-pub(crate) fn add_gangs(gangs: &[v1::Gang], read: &mut Read) -> Result<(), Invalid> {
+pub(crate) fn add_gangs(gangs: &[v1::Gang], meter: &Meter, read: &mut Read) -> Result<(), Invalid> {
     if gangs.is_empty() {
         return Ok(());
     }
     for (index, gang) in gangs.iter().enumerate() {
-        add_gang(gang, read).map_err(|invalid| invalid.within(format_args!("gangs[{index}]")))?;
+        add_gang(gang, meter, read).map_err(|invalid| invalid.within(format_args!("gangs[{index}]")))?;
     }
     let groups = read.input.objects.iter().filter_map(|object| match object {
         Object::PodGroup(group) => Some(&group.key),
@@ -56,7 +56,7 @@ fn check_distinct<'a>(kind: &str, mut keys: impl Iterator<Item = &'a Key>) -> Re
     }
 }
 
-fn add_gang(gang: &v1::Gang, read: &mut Read) -> Result<(), Invalid> {
+fn add_gang(gang: &v1::Gang, meter: &Meter, read: &mut Read) -> Result<(), Invalid> {
     let key = parse_key("group", &gang.group)?;
     if gang.pod_sets.is_empty() {
         return Err(Invalid::new("pod_sets", "a gang needs at least one pod set"));
@@ -71,20 +71,29 @@ fn add_gang(gang: &v1::Gang, read: &mut Read) -> Result<(), Invalid> {
         None => PodGroup { key, min_member: size(gang) as u32, ..PodGroup::default() },
     };
     for (index, set) in gang.pod_sets.iter().enumerate() {
-        add_set(gang, &mut group, set, read).map_err(|invalid| invalid.within(format_args!("pod_sets[{index}]")))?;
+        add_set(gang, &mut group, set, meter, read)
+            .map_err(|invalid| invalid.within(format_args!("pod_sets[{index}]")))?;
     }
+    meter.keep(OBJECT_BYTES)?;
     read.input.objects.push(Object::PodGroup(group));
     Ok(())
 }
 
-fn add_set(gang: &v1::Gang, group: &mut PodGroup, set: &v1::PodSet, read: &mut Read) -> Result<(), Invalid> {
+fn add_set(
+    gang: &v1::Gang,
+    group: &mut PodGroup,
+    set: &v1::PodSet,
+    meter: &Meter,
+    read: &mut Read,
+) -> Result<(), Invalid> {
     let PodGroup { key: group, queue: group_queue, .. } = group;
     let last = set.count.checked_sub(1).ok_or_else(|| Invalid::new("count", "must be at least 1"))?;
     let member_name = |index: u32| Name::from(format!("{}-{}-{index}", group.name, set.name));
     validate_name(&set.name).at("name")?;
     validate_name(&member_name(last)).at("name")?;
 
-    let mut spec = if set.template.is_empty() { plain_spec(set)? } else { template_spec(set, &mut read.warnings)? };
+    let mut spec =
+        if set.template.is_empty() { plain_spec(set)? } else { template_spec(set, meter, &mut read.warnings)? };
     if let Some(other) = spec.group.as_ref().filter(|other| **other != group.name) {
         return Err(Invalid::new("template", format!("joins the PodGroup {other}, not {}", group.name)));
     }
@@ -107,7 +116,8 @@ fn add_set(gang: &v1::Gang, group: &mut PodGroup, set: &v1::PodSet, read: &mut R
         spec.scheduler_name = gang.scheduler_name.as_str().into();
     }
 
-    let member = Pod { spec: Arc::new(spec), ..Pod::default() };
+    let member = Pod { key: group.sibling(&member_name(last)), spec: Arc::new(spec), ..Pod::default() };
+    meter.keep(set.count as usize * pod_bytes(&member))?;
     let members = (0..set.count).map(|index| Pod { key: group.sibling(&member_name(index)), ..member.clone() });
     read.input.pods.extend(members);
     Ok(())
@@ -143,19 +153,28 @@ fn plain_spec(set: &v1::PodSet) -> Result<PodSpec, Invalid> {
     let tolerations = set.tolerations.iter().enumerate().map(|(index, given)| {
         toleration(given).map_err(|invalid| invalid.within(format_args!("tolerations[{index}]")))
     });
-    let requests = parse_quantities("requests", &set.requests, validate_resource_name)?;
+    check_length("requests", set.requests.len(), MAX_RESOURCES)?;
+    let mut requests = Requests::default();
+    for (name, text) in &set.requests {
+        validate_resource_name(name).at("requests")?;
+        requests.add(name, text).at(format_args!("requests[{name}]"))?;
+    }
     let labels = parse_labels("labels", &set.labels)?;
+    let tolerations: Vec<_> = tolerations.collect::<Result<_, _>>()?;
     Ok(PodSpec {
         queue: labelled_queue(&labels),
         labels,
         node_selector: parse_labels("node_selector", &set.node_selector)?,
-        tolerations: tolerations.collect::<Result<_, _>>()?,
-        containers: vec![Container { requests, ..Container::default() }],
+        stays_on_lost_node: tolerations.iter().any(Toleration::tolerates_node_loss),
+        tolerations,
+        unsupported: requests.unsupported(),
+        containers: vec![Container { requests: requests.amounts, ..Container::default() }],
+        gpu_fraction: requests.gpu_fraction,
         ..PodSpec::default()
     })
 }
 
-fn template_spec(set: &v1::PodSet, warnings: &mut Vec<String>) -> Result<PodSpec, Invalid> {
+fn template_spec(set: &v1::PodSet, meter: &Meter, warnings: &mut Vec<String>) -> Result<PodSpec, Invalid> {
     let plain_fields = [
         ("requests", set.requests.len()),
         ("labels", set.labels.len()),
@@ -165,9 +184,9 @@ fn template_spec(set: &v1::PodSet, warnings: &mut Vec<String>) -> Result<PodSpec
     if let Some((field, _)) = plain_fields.into_iter().find(|(_, entries)| *entries > 0) {
         return Err(Invalid::new(field, "cannot be given beside a template; put them in it"));
     }
-    let (spec, noted) = read_pod_template("", set.template.as_bytes()).map_err(|error| {
+    let (spec, noted) = read_metered_pod_template(set.template.as_bytes(), meter).map_err(|error| {
         let field = ["template", &error.field].join(if error.field.is_empty() { "" } else { "." });
-        if error.past_limit { Invalid::past_limit(field, error.problem) } else { Invalid::new(field, error.problem) }
+        Invalid::from(berth_manifest::Error { field, ..error })
     })?;
     let room = MAX_WARNINGS.saturating_sub(warnings.len());
     warnings.extend(noted.into_iter().take(room).map(|warning| format!("pod set {}: {warning}", set.name)));
@@ -207,7 +226,7 @@ fn group(key: Key, spec: &v1::PodGroupSpec) -> Result<PodGroup, Invalid> {
         key,
         min_member: (spec.min_member.try_into())
             .map_err(|_| Invalid::new("spec.min_member", "minMember must not be negative"))?,
-        min_resources: parse_quantities("spec.min_resources", &spec.min_resources, validate_label_key)?,
+        min_resources: parse_quantities("spec.min_resources", &spec.min_resources)?,
         schedule_timeout_seconds: parse_time_limit("spec.schedule_timeout", spec.schedule_timeout.as_ref())?,
         topology: spec.topology.as_ref().map(topology).transpose()?,
         queue: parse_queue_name("spec.queue", spec.queue())?,

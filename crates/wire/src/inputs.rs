@@ -1,16 +1,19 @@
 //! A request's manifests and typed gangs, read into one engine input.
+//!
+//! Each reader counts the input, and the decisions that it will lead to, into the call's footprint.
 
 use std::collections::BTreeMap;
 
 use berth_engine::{IfUnplaced, Input, Kind, Schedule};
 use berth_manifest::limits::MAX_PODS;
-use berth_manifest::{Manifests, Options, Refusal, Source};
+use berth_manifest::{Manifests, Meter, Options, Refusal, Source};
+use berth_memory::Footprint;
 use berth_proto::v1;
 
-use crate::gangs;
 use crate::invalid::Invalid;
 use crate::read::Read;
 use crate::values::parse_time_limit;
+use crate::{arrays, gangs};
 
 /// What a Deployment, StatefulSet or Job in a manifest stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,27 +25,38 @@ pub enum Workloads {
 }
 
 /// The gangs' members follow the manifests' pods.
-pub fn read_input(manifests: &[v1::Manifest], gangs: &[v1::Gang], workloads: Workloads) -> Result<Read, Invalid> {
-    read(manifests, gangs, Options { expand_workloads: workloads == Workloads::Expand, ..Options::default() })
+pub fn read_input(
+    manifests: &[v1::Manifest],
+    gangs: &[v1::Gang],
+    workloads: Workloads,
+    footprint: &Footprint,
+) -> Result<Read, Invalid> {
+    read(
+        manifests,
+        gangs,
+        &Meter::new(footprint),
+        Options { expand_workloads: workloads == Workloads::Expand, ..Options::default() },
+    )
 }
 
 /// As [`read_input`], but a manifest's invalid object is left out and reported. Workloads are not expanded.
-pub fn read_valid(manifests: &[v1::Manifest], gangs: &[v1::Gang]) -> Result<Read, Invalid> {
-    read(manifests, gangs, Options { skip_invalid: true, ..Options::default() })
+pub fn read_valid(manifests: &[v1::Manifest], gangs: &[v1::Gang], footprint: &Footprint) -> Result<Read, Invalid> {
+    read(manifests, gangs, &Meter::new(footprint), Options { skip_invalid: true, ..Options::default() })
 }
 
 /// Pods as observed, which may give their status alone.
-pub fn read_reports(manifests: &[v1::Manifest]) -> Result<Read, Invalid> {
-    read(manifests, &[], Options { reports: true, ..Options::default() })
+pub fn read_reports(manifests: &[v1::Manifest], footprint: &Footprint) -> Result<Read, Invalid> {
+    read(manifests, &[], &Meter::new(footprint), Options { reports: true, ..Options::default() })
 }
 
-fn read(manifests: &[v1::Manifest], gangs: &[v1::Gang], options: Options) -> Result<Read, Invalid> {
+fn read(manifests: &[v1::Manifest], gangs: &[v1::Gang], meter: &Meter, options: Options) -> Result<Read, Invalid> {
     let max_pods = MAX_PODS - gangs::count_members(gangs)?;
     let sources: Vec<_> =
         manifests.iter().map(|manifest| Source { name: &manifest.name, bytes: &manifest.content }).collect();
-    let Manifests { input, warnings, refused } = berth_manifest::read(&sources, Options { max_pods, ..options })?;
+    let Manifests { input, warnings, refused } =
+        berth_manifest::read(&sources, Options { max_pods, meter: Some(meter), ..options })?;
     let mut read = Read { input, warnings, skipped: refused.iter().map(skipped).collect() };
-    gangs::add_gangs(gangs, &mut read)?;
+    gangs::add_gangs(gangs, meter, &mut read)?;
     Ok(read)
 }
 
@@ -57,12 +71,14 @@ fn skipped(refusal: &Refusal) -> v1::SkippedObject {
 }
 
 /// The command that a request stands for, and the warnings for its caller.
-pub fn read_schedule(request: &v1::ScheduleRequest) -> Result<(Schedule, Vec<String>), Invalid> {
+pub fn read_schedule(request: &v1::ScheduleRequest, footprint: &Footprint) -> Result<(Schedule, Vec<String>), Invalid> {
     let reservation_seconds = parse_time_limit("reservation_timeout", request.reservation_timeout.as_ref())?;
-    let read = read_input(&request.manifests, &request.gangs, Workloads::Expand)?;
+    let (meter, options) = (&Meter::new(footprint), Options { expand_workloads: true, ..Options::default() });
+    let mut read = read(&request.manifests, &request.gangs, meter, options)?;
+    request.array.iter().try_for_each(|array| arrays::expand(array, meter, &mut read.input))?;
     let schedule = Schedule {
         input: read.input,
-        if_unplaced: if request.queue { IfUnplaced::Queue } else { IfUnplaced::Refuse },
+        if_unplaced: if request.queue || request.array.is_some() { IfUnplaced::Queue } else { IfUnplaced::Refuse },
         forbid_preemption: request.forbid_preemption,
         reservation_seconds,
     };

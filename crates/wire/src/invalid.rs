@@ -1,7 +1,9 @@
 use std::fmt;
 
+use berth_memory::Exhausted;
+
 /// Why a request is refused before anything is done for it.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Invalid {
     /// A path in the request, or in the object that the message names.
@@ -10,11 +12,12 @@ pub struct Invalid {
     /// What the field violation says, if not the whole message.
     description: Option<String>,
     past_limit: bool,
+    exhausted: Option<Exhausted>,
 }
 
 impl Invalid {
     pub(crate) fn new(field: impl fmt::Display, problem: impl fmt::Display) -> Self {
-        Self { field: field.to_string(), message: format!("{field}: {problem}"), description: None, past_limit: false }
+        Self { field: field.to_string(), message: format!("{field}: {problem}"), ..Self::default() }
     }
 
     /// A bad field of the request itself. Its description is the problem alone.
@@ -33,6 +36,11 @@ impl Invalid {
     /// Whether the request is too large, as opposed to malformed.
     pub fn is_past_limit(&self) -> bool {
         self.past_limit
+    }
+
+    /// Set if the request is refused only for the memory that it needs.
+    pub fn exhausted(&self) -> Option<Exhausted> {
+        self.exhausted
     }
 
     pub(crate) fn past_limit(field: impl fmt::Display, problem: impl fmt::Display) -> Self {
@@ -54,7 +62,13 @@ impl From<berth_manifest::Error> for Invalid {
     fn from(error: berth_manifest::Error) -> Self {
         let message = error.to_string();
         let field = if error.field.is_empty() { "manifests".into() } else { error.field };
-        Self { field, message, description: None, past_limit: error.past_limit }
+        Self { field, message, description: None, past_limit: error.past_limit, exhausted: error.exhausted }
+    }
+}
+
+impl From<Exhausted> for Invalid {
+    fn from(exhausted: Exhausted) -> Self {
+        berth_manifest::Error::from(exhausted).into()
     }
 }
 

@@ -2,13 +2,19 @@
 
 use std::time::Duration;
 
-use berth_engine::{CPU, Name, Operator, Queue, QueueReport, QueueResource, QueueSource, Quota, Requirement, Selector};
+use berth_engine::{
+    BudgetReport, CPU, Name, Operator, Queue, QueueReport, QueueResource, QueueSource, Quota, Requirement, Selector,
+    UsageBudget,
+};
 use berth_manifest::limits::MAX_ENTRIES;
-use berth_manifest::{parse_quantity, validate_name, validate_queue};
+use berth_manifest::{parse_fractional_quantity, parse_quantity, validate_name, validate_queue};
 use berth_proto::v1;
 
+use crate::budgets::{budget, budget_status, parse_budget};
 use crate::invalid::{At as _, Invalid};
-use crate::values::{check_length, duration, labels, parse_labels, parse_seconds, quantity};
+use crate::values::{
+    check_length, duration, labels, parse_labels, parse_quantities, parse_seconds, quantities, quantity,
+};
 
 const ONLY_FROM_KUEUE: &str = "only a Kueue manifest can give this";
 
@@ -32,6 +38,10 @@ fn own_queue(given: &v1::Queue) -> Result<Queue, Invalid> {
     let quotas = spec.resources.iter().enumerate().map(|(index, resource)| {
         quota(resource).map_err(|invalid| invalid.within(format_args!("spec.resources[{index}]")))
     });
+    check_length("spec.budgets", spec.budgets.len(), UsageBudget::MOST)?;
+    let budgets = spec.budgets.iter().enumerate().map(|(index, budget)| {
+        parse_budget(budget).map_err(|invalid| invalid.within(format_args!("spec.budgets[{index}]")))
+    });
     let queue = Queue {
         name: given.name.as_str().into(),
         parent: (!spec.parent.is_empty()).then(|| spec.parent.as_str().into()),
@@ -40,10 +50,13 @@ fn own_queue(given: &v1::Queue) -> Result<Queue, Invalid> {
         quotas: quotas.collect::<Result<_, _>>()?,
         min_run_seconds: spec.min_run_time.map(|span| parse_seconds("spec.min_run_time", &span)).transpose()?,
         paused: spec.paused,
+        budgets: budgets.collect::<Result<_, _>>()?,
+        fleet_limit: parse_quantities("spec.fleet_limit", &spec.fleet_limit)?,
         ..Queue::default()
     };
     validate_queue(&queue).map_err(|error| {
         let field = error.field.replace("minRunSeconds", "min_run_time").replace("nodeLabels", "node_labels");
+        let field = field.replace("fleetLimit", "fleet_limit");
         Invalid::new(field, error.problem)
     })?;
     Ok(queue)
@@ -59,8 +72,9 @@ fn quota(given: &v1::QueueResource) -> Result<Quota, Invalid> {
     if !given.flavor.is_empty() {
         return Err(Invalid::new("flavor", ONLY_FROM_KUEUE));
     }
-    let amount =
-        |field, text: &str| (!text.is_empty()).then(|| parse_quantity(&given.name, text)).transpose().at(field);
+    let amount = |field, text: &str| {
+        (!text.is_empty()).then(|| parse_fractional_quantity(&given.name, text)).transpose().at(field)
+    };
     let reserved = amount("reserved", &given.reserved)?.unwrap_or(0);
     Ok(Quota {
         resource: given.name.as_str().into(),
@@ -72,7 +86,7 @@ fn quota(given: &v1::QueueResource) -> Result<Quota, Invalid> {
     })
 }
 
-pub fn queue(report: &QueueReport) -> v1::Queue {
+pub fn queue(report: &QueueReport, budgets: &[BudgetReport]) -> v1::Queue {
     let status = v1::QueueStatus {
         depth: report.depth,
         effective_weight: weight(report.weight_millis),
@@ -80,6 +94,7 @@ pub fn queue(report: &QueueReport) -> v1::Queue {
         waiting_jobs: report.waiting_jobs,
         obstacle: report.obstacle.as_deref().unwrap_or_default().into(),
         resources: report.resources.iter().map(resource_status).collect(),
+        budgets: budgets.iter().map(budget_status).collect(),
     };
     v1::Queue {
         name: report.name.as_str().into(),
@@ -128,6 +143,8 @@ fn spec(queue: &Queue) -> v1::QueueSpec {
         min_run_time: queue.min_run_seconds.map(|seconds| duration(Duration::from_secs(seconds.into()))),
         paused: queue.paused,
         namespace_selector: queue.namespace_selector.as_ref().map(selector).unwrap_or_default(),
+        budgets: queue.budgets.iter().map(budget).collect(),
+        fleet_limit: quantities(&queue.fleet_limit),
     }
 }
 

@@ -9,6 +9,7 @@ use berth_engine::{
 use berth_proto::v1;
 
 use crate::decisions::volume;
+use crate::devices::devices;
 use crate::enums::{phase, pod_state, reason};
 use crate::names::{decision_id, key};
 use crate::values::{duration, labels, quantities, quantity, timestamp};
@@ -30,7 +31,7 @@ fn taint(Taint { key, value, effect }: &Taint) -> String {
 
 /// `queue_position` is 0 for a pod that does not wait.
 pub fn pod(cluster: &str, record: &PodRecord, requests: Option<&Resources>, queue_position: u32) -> v1::Pod {
-    let (assignment, waiting) = (record.state.assignment(), record.state.waiting());
+    let (assignment, waiting) = (record.state.assignment(), record.state.waiting_or_withheld());
     let refusal = waiting.and_then(|waiting| waiting.refusal.as_ref());
     let nominated = assignment.filter(|_| matches!(record.state, PodState::Nominated(..)));
     v1::Pod {
@@ -39,6 +40,7 @@ pub fn pod(cluster: &str, record: &PodRecord, requests: Option<&Resources>, queu
         state: pod_state(&record.state).into(),
         uid: record.pod.uid.as_str().into(),
         group: record.pod.group().as_ref().map(key).unwrap_or_default(),
+        array: record.pod.array().as_ref().map(key).unwrap_or_default(),
         priority: record.priority,
         requests: requests.map(quantities).unwrap_or_default(),
         nominated_node: nominated.map(|assignment| assignment.node.as_str().into()).unwrap_or_default(),
@@ -46,6 +48,7 @@ pub fn pod(cluster: &str, record: &PodRecord, requests: Option<&Resources>, queu
         decision_id: record.decision.map(|id| decision_id(cluster, id)).unwrap_or_default(),
         expire_time: assignment.and_then(|assignment| assignment.expires).map(timestamp),
         volumes: assignment.iter().flat_map(|assignment| &assignment.allocations).filter_map(volume).collect(),
+        devices: assignment.map_or_else(Vec::new, |it| devices(&record.pod.key, &it.node, &it.allocations)),
         queue_position,
         reason: reason(refusal.map(|refusal| refusal.reason).unwrap_or_default()).into(),
         message: refusal.map(|refusal| refusal.message.as_str().into()).unwrap_or_default(),
@@ -84,6 +87,11 @@ fn group_status(status: &GroupStatus, waiting: Option<&QueueEntry>) -> v1::PodGr
         message: "no member is running 48 hours after scheduling began".into(),
         start_time: Some(timestamp(time)),
     });
+    let suspended = status.suspended.map(|time| v1::Condition {
+        r#type: "Suspended".into(),
+        message: "no member is tried until it is resumed".into(),
+        start_time: Some(timestamp(time)),
+    });
     v1::PodGroupStatus {
         phase: phase(status.phase).into(),
         members: status.members,
@@ -93,7 +101,7 @@ fn group_status(status: &GroupStatus, waiting: Option<&QueueEntry>) -> v1::PodGr
         failed: status.failed,
         occupied_by: strings(&status.occupied_by),
         schedule_start_time: status.schedule_start_time.map(timestamp),
-        conditions: timeout.into_iter().collect(),
+        conditions: timeout.into_iter().chain(suspended).collect(),
         waiting: waiting.map(queue_entry),
     }
 }
@@ -122,6 +130,7 @@ pub fn queue_entry(entry: &QueueEntry) -> v1::QueueEntry {
         message: entry.message.as_str().into(),
         holds_room: entry.holds_room,
         queue: entry.queue.as_deref().unwrap_or_default().into(),
+        estimate: None,
     }
 }
 
@@ -161,6 +170,7 @@ pub fn diagnosis(job: &Job, diagnosis: &Diagnosis) -> v1::Diagnosis {
         holders: diagnosis.holders.iter().map(holder).collect(),
         quota: diagnosis.quota.as_ref().map(key).unwrap_or_default(),
         advice: diagnosis.advice.clone(),
+        estimate: None,
     }
 }
 

@@ -1,4 +1,4 @@
-use berth_engine::{DecisionId, Job, Key, Object, Time};
+use berth_engine::{DecisionId, GpuFraction, Job, Key, Object, Time};
 use berth_proto::v1;
 
 use super::*;
@@ -13,7 +13,7 @@ fn gang(pod_sets: impl Into<Vec<v1::PodSet>>) -> v1::Gang {
 }
 
 fn read(gang: v1::Gang) -> Result<Read, Invalid> {
-    read_input(&[], &[gang], Workloads::Keep)
+    read_input(&[], &[gang], Workloads::Keep, &Default::default())
 }
 
 /// Whether the gang is too large, and the field path that a caller sees.
@@ -31,6 +31,42 @@ fn pod_sets_become_named_members_that_share_a_spec_and_are_all_needed() {
     assert_eq!(input.pods[0].group(), Some(Key::new("ml", "train")));
     assert_eq!(input.pods[0].spec.containers[0].requests.amount("cpu"), 1500);
     assert!(matches!(&input.objects[..], [Object::PodGroup(group)] if group.min_member == 3));
+}
+
+fn requesting<const N: usize>(requests: [(&str, &str); N]) -> v1::Gang {
+    gang([v1::PodSet { requests: requests.map(|(name, text)| (name.into(), text.into())).into(), ..set("w", 1) }])
+}
+
+#[test]
+fn less_than_one_gpu_is_a_fraction() {
+    for (text, share) in [("0.5", 500), ("500m", 500), ("1n", 1), ("0.9999", 1000)] {
+        let spec = read(requesting([("amd.com/gpu", text), ("cpu", "0.5")])).unwrap().input.pods.remove(0).spec;
+        assert_eq!(spec.gpu_fraction, Some(GpuFraction { resource: "amd.com/gpu".into(), share, count: 1 }));
+        assert_eq!(spec.containers[0].requests, [("cpu", 500)].into_iter().collect());
+    }
+    let whole = read(requesting([("amd.com/gpu", "1")])).unwrap().input.pods.remove(0).spec;
+    assert_eq!((&whole.gpu_fraction, whole.containers[0].requests.amount("amd.com/gpu")), (&None, 1000));
+}
+
+#[test]
+fn any_other_part_of_a_device_is_refused() {
+    for (gang, resource, problem) in [
+        (requesting([("a.b/gpu", "1.5")]), "a.b/gpu", r#""1.5" is neither a whole number nor a fraction below 1"#),
+        (requesting([("a.b/gpu", "1.9999")]), "a.b/gpu", "is neither"),
+        (requesting([("a.b/gpu", "-0.5")]), "a.b/gpu", "is negative"),
+        (requesting([("a.b/fpga", "0.5")]), "a.b/fpga", "is not a whole number"),
+        (requesting([("a.b/gpu", "0.5"), ("c.d/gpu", "0.5")]), "c.d/gpu", "and a.b/gpu is one"),
+    ] {
+        let invalid = read(gang).unwrap_err();
+        assert_eq!(invalid.field(), format!("gangs[0].pod_sets[0].requests[{resource}]"));
+        assert!(invalid.to_string().contains(problem), "{invalid}");
+    }
+}
+
+#[test]
+fn a_pod_set_with_a_virtual_gpu_is_unsupported() {
+    let spec = read(requesting([("volcano.sh/vgpu-number", "1")])).unwrap().input.pods.remove(0).spec;
+    assert!(spec.unsupported[0].starts_with("volcano.sh/vgpu-number is unsupported"));
 }
 
 #[test]
@@ -79,7 +115,7 @@ fn a_printed_quantity_reads_back_as_the_same_amount() {
         let amount = (random.i64(0..) >> random.u32(0..63)) & (i64::MAX << random.u32(0..40));
         for resource in ["cpu", "memory", "nvidia.com/gpu"] {
             let text = values::quantity(resource, amount);
-            assert_eq!(berth_manifest::parse_quantity(resource, &text), Ok(amount), "{text} of {resource}");
+            assert_eq!(berth_manifest::parse_fractional_quantity(resource, &text), Ok(amount), "{text} of {resource}");
         }
     }
     assert_eq!(values::quantity("memory", 1536 << 20), "1536Mi");
@@ -126,7 +162,7 @@ fn a_sets_fields_override_its_templates_markers() {
 
     for (set, queue, preemptible, seconds) in [(plain, "old", true, 5), (overriding, "new", false, 600)] {
         let gang = v1::Gang { group: "train".into(), pod_sets: vec![set], ..Default::default() };
-        let spec = read_input(&[], &[gang], Workloads::Keep).unwrap().input.pods.remove(0).spec;
+        let spec = read_input(&[], &[gang], Workloads::Keep, &Default::default()).unwrap().input.pods.remove(0).spec;
         assert_eq!(spec.queue, Some(berth_engine::QueueRef::Berth(queue.into())));
         assert_eq!((spec.preemptible, spec.checkpoint_seconds), (Some(preemptible), Some(seconds)));
     }

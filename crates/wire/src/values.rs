@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use berth_engine::{CPU, Labels, Resources, Time, format_amount};
 use berth_manifest::limits::{MAX_ENTRIES, MAX_RESOURCES};
-use berth_manifest::{parse_quantity, validate_label_key, validate_label_value};
+use berth_manifest::{parse_fractional_quantity, validate_label_key, validate_label_value};
 use berth_proto::Timestamp;
 
 use crate::invalid::{At as _, Invalid};
@@ -85,15 +85,12 @@ pub(crate) fn quantity(resource: &str, amount: i64) -> String {
     }
 }
 
-pub(crate) fn parse_quantities(
-    field: &str,
-    quantities: &BTreeMap<String, String>,
-    validate_name: fn(&str) -> Result<(), String>,
-) -> Result<Resources, Invalid> {
+/// A device's amount may have a fraction.
+pub(crate) fn parse_quantities(field: &str, quantities: &BTreeMap<String, String>) -> Result<Resources, Invalid> {
     check_length(field, quantities.len(), MAX_RESOURCES)?;
     let parse = |(name, text): (&String, &String)| {
-        validate_name(name).at(field)?;
-        Ok((name.clone(), parse_quantity(name, text).at(format_args!("{field}[{name}]"))?))
+        validate_label_key(name).at(field)?;
+        Ok((name.clone(), parse_fractional_quantity(name, text).at(format_args!("{field}[{name}]"))?))
     };
     quantities.iter().map(parse).collect()
 }

@@ -3,8 +3,12 @@
 //! The server runs on a private Postgres with fsync on, under the system's temporary directory. The clients run in this
 //! process, on the same machine.
 
+mod estimates;
+mod flood;
 mod rig;
+mod scaling;
 mod scenarios;
+mod usage;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -46,9 +50,21 @@ enum Scenario {
     Storage,
     /// The web page at 5,000 nodes
     Pages,
+    /// What reads, Verify and a checkpoint cost the worker, with 20,000 pods and with ten times as many
+    Pauses,
+    /// Submitting, listing and placing with 1,000 jobs in the fleet queue, and with ten times as many
+    FleetQueue,
+    /// Freed room, with 2,000 pods behind a blocked gang and with ten times as many
+    Backlog,
+    /// Small requests that stand for gigabytes, many at once, beside one-pod calls to another cluster
+    Flood,
+    /// Start estimates for 10,000 waiting jobs on 5,000 nodes, and what they cost one-pod calls
+    Estimates,
+    /// A year's usage over 10,000,000 starts and ends of runs
+    Usage,
 }
 
-// One thread, so that the clients take as little of the machine as they can.
+// One thread, so that the clients take as little of the machine as they can. The flood has another.
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let flags = Flags::parse();
@@ -60,6 +76,12 @@ async fn main() {
         Scenario::Churn => scenarios::churn(&rig, Duration::from_secs(flags.seconds)).await,
         Scenario::Fleet => scenarios::fleet(&rig).await,
         Scenario::Pages => scenarios::pages(&rig).await,
+        Scenario::Pauses => scaling::pauses(&rig).await,
+        Scenario::FleetQueue => scaling::fleet_queue(&rig).await,
+        Scenario::Backlog => scaling::backlog(&rig).await,
+        Scenario::Flood => flood::flood(&rig).await,
+        Scenario::Estimates => estimates::estimates(&rig).await,
+        Scenario::Usage => usage::usage(&rig).await,
         Scenario::Storage => scenarios::storage(&rig).await,
     };
     report["memory"] = rig.memory();

@@ -60,12 +60,22 @@ impl Rig {
 
     /// The server's own, without Postgres. Only Linux tells it.
     pub(crate) fn memory(&self) -> Value {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.server.pid())).unwrap_or_default();
-        let mib = |name| {
-            let line = status.lines().find_map(|line| line.strip_prefix(name))?;
-            Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? / 1024)
+        let mib = |name| self.server.process_status(name).map(|kib| kib / 1024);
+        json!({"rss_mib": mib("VmRSS"), "peak_rss_mib": mib("VmHWM")})
+    }
+
+    /// Of the server's live threads whose names begin with `prefix`. Only Linux tells it.
+    pub(crate) fn cpu_time(&self, prefix: &str) -> Duration {
+        let of_thread = |thread: std::fs::DirEntry| {
+            let read = |file| std::fs::read_to_string(thread.path().join(file)).ok();
+            read("comm").filter(|name| name.starts_with(prefix))?;
+            Some(Duration::from_nanos(read("schedstat")?.split(' ').next()?.parse().ok()?))
         };
-        json!({"rss_mib": mib("VmRSS:"), "peak_rss_mib": mib("VmHWM:")})
+        std::fs::read_dir(format!("/proc/{}/task", self.server.pid())).unwrap().flatten().filter_map(of_thread).sum()
+    }
+
+    pub(crate) async fn store(&self) -> berth_store::Store {
+        berth_store::Store::connect(&self.database.url()).await.unwrap()
     }
 
     pub(crate) async fn sql(&self, query: &'static str) -> f64 {

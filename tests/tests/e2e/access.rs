@@ -1,14 +1,16 @@
 //! Tokens, roles and cluster scopes, on calls, streams, forwarded calls and web pages.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use berth_client::Client;
 use berth_proto::v1::*;
-use berth_tests::{Database, Server, ServerBuilder, manifests, node, pod, scratch};
+use berth_tests::{Database, Server, ServerBuilder, gang, manifests, node, pod, scratch};
 use serde_json::json;
 use tempfile::TempDir;
 use tonic::Code;
 
+use crate::fleet::anywhere;
 use crate::raw::{call, every_rpc};
 
 const ROLES: [&str; 4] = ["audit-reader", "scheduler", "agent", "admin"];
@@ -135,6 +137,47 @@ async fn calls_that_span_clusters_leave_out_those_beyond_the_caller() {
     let put = every_rpc().into_iter().find(|rpc| rpc.name == "PutProfile").unwrap();
     let global = call(&server, &put.path, &[("authorization", &bearer(EASTERNER))], put.request("", None)).await;
     assert_eq!(global.code(), Code::PermissionDenied);
+}
+
+#[tokio::test]
+async fn no_reply_denial_page_or_metric_names_a_cluster_beyond_the_caller() {
+    const HIDDEN: &str = "skunkworks";
+    let server = with_two_clusters(guarded()).await;
+    let (admin, client) = (server.client(), client(&server, EASTERNER));
+    server.apply_in(HIDDEN, node("a").gpus(1)).await;
+    let config = "{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration}";
+    let config = Some(berth_client::manifest("config.yaml", config));
+    let profile =
+        admin.put_profile(PutProfileRequest { cluster: HIDDEN.into(), config }).await.unwrap().profile.unwrap();
+    let jobs = [pod("in-east"), pod("elsewhere").gpus(1), pod("waits").gpus(2)];
+    let offer = |job: &berth_tests::Pod| ScheduleRequest { queue: true, ..anywhere(job.clone()) };
+    for job in &jobs {
+        admin.schedule(offer(job)).await.unwrap();
+    }
+
+    let denial = client.get_profile(GetProfileRequest { version: Some(profile.version), ..Default::default() }).await;
+    assert_eq!(denial.as_ref().unwrap_err().code(), Code::PermissionDenied);
+    let mut said = format!("{denial:?}");
+    for job in &jobs {
+        said += &format!("{:?}", client.schedule(offer(job)).await);
+    }
+    let explain = ExplainRequest { cluster: "east".into(), pod: "in-east".into(), ..Default::default() };
+    said += &format!("{:?}", client.explain(explain).await.unwrap());
+    said += &format!("{:?}", client.list_decisions(Default::default()).await.unwrap());
+    said += &format!("{:?}", client.list_fleet_jobs(Default::default()).await.unwrap());
+    said += &format!("{:?}", client.list_profiles(Default::default()).await.unwrap());
+    for path in ["/", "/clusters/east/pods/default/in-east", "/queue", "/history", "/metrics"] {
+        let page = server.get(path).token(&token(EASTERNER)).await;
+        assert_eq!(page.status, 200, "{path}");
+        said += &page.body;
+    }
+    // The cluster that has one of the jobs now fails, with an error that names it.
+    let vanish = format!("UPDATE berth.fleet_jobs SET cluster = '{HIDDEN}-2' WHERE cluster = '{HIDDEN}'");
+    server.database().execute(&vanish).await;
+    let impatient = server.client_builder().token(token(EASTERNER)).retry_for(Duration::ZERO).build().unwrap();
+    said += &format!("{:?}", impatient.schedule(offer(&jobs[1])).await);
+
+    assert!(!said.contains(HIDDEN), "{said}");
 }
 
 #[tokio::test]
@@ -272,5 +315,15 @@ async fn a_confined_reader_sees_no_verdict_about_another_cluster() {
     for (caller, verdicts) in [("admin", 1), (EASTERNER, 0)] {
         let response = client(&server, caller).get_decision(GetDecisionRequest { id: id.clone() }).await.unwrap();
         assert_eq!(response.decision.unwrap().other_clusters.len(), verdicts, "{caller}");
+    }
+}
+
+#[tokio::test]
+async fn explain_gives_the_diagnosis_to_a_caller_that_may_not_read_history() {
+    let server = guarded().start().await;
+    server.apply((node("n").gpus(1), pod("lone").gpus(2), gang("train").members(1, pod("w").gpus(2)))).await;
+    for job in ["pod/lone", "podgroup/train"] {
+        let output = server.cli(["explain", job]).env("BERTH_TOKEN", token("scheduler")).run().await.success();
+        assert!(output.stdout.contains("waits now"), "{}", output.stdout);
     }
 }

@@ -161,6 +161,34 @@ async fn an_owner_gets_its_minimum_back_from_a_borrower_that_uses_every_gpu() {
 }
 
 #[tokio::test]
+async fn a_pod_is_moved_for_a_gang_and_finds_its_room_when_it_comes_back() {
+    let config = HOLD_AT_ONCE.replace("holdAfterSeconds: 0", "maxMovedPods: 1");
+    let cluster = || (node("a").gpus(8), node("b").gpus(4), pod("small").gpus(4).on("a"));
+    let train = || gang("train").members(1, pod("worker").gpus(8));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, &config).unwrap();
+    let plan = cli(["plan", "-o", "json", "-f", "-", "--config", file.path().to_str().unwrap()]);
+    let planned = plan.stdin(text((cluster(), train()))).run().await.json();
+    assert_eq!(planned["decisions"][0]["reason"], "REASON_CONSOLIDATION");
+
+    let server = Server::start().await;
+    server.cli(["profile", "put", "-"]).stdin(config).run().await.success();
+    server.apply(cluster()).await;
+    let answer = &submit(&server, train()).await[0];
+    assert_eq!((answer.outcome(), answer.reason()), (Outcome::Nominated, Reason::Consolidation));
+    let explained = server.cli(["explain", "pod/small", "-o", "json"]).run().await.success().json();
+    let eviction = &explained["eviction"];
+    assert_eq!([&eviction["reason"], &eviction["preemptor"]], ["REASON_CONSOLIDATION", "default/train-worker-0"]);
+    assert!(eviction["message"].as_str().unwrap().ends_with("Room is held for it on b."), "{eviction}");
+
+    delete(&server, "Pod", "default/small").await;
+    assert_eq!(outcomes(&submit(&server, pod("later").gpus(4)).await), [Outcome::Unschedulable]);
+    assert_eq!(submit(&server, pod("small").gpus(4)).await[0].node, "b");
+    until_assigned(&server, &["default/small", "default/train-worker-0"]).await;
+    server.verify().await;
+}
+
+#[tokio::test]
 async fn adding_a_toleration_to_a_queued_pod_wakes_it() {
     let server = Server::start().await;
     let refusal = submit(&server, (node("a").taint("dedicated"), pod("job"))).await;

@@ -46,6 +46,16 @@ async fn the_whole_folder_can_be_planned_under_the_example_profile() {
 }
 
 #[tokio::test]
+async fn each_worker_of_the_gang_with_devices_gets_two_large_gpus_on_one_root() {
+    let shown = cli(["plan", "-f", "examples/devices"]).run().await;
+    assert!(!shown.stderr.contains("warning"), "{}", shown.stderr);
+    let shown = shown.success().stdout;
+    let rows: Vec<_> =
+        shown.lines().skip(1).map(|row| row.split_whitespace().take(4).collect::<Vec<_>>().join(" ")).collect();
+    assert_eq!(rows, ["research/pretrain-0 placed large gpu-0,gpu-1", "research/pretrain-1 placed large gpu-2,gpu-3"]);
+}
+
+#[tokio::test]
 async fn the_python_client_waits_for_room_then_places_and_releases_its_gang() {
     let mut python = supervised("berth-python");
     python.env("PATH", path_with("python").await);

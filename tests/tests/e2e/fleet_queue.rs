@@ -8,7 +8,7 @@ use tonic::Code;
 
 use crate::fleet::{anywhere, cluster, cordon, offer, pod_counts, release, send, training};
 
-fn queued(objects: impl Objects) -> ScheduleRequest {
+pub(crate) fn queued(objects: impl Objects) -> ScheduleRequest {
     ScheduleRequest { queue: true, ..anywhere(objects) }
 }
 
@@ -16,7 +16,10 @@ fn queued(objects: impl Objects) -> ScheduleRequest {
 async fn waiting(client: Client) -> Vec<QueueEntry> {
     let (mut entries, mut page_token) = (Vec::new(), String::new());
     loop {
-        let page = client.list_fleet_jobs(ListFleetJobsRequest { page_size: 1, page_token }).await.unwrap();
+        let page = client
+            .list_fleet_jobs(ListFleetJobsRequest { page_size: 1, page_token, with_estimates: false })
+            .await
+            .unwrap();
         entries.extend(page.jobs.into_iter().map(|job| job.entry.unwrap()));
         page_token = page.next_page_token;
         if page_token.is_empty() {
@@ -25,7 +28,7 @@ async fn waiting(client: Client) -> Vec<QueueEntry> {
     }
 }
 
-async fn names(server: &Server) -> Vec<String> {
+pub(crate) async fn names(server: &Server) -> Vec<String> {
     waiting(server.client()).await.into_iter().map(|entry| entry.job).collect()
 }
 
@@ -147,4 +150,64 @@ async fn a_caller_reaches_only_its_own_clusters_and_their_jobs() {
     cluster(&server, "mine", &[8]).await;
     eventually("the tenant's gang has left", async || waiting(tenant()).await.is_empty()).await;
     assert_eq!(pod_counts(&server, &["mine", "theirs"]).await, [("mine", 1), ("theirs", 1)]);
+}
+
+#[tokio::test]
+async fn a_long_queue_costs_a_few_probes_when_room_comes() {
+    const JOBS: usize = 200;
+    let server = Server::start().await;
+    cluster(&server, "a", &[0]).await;
+    for index in 0..JOBS {
+        let name = format!("large-{index}");
+        let member = pod("worker").label("job", &name).cpu(&(1 + index * 37 % 64).to_string()).gpus(9);
+        send(&server, queued(gang(&name).members(2, member))).await;
+    }
+    send(&server, queued(gang("small").members(2, pod("worker").label("job", "small").cpu("1").gpus(4)))).await;
+    let calls = || server.metric(r#"berth_stage_duration_seconds_count{stage="engine"}"#);
+    let before = calls().await;
+
+    cluster(&server, "a", &[8]).await;
+    let length = || server.database().count("SELECT count(*) FROM berth.fleet_queue WHERE cluster IS NULL");
+    eventually("the small gang has left", async || length().await == JOBS as i64).await;
+    let probes = calls().await - before;
+    assert!(probes < JOBS as f64, "{probes} calls reached the worker");
+    assert_eq!(pod_counts(&server, &["a"]).await, [("a", 2)]);
+    let positions = waiting(server.client()).await.into_iter().map(|entry| entry.position as usize);
+    assert!(positions.eq(1..=JOBS));
+}
+
+#[tokio::test]
+async fn a_full_queue_refuses_one_more() {
+    let server = Server::start().await;
+    cluster(&server, "a", &[0]).await;
+    let fill = "INSERT INTO berth.fleet_queue
+                SELECT n, ARRAY['pod/other/' || n], 0, now(), 2, '{}', '' FROM generate_series(1, 9998) n";
+    server.database().execute(fill).await;
+    for name in ["first", "second"] {
+        send(&server, queued(pod(name).gpus(1))).await;
+    }
+    let refusal = server.client().schedule(queued(pod("third").gpus(1))).await.unwrap_err();
+    assert_eq!(refusal.code(), Code::ResourceExhausted);
+}
+
+#[tokio::test]
+async fn a_request_that_meets_an_internal_error_is_set_aside_in_that_cluster_alone() {
+    let mut server = Server::start().await;
+    for cluster in ["broken", "sound"] {
+        server.apply_in(cluster, node("small")).await;
+    }
+    send(&server, ScheduleRequest { queue: true, ..anywhere(pod("p").gpus(1)) }).await;
+    server.stop().await;
+    // No input makes the engine panic, but damage to the log gives the same kind of error.
+    let damage = "UPDATE berth.batches SET first_revision = 0 WHERE cluster = (SELECT id FROM berth.clusters WHERE name = 'broken')";
+    server.database().execute(damage).await;
+    server.restart().await;
+
+    eventually("the request says that it is set aside", async || {
+        let jobs = server.client().list_fleet_jobs(Default::default()).await.unwrap().jobs;
+        jobs[0].entry.as_ref().unwrap().reason() == berth_proto::v1::Reason::SetAside
+    })
+    .await;
+    server.apply_in("sound", node("large").gpus(1)).await;
+    eventually("the sound cluster takes it", async || server.pods("sound").await.len() == 1).await;
 }

@@ -1,9 +1,8 @@
 //! Karmada's estimator protocol. Requests are encoded here from the field numbers, without Berth's definitions.
 
+use berth_tests::raw::Raw;
 use berth_tests::*;
-use prost::bytes::{Buf, BufMut};
 use serde_json::json;
-use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::transport::Endpoint;
 use tonic::{Code, Request, Status};
 
@@ -65,48 +64,12 @@ impl Encoding {
     }
 }
 
-struct Raw;
-
-impl Codec for Raw {
-    type Encode = Wire;
-    type Decode = Wire;
-    type Encoder = Self;
-    type Decoder = Self;
-
-    fn encoder(&mut self) -> Self {
-        Self
-    }
-
-    fn decoder(&mut self) -> Self {
-        Self
-    }
-}
-
-impl Encoder for Raw {
-    type Item = Wire;
-    type Error = Status;
-
-    fn encode(&mut self, item: Wire, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        buffer.put_slice(&item);
-        Ok(())
-    }
-}
-
-impl Decoder for Raw {
-    type Item = Wire;
-    type Error = Status;
-
-    fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<Wire>, Status> {
-        Ok(Some(buffer.copy_to_bytes(buffer.remaining()).into()))
-    }
-}
-
 async fn call<const N: usize>(server: &Server, method: &str, fields: [Wire; N]) -> Result<Wire, Status> {
     let channel = Endpoint::from_shared(format!("http://{}", server.address())).unwrap().connect().await.unwrap();
     let mut grpc = tonic::client::Grpc::new(channel);
     grpc.ready().await.unwrap();
     let path = format!("/github.com.karmada_io.karmada.pkg.estimator.service.Estimator/{method}");
-    Ok(grpc.unary(Request::new(fields.concat()), path.parse().unwrap(), Raw).await?.into_inner())
+    Ok(grpc.unary(Request::new(fields.concat().into()), path.parse().unwrap(), Raw).await?.into_inner().into())
 }
 
 /// Every response is one number in field 1, left out when it is 0.

@@ -1,15 +1,23 @@
 //! End-to-end tests, one module for each topic. They share one binary, and so one Postgres.
 
 mod access;
+mod agent_proxy;
 mod audit;
 mod batch;
+mod calendar;
 mod client;
 mod command_line;
+mod devices;
+mod estimates;
 mod examples;
 mod fleet;
 mod fleet_queue;
+mod fleet_sharing;
+mod jobs;
 mod karmada;
 mod limits;
+mod misspellings;
+mod past;
 mod queues;
 mod raw;
 mod secrets;
@@ -20,4 +28,5 @@ mod structure;
 mod telemetry;
 mod tls;
 mod upgrade;
+mod usage;
 mod web;

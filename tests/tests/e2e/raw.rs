@@ -1,15 +1,12 @@
 //! Calls to any RPC by its name, so that a test can walk the descriptor.
 
 use berth_tests::Server;
-use bytes::{Buf, BufMut};
+use berth_tests::raw::call_at;
 use prost::Message;
 use prost::encoding::{bool, bytes as nested, string};
 use prost_types::field_descriptor_proto::Type;
 use prost_types::{DescriptorProto, FileDescriptorSet};
-use tonic::client::Grpc;
-use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
-use tonic::transport::Endpoint;
-use tonic::{Request, Status};
+use tonic::Status;
 
 pub(crate) struct Rpc {
     pub name: String,
@@ -89,53 +86,6 @@ fn encode_required(field: &str, tag: u32, request: &mut Vec<u8>) {
     nested::encode(tag, &message, request);
 }
 
-/// Sends one message, and reads the first reply. That fits unary calls and streams alike.
 pub(crate) async fn call(server: &Server, path: &str, headers: &[(&'static str, &str)], message: Vec<u8>) -> Status {
-    let channel = Endpoint::from_shared(format!("http://{}", server.address())).unwrap().connect().await.unwrap();
-    let mut request = Request::new(message);
-    for (name, value) in headers {
-        request.metadata_mut().insert(*name, value.parse().unwrap());
-    }
-    let mut grpc = Grpc::new(channel);
-    grpc.ready().await.unwrap();
-    let first =
-        async { grpc.server_streaming(request, path.parse().unwrap(), Raw).await?.into_inner().message().await };
-    first.await.err().unwrap_or_else(|| Status::ok(""))
-}
-
-struct Raw;
-
-impl Codec for Raw {
-    type Encode = Vec<u8>;
-    type Decode = ();
-    type Encoder = Self;
-    type Decoder = Self;
-
-    fn encoder(&mut self) -> Self {
-        Self
-    }
-
-    fn decoder(&mut self) -> Self {
-        Self
-    }
-}
-
-impl Encoder for Raw {
-    type Item = Vec<u8>;
-    type Error = Status;
-
-    fn encode(&mut self, message: Vec<u8>, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        buffer.put_slice(&message);
-        Ok(())
-    }
-}
-
-impl Decoder for Raw {
-    type Item = ();
-    type Error = Status;
-
-    fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<()>, Status> {
-        buffer.advance(buffer.remaining());
-        Ok(Some(()))
-    }
+    call_at(server.address(), path, headers, message.into()).await
 }

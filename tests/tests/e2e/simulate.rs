@@ -55,3 +55,13 @@ async fn the_exit_status_tells_a_job_that_never_starts_from_a_bad_row_and_wrong_
     assert!(bad.code == 1 && bad.stderr.contains(r#"standard input: line 2: column "nvidia.com/gpu""#), "{bad:?}");
     assert_eq!(simulate("--jobs - --compare-events unused.jsonl").run().await.code, 2);
 }
+
+#[tokio::test]
+async fn an_input_is_never_overwritten() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, jobs) = (folder.path().join("jobs.csv"), "name,submit,duration,cpu\na,0,1h,1\n");
+    fs::write(&path, jobs).unwrap();
+    let output = simulate(&format!("--jobs {0} --events {0}", path.display())).run().await;
+    assert!(output.stderr.contains("is an input"), "{}", output.stderr);
+    assert_eq!(fs::read_to_string(path).unwrap(), jobs);
+}

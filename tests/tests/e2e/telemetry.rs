@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use berth_proto::v1::{GetPodRequest, ScheduleRequest};
-use berth_tests::{Database, Server, eventually, free_port, manifests, node, pod};
+use berth_tests::{Authority, Database, Server, ServerBuilder, eventually, free_port, manifests, node, pod};
 use opentelemetry_proto::tonic::collector::trace::v1::trace_service_server::{TraceService, TraceServiceServer};
 use opentelemetry_proto::tonic::collector::trace::v1::{ExportTraceServiceRequest, ExportTraceServiceResponse};
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, Span};
+use tonic::codec::CompressionEncoding;
 use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 use tonic::{Request, Response, Status};
 
 use crate::raw::call;
@@ -33,10 +35,23 @@ impl TraceService for Collector {
 impl Collector {
     /// With its URL.
     fn start() -> (Self, String) {
+        Self::start_on("http", tonic::transport::Server::builder())
+    }
+
+    fn start_with_tls(
+        authority: &Authority,
+        configure: impl FnOnce(ServerTlsConfig) -> ServerTlsConfig,
+    ) -> (Self, String) {
+        let own = authority.issue("collector", &["127.0.0.1"]);
+        let tls = configure(ServerTlsConfig::new().identity(Identity::from_pem(own.pem, own.key)));
+        Self::start_on("https", tonic::transport::Server::builder().tls_config(tls).unwrap())
+    }
+
+    fn start_on(scheme: &str, server: tonic::transport::Server) -> (Self, String) {
         let (collector, incoming) = (Self::default(), TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap());
-        let url = format!("http://{}", incoming.local_addr().unwrap());
-        let service = TraceServiceServer::new(collector.clone());
-        tokio::spawn(tonic::transport::Server::builder().serve_with_incoming(service, incoming));
+        let url = format!("{scheme}://{}", incoming.local_addr().unwrap());
+        let service = TraceServiceServer::new(collector.clone()).accept_compressed(CompressionEncoding::Gzip);
+        tokio::spawn(server.serve_with_incoming(service, incoming));
         (collector, url)
     }
 
@@ -100,6 +115,40 @@ async fn a_callers_trace_continues_through_forwarding_engine_and_commit() {
     assert_eq!(collector.trace(&unsampled), []);
     let resources: Vec<_> = collector.0.lock().unwrap().iter().map(|spans| spans.resource.clone()).collect();
     assert!(["\"berth\"", "\"second-replica\""].iter().all(|name| format!("{resources:?}").contains(name)));
+}
+
+/// Whether a span arrives, and the server's log.
+async fn exports((collector, url): (Collector, String), server: ServerBuilder) -> (bool, String) {
+    let mut server = server.env("OTEL_EXPORTER_OTLP_ENDPOINT", url).start().await;
+    let trace = schedule_in_a_trace(&server, "p", true).await;
+    assert!(server.stop().await.success());
+    (!collector.trace(&trace).is_empty(), server.logs())
+}
+
+#[tokio::test]
+async fn spans_reach_a_collector_over_tls_only_if_it_is_trusted() {
+    let (authority, stranger) = (Authority::generate(), Authority::generate());
+    let collector = || Collector::start_with_tls(&authority, |tls| tls);
+    let with_roots = |roots: &Authority| Server::builder().env("SSL_CERT_FILE", roots.path());
+
+    assert!(exports(collector(), with_roots(&authority)).await.0);
+    let (arrived, log) = exports(collector(), with_roots(&stranger)).await;
+    assert!(!arrived && log.contains("ExportError"), "{log}");
+}
+
+#[tokio::test]
+async fn spans_can_be_compressed_and_sent_with_a_client_certificate() {
+    let authority = Authority::generate();
+    let collector =
+        Collector::start_with_tls(&authority, |tls| tls.client_ca_root(Certificate::from_pem(authority.pem())));
+    let own = authority.issue("berth", &[]);
+    let server = Server::builder()
+        .env("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+        .env("OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE", authority.path())
+        .env("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", &own.path)
+        .env("OTEL_EXPORTER_OTLP_CLIENT_KEY", &own.key_path);
+    let (arrived, log) = exports(collector, server).await;
+    assert!(arrived, "{log}");
 }
 
 #[tokio::test]

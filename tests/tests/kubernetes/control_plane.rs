@@ -13,6 +13,8 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 pub(crate) const CHART: &str = "deploy/helm/berth";
+/// These parts of dynamic resource allocation are alpha in Kubernetes 1.34.
+const GATES: &str = "DRAConsumableCapacity=true,DRADeviceTaints=true,DRAExtendedResource=true";
 
 pub(crate) struct ControlPlane {
     home: TempDir,
@@ -42,7 +44,7 @@ impl ControlPlane {
              --tls-cert-file={cert} --tls-private-key-file={key} --token-auth-file={folder}/tokens.csv
              --authorization-mode=RBAC --service-account-issuer=https://localhost --service-account-key-file={cert}
              --service-account-signing-key-file={key} --service-cluster-ip-range=10.96.0.0/16
-             --endpoint-reconciler-type=none --shutdown-watch-termination-grace-period=1s
+             --endpoint-reconciler-type=none --shutdown-watch-termination-grace-period=1s --feature-gates={GATES}
              --disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection"
         ));
         let plane = Self { home, authority, port, api_server_flags, processes: Mutex::default() };
@@ -54,11 +56,11 @@ impl ControlPlane {
         );
         plane.spawn("etcd", &words(&etcd_flags));
         plane.start_api_server().await;
-        let binder = format!(
-            "--kubeconfig={folder}/admin --secure-port=0 --leader-elect=false
-             --controllers=persistentvolume-binder-controller"
+        let controllers = format!(
+            "--kubeconfig={folder}/admin --secure-port=0 --leader-elect=false --feature-gates={GATES}
+             --controllers=persistentvolume-binder-controller,resourceclaim-controller"
         );
-        plane.spawn("kube-controller-manager", &words(&binder));
+        plane.spawn("kube-controller-manager", &words(&controllers));
 
         let values = "server.databaseSecret=database,server.accessSecret=access,agent.tokenSecret=token";
         plane.helm(&format!("install berth {CHART} --namespace berth --create-namespace --set {values}")).unwrap();
@@ -87,9 +89,17 @@ impl ControlPlane {
     }
 
     pub(crate) fn signal_api_server(&self, signal: Signal) {
+        self.signal("kube-apiserver", signal);
+    }
+
+    pub(crate) fn signal_controllers(&self, signal: Signal) {
+        self.signal("kube-controller-manager", signal);
+    }
+
+    fn signal(&self, name: &str, signal: Signal) {
         let processes = self.processes.lock().unwrap();
-        let (_, server) = processes.iter().rfind(|(program, _)| *program == "kube-apiserver").unwrap();
-        nix::sys::signal::kill(Pid::from_raw(server.id() as i32), signal).unwrap();
+        let (_, process) = processes.iter().rfind(|(program, _)| *program == name).unwrap();
+        nix::sys::signal::kill(Pid::from_raw(process.id() as i32), signal).unwrap();
     }
 
     /// Open watches end cleanly, and the new server has no history to resume them from.

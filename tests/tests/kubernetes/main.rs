@@ -4,6 +4,7 @@
 
 mod control_plane;
 mod deployment;
+mod devices;
 mod gangs;
 mod pods;
 mod queues;

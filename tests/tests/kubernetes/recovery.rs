@@ -1,8 +1,7 @@
 use berth_proto::v1::{PodState, Reason};
 use berth_tests::*;
-use serde_json::json;
 
-use crate::scenario::{Scenario, binding_rule};
+use crate::scenario::Scenario;
 
 /// Stops a gang of three with one member bound, by refusing the others' binds after their dry runs have passed.
 async fn bind_half_a_gang(s: &Scenario) {
@@ -63,22 +62,7 @@ async fn a_refused_bind_goes_on_the_record_and_is_tried_again() {
 #[tokio::test]
 async fn a_bind_with_no_clear_answer_keeps_its_room_and_is_repeated() {
     let s = Scenario::start("unclear").await;
-    let webhook = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    s.apply(json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"name": s.name},
-        "webhooks": [{
-            "name": "never-answers.example.com",
-            "clientConfig": {"url": format!("https://{}", webhook.local_addr().unwrap())},
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": s.name}},
-            "rules": [binding_rule()],
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "timeoutSeconds": 1,
-        }],
-    }));
-    s.until_bindings_fail_with("failed calling webhook").await;
+    let _webhook = s.stall_bindings("true").await;
     s.apply((s.node("a"), s.pod("job")));
 
     eventually("the bind has failed twice", async || s.agent_log().matches("will try again").count() > 1).await;

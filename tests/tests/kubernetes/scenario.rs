@@ -1,6 +1,7 @@
 //! One test's part of the cluster: a namespace, nodes and a scheduler name, with a Berth and an agent of its own.
 
 use std::fs::{self, File};
+use std::net::TcpListener;
 
 use berth_proto::v1::{GetClusterRequest, PodState};
 use berth_tests::*;
@@ -203,8 +204,30 @@ impl Scenario {
         self.until_bindings_fail_with("not this pod").await;
     }
 
+    /// As [`Self::refuse_bindings`], but they time out, at a webhook that never answers.
+    pub(crate) async fn stall_bindings(&self, condition: &str) -> TcpListener {
+        let webhook = TcpListener::bind("127.0.0.1:0").unwrap();
+        self.apply(json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "ValidatingWebhookConfiguration",
+            "metadata": {"name": self.name},
+            "webhooks": [{
+                "name": "never-answers.example.com",
+                "clientConfig": {"url": format!("https://{}", webhook.local_addr().unwrap())},
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.name}},
+                "matchConditions": [{"name": "stalled", "expression": format!("request.name == 'probe' || ({condition})")}],
+                "rules": [binding_rule()],
+                "admissionReviewVersions": ["v1"],
+                "sideEffects": "None",
+                "timeoutSeconds": 1,
+            }],
+        }));
+        self.until_bindings_fail_with("failed calling webhook").await;
+        webhook
+    }
+
     /// Admission comes before the look-up, so the pod that this binds need not exist.
-    pub(crate) async fn until_bindings_fail_with(&self, text: &str) {
+    async fn until_bindings_fail_with(&self, text: &str) {
         let name = self.name;
         eventually("admission has its new rule", async || {
             let binding = json!({"apiVersion": "v1", "kind": "Binding",
@@ -232,7 +255,7 @@ impl Drop for Scenario {
     }
 }
 
-pub(crate) fn binding_rule() -> Value {
+fn binding_rule() -> Value {
     json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]})
 }
 

@@ -1,7 +1,7 @@
 //! Turns reservations into bindings.
 //!
 //! Kubernetes binds one pod at a time and cannot undo it. So no member of a gang is bound until enough of them have
-//! their volumes and have passed a dry run of their bind.
+//! their volumes and devices, and have passed a dry run of their bind.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -13,9 +13,10 @@ use berth_proto::v1::Pod;
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
+use super::claims::{self, Obstacle};
 use super::pods::mark_unscheduled;
 use super::volumes::Volumes;
 use super::{Progress, Retry};
@@ -23,10 +24,15 @@ use crate::Agent;
 use crate::berth::{Interrupted, Session};
 use crate::kubernetes::{CONCURRENCY, Event, Failure, Run};
 use crate::mirror::Object;
-use crate::mirror::sources::POD;
+use crate::mirror::sources::{POD, RESOURCE_CLAIM};
 
 /// No job is begun from a list of reservations older than this: Berth may have taken them back.
 const LIST_LIFETIME: Duration = Duration::from_secs(2);
+/// How long giving a reservation back may wait for Berth to hear of the pod's released claims, and how often it looks.
+const RELEASE_WAIT: Duration = Duration::from_secs(1);
+const RELEASE_POLL: Duration = Duration::from_millis(10);
+/// Which of its node's GPUs a pod has a fraction of.
+const GPUS_ANNOTATION: &str = "berth.dev/gpus";
 
 #[derive(Default)]
 pub(super) struct Binder {
@@ -60,6 +66,7 @@ struct Member<'a> {
 enum Step {
     Ready,
     AwaitsVolumes,
+    AwaitsDevices,
     /// A retry may succeed.
     Failed,
     /// The reservation goes back to Berth, for this cause.
@@ -134,7 +141,7 @@ impl Binder {
         match step {
             Step::Bound => tried.retry = None,
             Step::Failed | Step::Refused(_) | Step::Abandoned(_) => tried.retry.iter_mut().for_each(Retry::postpone),
-            Step::Ready | Step::AwaitsVolumes => {}
+            Step::Ready | Step::AwaitsVolumes | Step::AwaitsDevices => {}
         }
     }
 }
@@ -146,6 +153,9 @@ impl Job<'_> {
             self.abandon("Its gang lost a member before it was bound.");
         }
         join_all(self.members.iter_mut().map(|member| member.bind_volumes(agent, volumes))).await;
+        if self.not_ready() <= spares {
+            join_all(self.members.iter_mut().map(|member| member.reserve_claims(agent))).await;
+        }
         if self.members.len() > 1 && self.not_ready() <= spares {
             join_all(self.members.iter_mut().map(|member| member.bind(agent, Run::Dry))).await;
             // A large gang's dry runs take a while, and what follows cannot be undone.
@@ -202,8 +212,7 @@ impl Job<'_> {
     async fn give_back(&self, agent: &Agent, session: &Session<'_>) -> Result<(), Interrupted> {
         let given: Vec<_> = self.members.iter().filter_map(|member| Some((member, member.step.cause()?))).collect();
         let Some((_, cause)) = self.refused().next().or(given.first().copied()) else { return Ok(()) };
-        join_all(given.iter().map(|(member, cause)| mark_unscheduled(agent, &member.pod, "SchedulerError", cause, "")))
-            .await;
+        join_all(given.iter().map(|(member, cause)| member.undo(agent, cause))).await;
         session.requeue(given.iter().map(|(member, _)| member.reservation), cause).await
     }
 }
@@ -221,12 +230,35 @@ impl Member<'_> {
         };
     }
 
+    async fn reserve_claims(&mut self, agent: &Agent) {
+        if self.step != Step::Ready {
+            return;
+        }
+        self.step = match claims::reserve(agent, &self.pod, self.reservation).await {
+            Ok(()) => Step::Ready,
+            Err(Obstacle::Pending(problem)) if self.is_overdue(agent) => self.refused(&problem),
+            Err(Obstacle::Pending(_)) => Step::AwaitsDevices,
+            Err(Obstacle::Failed(failure)) => self.after_failure(agent, failure),
+        };
+    }
+
+    async fn undo(&self, agent: &Agent, cause: &str) {
+        let (released, began) = (claims::release(agent, &self.pod).await, Instant::now());
+        // Berth places the pod again at once, and would count on the allocations that it last saw.
+        let is_known = |key| agent.ledger.is_mirrored(&agent.mirror, key) && agent.mirror.is_sent(RESOURCE_CLAIM, key);
+        while !released.iter().all(is_known) && began.elapsed() < RELEASE_WAIT {
+            sleep(RELEASE_POLL).await;
+        }
+        let latest = agent.mirror.pod(self.reservation).filter(|pod| pod.awaits_binding());
+        mark_unscheduled(agent, latest.as_ref().unwrap_or(&self.pod), "SchedulerError", cause, "").await;
+    }
+
     async fn bind(&mut self, agent: &Agent, run: Run) {
         if self.step != Step::Ready {
             return;
         }
         let (pod, node) = (&self.pod, &self.reservation.node);
-        match agent.kubernetes.bind(pod, node, run).await {
+        match agent.kubernetes.bind(pod, node, annotations(self.reservation), run).await {
             Ok(()) if run == Run::Dry => {}
             Ok(()) => {
                 info!(pod = %pod.key, node, decision = self.reservation.decision_id, "bound");
@@ -259,4 +291,10 @@ impl Member<'_> {
         let waited = self.reservation.state_time.map(|placed| Timestamp::now().as_second() - placed.seconds);
         waited.and_then(|seconds| u64::try_from(seconds).ok()) > Some(agent.options.bind_timeout.as_secs())
     }
+}
+
+fn annotations(reservation: &Pod) -> Option<BTreeMap<String, String>> {
+    let fractions = reservation.devices.iter().filter(|device| device.claim.is_empty());
+    let numbers: Vec<_> = fractions.filter_map(|device| device.device.strip_prefix("gpu-")).collect();
+    (!numbers.is_empty()).then(|| [(GPUS_ANNOTATION.into(), numbers.join(","))].into())
 }

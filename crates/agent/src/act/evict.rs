@@ -59,6 +59,8 @@ async fn evict(agent: &Agent, pod: &Object, victim: &Pod, cause: Option<&Cause>)
         // Berth's message is left out, since it names other namespaces' pods.
         Some(Cause::Preemption) => (Event::Preempted, PREEMPTION, format!("Preempted {by}")),
         Some(Cause::BelowMinimum(why)) => (Event::GangBelowMinimum, "GangBelowMinimum", format!("{why} Evicted {by}")),
+        Some(Cause::NodeLost(why)) => (Event::NodeLost, "NodeLost", format!("{why} Evicted {by}")),
+        Some(Cause::Request(why)) => (Event::StoppedOnRequest, "StoppedOnRequest", format!("{why} Evicted {by}")),
         None => (Event::Preempted, PREEMPTION, format!("Evicted {by}")),
     };
     // A Job's podFailurePolicy reads this condition to tell preemption from failure.

@@ -2,6 +2,7 @@
 //! no event needs to be seen and a restart loses nothing.
 
 mod bind;
+mod claims;
 mod conditions;
 mod evict;
 mod groups;
@@ -16,6 +17,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::bind::Binder;
+pub(crate) use self::claims::Ledger;
+use self::claims::Sweeper;
 use self::evict::Evictor;
 use self::groups::GroupWriter;
 use crate::berth::{Interrupted, Session};
@@ -36,13 +39,14 @@ pub(crate) async fn carry_out(
     session: &Session<'_>,
     mut changed: watch::Receiver<()>,
 ) -> Result<Infallible, Interrupted> {
-    let (mut binder, mut evictor) = (Binder::default(), Evictor::default());
+    let (mut binder, mut evictor, mut sweeper) = (Binder::default(), Evictor::default(), Sweeper::default());
     loop {
         let pods = session.reserved_and_evicted().await?;
         let (victims, reserved): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| pod.evicted);
         let (evicting, binding) =
             tokio::join!(evictor.pass(agent, session, &victims), binder.pass(agent, session, &reserved));
-        let period = if binding?.max(evicting) == Progress::Done { SWEEP_PERIOD } else { RETRY_PERIOD };
+        let progress = binding?.max(evicting).max(sweeper.pass(agent, &reserved).await);
+        let period = if progress == Progress::Done { SWEEP_PERIOD } else { RETRY_PERIOD };
         sleep(SHORTEST_PAUSE).await;
         let _ = timeout(period, changed.changed()).await;
     }
@@ -60,7 +64,11 @@ pub(crate) async fn publish(
         let waiting = session.waiting().await?;
         let statuses = session.groups().await?;
         let listing = started.elapsed();
-        tokio::join!(pods::explain_waiting(agent, &waiting), groups.pass(agent, &statuses));
+        tokio::join!(
+            pods::explain_waiting(agent, &waiting),
+            groups.pass(agent, &statuses),
+            claims::deallocate_unusable(agent, &waiting),
+        );
         // However long the queue, listing it takes at most a tenth of Berth's time.
         sleep(SHORTEST_STATUS_PAUSE.max(listing * 9).min(SWEEP_PERIOD)).await;
         let _ = timeout(SWEEP_PERIOD, changed.changed()).await;

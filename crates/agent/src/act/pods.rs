@@ -41,7 +41,7 @@ pub(super) async fn mark_unscheduled(agent: &Agent, pod: &Object, reason: &str, 
     // The event goes first: after a crash between the two, the missing condition brings the agent back here.
     agent.kubernetes.record(pod, Event::FailedScheduling, message).await;
     match agent.kubernetes.patch_status(pod, status).await {
-        Ok(()) | Err(Failure::Outdated(_)) => {}
+        Ok(_) | Err(Failure::Outdated(_)) => {}
         Err(error) => warn!(pod = %pod.key, %error, "cannot set the PodScheduled condition"),
     }
 }

@@ -88,7 +88,7 @@ async fn reserve(agent: &Agent, name: &str, claim: &Object) -> Result<(), Failur
     if claim_ref.is_null() {
         let annotations = json!({BOUND_BY_CONTROLLER: "yes"});
         let patch = json!({"metadata": {"annotations": annotations}, "spec": {"claimRef": claim.reference()}});
-        return agent.kubernetes.patch(&volume, patch).await;
+        return agent.kubernetes.patch(&volume, patch).await.map(drop);
     }
     let same_name = Key::new(text(&claim_ref["namespace"]), text(&claim_ref["name"])) == claim.key;
     if same_name && ["", &claim.uid].contains(&text(&claim_ref["uid"])) {

@@ -1,17 +1,22 @@
 //! The agent's copy of the cluster, and what in it Berth has not been sent yet.
 
+pub(crate) mod devices;
+mod json;
 mod object;
 pub(crate) mod sources;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod watch;
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
-pub(crate) use self::object::{Key, Object, items, text};
+use self::devices::Pool;
+pub(crate) use self::json::{fields, items, text};
+pub(crate) use self::object::{Key, Object};
 use self::sources::{POD, SOURCES, Source, TREE_KINDS, stored_kind};
 pub(crate) use self::watch::follow;
 
@@ -30,9 +35,13 @@ pub(crate) struct Mirror {
 #[derive(Default)]
 struct State {
     objects: HashMap<&'static Source, Objects>,
+    /// The slices and the claims of each pool of devices.
+    pools: HashMap<(&'static str, Pool), BTreeSet<Key>>,
     /// What changed since Berth was last told, each with the UID that Berth knows it by. Only the latest version of
     /// an object is ever sent, so a slow Berth gets fewer and larger deltas.
     unsent: BTreeMap<Id, Option<String>>,
+    /// What is in the delta that is on its way to Berth.
+    sending: HashSet<Id>,
     /// The changes to the tree of queues that Berth has not accepted yet.
     unsettled: BTreeSet<Id>,
 }
@@ -55,6 +64,23 @@ pub(crate) struct Removed {
 impl Mirror {
     pub(crate) fn get(&self, kind: &str, key: &Key) -> Option<Arc<Object>> {
         self.state().get(kind, key).cloned()
+    }
+
+    /// Only for a kind that has one dialect.
+    pub(crate) fn all(&self, kind: &str, is_wanted: impl Fn(&Object) -> bool) -> Vec<Arc<Object>> {
+        self.state().of_kind(kind).flat_map(HashMap::values).filter(|object| is_wanted(object)).cloned().collect()
+    }
+
+    pub(crate) fn in_pool(&self, kind: &'static str, pool: &Pool) -> Vec<Arc<Object>> {
+        let state = self.state();
+        let keys = state.pools.get(&(kind, pool.clone())).into_iter().flatten();
+        keys.filter_map(|key| state.get(kind, key).cloned()).collect()
+    }
+
+    /// Whether Berth has been sent all that the mirror has of the object.
+    pub(crate) fn is_sent(&self, kind: &'static str, key: &Key) -> bool {
+        let (state, id) = (self.state(), (kind, key.clone()));
+        !state.unsent.contains_key(&id) && !state.sending.contains(&id)
     }
 
     /// The pod that Berth means, unless it is gone or another has taken its name.
@@ -82,6 +108,7 @@ impl Mirror {
     /// Everything, for a Sync. Deltas start from here.
     pub(crate) fn take_snapshot(&self) -> Vec<Arc<Object>> {
         let mut state = self.state();
+        state.sending.clear();
         // A snapshot that has no queue deletes none, so those deletions are still to be made.
         let unsent = std::mem::take(&mut state.unsent).into_keys().filter(|(kind, _)| TREE_KINDS.contains(kind));
         let changed = unsent.chain(std::mem::take(&mut state.unsettled));
@@ -104,6 +131,7 @@ impl Mirror {
                 state.unsettled.insert((kind, key));
                 continue;
             }
+            state.sending.insert((kind, key.clone()));
             let now = state.get(kind, &key).cloned();
             if let Some(uid) = known.filter(|uid| now.as_ref().is_none_or(|object| object.uid != *uid)) {
                 delta.removed.push(Removed { kind, key, uid });
@@ -114,6 +142,10 @@ impl Mirror {
         // nor before the pods that are already on nodes.
         delta.stored.sort_by_key(|object| (object.resource.kind == POD, object.awaits_binding()));
         delta
+    }
+
+    pub(crate) fn mark_delta_sent(&self) {
+        self.state().sending.clear();
     }
 
     /// Each with its object, or `None` if it is deleted.
@@ -127,7 +159,7 @@ impl Mirror {
         self.state().unsettled.remove(id);
     }
 
-    fn set(&self, source: &'static Source, key: Key, object: Option<Object>) {
+    pub(crate) fn set(&self, source: &'static Source, key: Key, object: Option<Object>) {
         self.state().set(source, key, object.map(Arc::new));
         self.changed.notify_one();
     }
@@ -171,6 +203,17 @@ impl State {
     fn set(&mut self, source: &'static Source, key: Key, object: Option<Arc<Object>>) {
         let kind = source.stored_kind();
         let before = self.get(kind, &key).cloned();
+        for pool in before.iter().flat_map(|it| it.pools()) {
+            if let Entry::Occupied(mut keys) = self.pools.entry((kind, pool.clone()))
+                && keys.get_mut().remove(&key)
+                && keys.get().is_empty()
+            {
+                keys.remove();
+            }
+        }
+        for pool in object.iter().flat_map(|it| it.pools()) {
+            self.pools.entry((kind, pool.clone())).or_default().insert(key.clone());
+        }
         let objects = self.objects.entry(source).or_default();
         match object {
             Some(object) => objects.insert(key.clone(), object),

@@ -7,7 +7,9 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::{ApiResource, DynamicObject};
 use serde_json::Value;
 
-use super::sources::{COSCHEDULING, POD};
+use super::devices::{Claim, Class, Pool, Slice};
+use super::json::{items, text};
+use super::sources::{COSCHEDULING, DEVICE_CLASS, POD, RESOURCE_CLAIM, SLICE};
 use crate::Options;
 use crate::kubernetes::FIELD_MANAGER;
 
@@ -53,15 +55,26 @@ pub(crate) struct Object {
     /// Text takes a fraction of a parsed tree's memory. It has no resourceVersion, so equal text means no change.
     pub(crate) json: String,
     pub(crate) terminating: bool,
+    /// It is a pod that has succeeded or failed.
+    pub(crate) finished: bool,
     /// The agent has written to it at some time.
     pub(crate) written: bool,
     /// Set for a pod with the agent's scheduler name.
     pub(crate) own: Option<OwnPod>,
+    details: Option<Box<Details>>,
+}
+
+#[derive(Debug)]
+enum Details {
+    Class(Class),
+    Slice(Slice),
+    Claim(Claim),
 }
 
 #[derive(Debug)]
 pub(crate) struct OwnPod {
     pub(crate) bound: bool,
+    pub(crate) has_claims: bool,
     pub(crate) group: Option<String>,
     pub(crate) nominated_node: String,
     /// The message of its PodScheduled condition, while that is false.
@@ -85,6 +98,13 @@ impl Object {
             ("kind".into(), resource.kind.as_str().into()),
             ("metadata".into(), serde_json::to_value(raw.metadata).ok()?),
         ]);
+        // Read first, because a driver's configuration must reach the allocation whole.
+        let details = match resource.kind.as_str() {
+            DEVICE_CLASS => Some(Details::Class(Class::read(&tree)).into()),
+            SLICE => Some(Details::Slice(Slice::read(&tree)).into()),
+            RESOURCE_CLAIM => Some(Details::Claim(Claim::read(&tree)).into()),
+            _ => None,
+        };
         strip(&mut tree);
 
         let mut own = None;
@@ -101,8 +121,9 @@ impl Object {
                 }
             }
         }
+        let finished = resource.kind == POD && ["Succeeded", "Failed"].contains(&text(&tree["status"]["phase"]));
         let (resource, json) = (resource.clone(), tree.to_string());
-        Some(Self { resource, key, uid, resource_version, json, terminating, written, own })
+        Some(Self { resource, key, uid, resource_version, json, terminating, finished, written, own, details })
     }
 
     pub(crate) fn reference(&self) -> ObjectReference {
@@ -124,6 +145,24 @@ impl Object {
     pub(crate) fn awaits_binding(&self) -> bool {
         self.own.as_ref().is_some_and(|pod| !pod.bound)
     }
+
+    pub(crate) fn class(&self) -> Option<&Class> {
+        if let Details::Class(class) = self.details.as_deref()? { Some(class) } else { None }
+    }
+
+    pub(crate) fn slice(&self) -> Option<&Slice> {
+        if let Details::Slice(slice) = self.details.as_deref()? { Some(slice) } else { None }
+    }
+
+    pub(crate) fn claim(&self) -> Option<&Claim> {
+        if let Details::Claim(claim) = self.details.as_deref()? { Some(claim) } else { None }
+    }
+
+    /// The pool that a slice is part of, or those that a claim has devices of.
+    pub(super) fn pools(&self) -> impl Iterator<Item = &Pool> {
+        let results = self.claim().and_then(|claim| claim.results.as_ref()).into_iter().flatten();
+        results.map(|result| &result.pool).chain(self.slice().map(|slice| &slice.pool))
+    }
 }
 
 impl OwnPod {
@@ -138,19 +177,12 @@ impl OwnPod {
         let refusal = items(&status["conditions"]).find(|it| it["type"] == "PodScheduled" && it["status"] == "False");
         Self {
             bound,
+            has_claims: pod["spec"]["resourceClaims"].is_array(),
             group: group.into_iter().find_map(Value::as_str).map(str::to_owned),
             nominated_node: text(&status["nominatedNodeName"]).into(),
             refusal: refusal.map(|condition| text(&condition["message"]).into()),
         }
     }
-}
-
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }
 
 /// Removes what may contain secrets, at any depth, since controllers carry pod templates.

@@ -48,10 +48,14 @@ pub(crate) fn stored_kind(kind: &str) -> &str {
 /// The stored kinds that make up the tree of queues.
 pub(crate) const TREE_KINDS: [&str; 3] = [QUEUE, LOCAL_QUEUE, FLAVOR];
 
+pub(crate) const NODE: &str = "Node";
 pub(crate) const POD: &str = "Pod";
 pub(crate) const POD_GROUP: &str = "PodGroup";
 pub(crate) const VOLUME: &str = "PersistentVolume";
 pub(crate) const CLAIM: &str = "PersistentVolumeClaim";
+pub(crate) const DEVICE_CLASS: &str = "DeviceClass";
+pub(crate) const SLICE: &str = "ResourceSlice";
+pub(crate) const RESOURCE_CLAIM: &str = "ResourceClaim";
 pub(crate) const QUEUE: &str = "Queue";
 const CLUSTER_QUEUE: &str = "ClusterQueue";
 const COHORT: &str = "Cohort";
@@ -61,12 +65,15 @@ const FLAVOR: &str = "ResourceFlavor";
 pub(crate) const COSCHEDULING: &str = "scheduling.x-k8s.io";
 pub(crate) const NATIVE: &str = "scheduling.k8s.io";
 pub(crate) const VOLCANO: &str = "scheduling.volcano.sh";
+pub(crate) const RESOURCE_API: &str = "resource.k8s.io";
 const KUEUE: &str = "kueue.x-k8s.io";
 const STORAGE: &str = "storage.k8s.io";
 
+pub(crate) const RESOURCE_CLAIMS: Source = Source::optional(RESOURCE_API, RESOURCE_CLAIM, "resourceclaims", &["v1"]);
+
 /// Berth has one PodGroup or queue of a name, so where dialects share a name, the earlier one here is used.
 pub(crate) const SOURCES: &[Source] = &[
-    Source::built_in("", "Node", "nodes"),
+    Source::built_in("", NODE, "nodes"),
     Source::built_in("", "Namespace", "namespaces"),
     Source::built_in("", POD, "pods"),
     Source::built_in("", "Service", "services"),
@@ -83,6 +90,10 @@ pub(crate) const SOURCES: &[Source] = &[
     Source::built_in(STORAGE, "CSIDriver", "csidrivers"),
     Source::built_in(STORAGE, "CSIStorageCapacity", "csistoragecapacities"),
     Source::built_in(STORAGE, "VolumeAttachment", "volumeattachments"),
+    Source::optional(RESOURCE_API, DEVICE_CLASS, "deviceclasses", &["v1"]),
+    Source::optional(RESOURCE_API, SLICE, "resourceslices", &["v1"]),
+    RESOURCE_CLAIMS,
+    Source::optional(RESOURCE_API, "ResourceClaimTemplate", "resourceclaimtemplates", &["v1"]),
     Source::optional(COSCHEDULING, "ElasticQuota", "elasticquotas", &["v1alpha1"]),
     Source::pod_groups(COSCHEDULING, &["v1alpha1"]),
     Source::pod_groups(NATIVE, &["v1beta1", "v1alpha3", "v1alpha2"]),
@@ -105,6 +116,8 @@ mod tests {
     #[test]
     fn every_kind_that_the_engine_reads_is_mirrored() {
         let mirrored: BTreeSet<_> = SOURCES.iter().map(Source::stored_kind).collect();
-        assert_eq!(mirrored, berth_engine::Kind::ALL.iter().map(|kind| kind.name()).collect());
+        // Kubernetes has no such resource.
+        let read = berth_engine::Kind::ALL.iter().filter(|kind| **kind != berth_engine::Kind::Reservation);
+        assert_eq!(mirrored, read.map(|kind| kind.name()).collect());
     }
 }

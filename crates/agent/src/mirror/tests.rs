@@ -15,7 +15,11 @@ fn source(group: &str, kind: &str) -> &'static Source {
     SOURCES.iter().find(|source| source.group == group && source.kind == kind).unwrap()
 }
 
-fn read(source: &Source, raw: Value) -> Option<Object> {
+pub(crate) fn source_of(kind: &str) -> &'static Source {
+    SOURCES.iter().find(|source| source.kind == kind).unwrap()
+}
+
+pub(crate) fn read(source: &Source, raw: Value) -> Option<Object> {
     let options = Flags::parse_from(["agent", "--scheduler-name=berth", "--profile=packing"]).options;
     Object::read(&Arc::new(source.at(source.versions[0])), serde_json::from_value(raw).unwrap(), &options)
 }

@@ -1,16 +1,31 @@
-//! Getting and listing a cluster's nodes, pods, quotas and queue.
+//! Getting and listing a cluster's nodes, pods, quotas, queue and advance reservations.
 
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_engine::{Job, Key, PodRecord, QueueEntry};
+use berth_engine::{Cluster, Config, Job, PodFilter, PodRecord, StateKind};
 use berth_proto::v1;
 use berth_runtime::{CallContext, OwnedCluster};
 use berth_wire::{self as wire, check_text};
 
 use super::read::{Idempotent, Read};
 use crate::error::{Error, Result};
+use crate::limits::counted;
 use crate::paging::{Paging, parse_selector};
+
+/// A cluster as it is, or as it was.
+#[derive(Clone, Copy)]
+pub(crate) struct State<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) config: &'a Config,
+}
+
+impl<'a> State<'a> {
+    fn of(cx: &'a CallContext) -> Self {
+        Self { name: cx.name(), cluster: cx.cluster(), config: cx.config() }
+    }
+}
 
 impl Read for v1::GetNodeRequest {
     type Reply = v1::GetNodeResponse;
@@ -28,12 +43,16 @@ impl Read for v1::ListNodesRequest {
     const NAME: &str = "ListNodes";
 
     fn read(&self, cx: &mut CallContext) -> Result<Self::Reply> {
-        let selector = parse_selector(&self.selector)?;
-        let paging = Paging::new("nodes", self.page_size, &self.page_token)?;
-        let nodes = cx.cluster().nodes(paging.after()).filter(|report| selector.matches(&report.node.labels));
-        let (nodes, next_page_token) = paging.cut(nodes, |report| report.node.name.clone());
-        Ok(v1::ListNodesResponse { nodes: nodes.iter().map(wire::node).collect(), next_page_token })
+        list_nodes(self, State::of(cx))
     }
+}
+
+pub(crate) fn list_nodes(request: &v1::ListNodesRequest, state: State) -> Result<v1::ListNodesResponse> {
+    let selector = parse_selector(&request.selector)?;
+    let paging = Paging::new("nodes", request.page_size, &request.page_token)?;
+    let nodes = state.cluster.nodes(paging.after()).filter(|report| selector.matches(&report.node.labels));
+    let (nodes, next_page_token) = paging.cut(nodes, |report| report.node.name.clone(), |it| wire::node(&it));
+    Ok(v1::ListNodesResponse { nodes, next_page_token })
 }
 
 impl Read for v1::GetPodRequest {
@@ -43,7 +62,7 @@ impl Read for v1::GetPodRequest {
     fn read(&self, cx: &mut CallContext) -> Result<Self::Reply> {
         let key = wire::parse_key("pod", &self.pod)?;
         let record = cx.cluster().pod(&key).ok_or_else(|| Error::not_found("Pod", &key))?;
-        Ok(v1::GetPodResponse { pod: describe_pods(cx, &[record]).pop() })
+        Ok(v1::GetPodResponse { pod: Some(describe_pod(State::of(cx), record)) })
     }
 }
 
@@ -52,84 +71,45 @@ impl Idempotent for v1::ListPodsRequest {
     const NAME: &str = "ListPods";
 
     async fn run(self: Arc<Self>, owned: OwnedCluster) -> Result<Self::Reply> {
-        let ((pods, next_page_token), cursor) = owned.run_at(move |cx| list_pods(&self, cx)).await?;
-        Ok(v1::ListPodsResponse { pods, next_page_token, cursor: cursor.to_string() })
+        let (page, cursor) = owned.run_at(move |cx| counted(list_pods(&self, State::of(cx))?, cx.footprint())).await?;
+        Ok(v1::ListPodsResponse { cursor: cursor.to_string(), ..page })
     }
 }
 
-fn list_pods(request: &v1::ListPodsRequest, cx: &CallContext) -> Result<(Vec<v1::Pod>, String)> {
+pub(crate) fn list_pods(request: &v1::ListPodsRequest, state: State) -> Result<v1::ListPodsResponse> {
     check_text("namespace", &request.namespace)?;
     check_text("node", &request.node)?;
     let group = (!request.group.is_empty()).then(|| wire::parse_key("group", &request.group)).transpose()?;
-    let mut states = Vec::new();
-    for &number in &request.states {
-        match v1::PodState::try_from(number).unwrap_or_default() {
-            v1::PodState::Unspecified => return Err(Error::invalid("states", format!("{number} is not a pod state"))),
-            state if !states.contains(&state) => states.push(state),
-            _ => {}
-        }
-    }
+    let states: BTreeSet<_> = request.states.iter().map(|number| parse_state(*number)).collect::<Result<_>>()?;
+    let filter = PodFilter {
+        namespace: Some(&*request.namespace).filter(|namespace| !namespace.is_empty()),
+        group: group.as_ref(),
+        node: Some(&*request.node).filter(|node| !node.is_empty()),
+        states: &Vec::from_iter(states),
+        or_evicted: request.include_evicted,
+    };
     let paging = Paging::new("pods", request.page_size, &request.page_token)?;
     let after = paging.after_key()?;
-    let listed = |record: &&PodRecord| {
-        record.pod.key > after
-            && (request.namespace.is_empty() || record.pod.key.namespace == request.namespace)
-            && (request.node.is_empty()
-                || record.state.assignment().is_some_and(|assignment| assignment.node == request.node))
-            && (states.is_empty()
-                || states.contains(&wire::pod_state(&record.state))
-                || (request.include_evicted && record.evicted))
-    };
-
-    let cluster = cx.cluster();
-    let keys = match &group {
-        Some(group) => first_keys(cluster.members(group).into_iter().filter(listed), paging.wanted()),
-        None if !request.node.is_empty() => {
-            first_keys(cluster.pods_on(&request.node).into_iter().filter(listed), paging.wanted())
-        }
-        None => first_keys(cluster.pods().filter(listed), paging.wanted()),
-    };
-    let (records, token) = paging.cut(keys.into_iter().filter_map(|key| cluster.pod(key)), |it| it.pod.key.clone());
-    Ok((describe_pods(cx, &records), token))
+    let records = state.cluster.list_pods(&filter, &after);
+    let (pods, next_page_token) = paging.cut(records, |record| &record.pod.key, |record| describe_pod(state, record));
+    Ok(v1::ListPodsResponse { pods, next_page_token, ..Default::default() })
 }
 
-/// The lowest keys in order, found without sorting them all.
-fn first_keys<'a>(records: impl Iterator<Item = &'a PodRecord>, count: usize) -> Vec<&'a Key> {
-    let mut keys = records.map(|record| &record.pod.key);
-    let mut lowest: BinaryHeap<&Key> = keys.by_ref().take(count).collect();
-    for key in keys {
-        if let Some(mut highest) = lowest.peek_mut().filter(|highest| key < **highest) {
-            *highest = key;
-        }
+fn parse_state(number: i32) -> Result<StateKind> {
+    match v1::PodState::try_from(number).unwrap_or_default() {
+        v1::PodState::Observed => Ok(StateKind::Observed),
+        v1::PodState::Queued => Ok(StateKind::Queued),
+        v1::PodState::Nominated => Ok(StateKind::Nominated),
+        v1::PodState::Reserved => Ok(StateKind::Reserved),
+        v1::PodState::Bound => Ok(StateKind::Bound),
+        v1::PodState::Finished => Ok(StateKind::Finished),
+        _ => Err(Error::invalid("states", format!("{number} is not a pod state"))),
     }
-    lowest.into_sorted_vec()
 }
 
-fn describe_pods(cx: &CallContext, records: &[&PodRecord]) -> Vec<v1::Pod> {
-    let job = |record: &PodRecord| record.state.waiting().map(|_| Job::of(&record.pod));
-    let entries = queue_entries(cx, records.iter().filter_map(|record| job(record)));
-    let describe = |record: &&PodRecord| {
-        let position = job(record).and_then(|job| Some(entries.get(&job)?.as_ref()?.position)).unwrap_or(0);
-        wire::pod(cx.name(), record, cx.cluster().requests(&record.pod.key), position)
-    };
-    records.iter().map(describe).collect()
-}
-
-/// Walks the queue once, and no further than the last of `jobs`.
-pub(super) fn queue_entries(cx: &CallContext, jobs: impl Iterator<Item = Job>) -> HashMap<Job, Option<QueueEntry>> {
-    let mut entries: HashMap<_, _> = jobs.map(|job| (job, None)).collect();
-    let mut missing = entries.len();
-    if missing > 0 {
-        for entry in cx.cluster().queue(cx.config()) {
-            let Some(wanted) = entries.get_mut(&entry.job) else { continue };
-            *wanted = Some(entry);
-            missing -= 1;
-            if missing == 0 {
-                break;
-            }
-        }
-    }
-    entries
+fn describe_pod(State { name, cluster, config }: State, record: &PodRecord) -> v1::Pod {
+    let position = record.state.waiting_or_withheld().and_then(|_| cluster.position(config, &Job::of(&record.pod)));
+    wire::pod(name, record, cluster.requests(&record.pod.key), position.unwrap_or(0))
 }
 
 impl Read for v1::ListQuotasRequest {
@@ -142,19 +122,44 @@ impl Read for v1::ListQuotasRequest {
         let mut quotas = cx.cluster().quotas();
         quotas.retain(|report| report.quota.key > after);
         quotas.sort_by(|a, b| a.quota.key.cmp(&b.quota.key));
-        let (quotas, next_page_token) = paging.cut(quotas, |report| report.quota.key.clone());
-        Ok(v1::ListQuotasResponse { quotas: quotas.iter().map(wire::quota).collect(), next_page_token })
+        let (quotas, next_page_token) = paging.cut(quotas, |report| report.quota.key.clone(), |it| wire::quota(&it));
+        Ok(v1::ListQuotasResponse { quotas, next_page_token })
     }
 }
 
-impl Read for v1::ListQueueRequest {
+impl Idempotent for v1::ListQueueRequest {
     type Reply = v1::ListQueueResponse;
     const NAME: &str = "ListQueue";
 
+    async fn run(self: Arc<Self>, owned: OwnedCluster) -> Result<Self::Reply> {
+        let with_estimates = self.with_estimates;
+        let mut page = owned.run(move |cx| list_queue(&self, State::of(cx))).await?;
+        if with_estimates && !page.entries.is_empty() {
+            let estimates = owned.forecast_backlog().await?;
+            for entry in &mut page.entries {
+                let estimate = estimates.get(&wire::parse_job("job", &entry.job)?);
+                entry.estimate = Some(wire::start_estimate(&owned.name, estimate));
+            }
+        }
+        counted(page, owned.caller.footprint())
+    }
+}
+
+pub(crate) fn list_queue(request: &v1::ListQueueRequest, state: State) -> Result<v1::ListQueueResponse> {
+    let paging = Paging::new("queue", request.page_size, &request.page_token)?;
+    let rest = state.cluster.queue_after(state.config, paging.after_number()?.unwrap_or(0));
+    let (entries, next_page_token) = paging.cut(rest, |entry| entry.position, |it| wire::queue_entry(&it));
+    Ok(v1::ListQueueResponse { entries, next_page_token })
+}
+
+impl Read for v1::ListReservationsRequest {
+    type Reply = v1::ListReservationsResponse;
+    const NAME: &str = "ListReservations";
+
     fn read(&self, cx: &mut CallContext) -> Result<Self::Reply> {
-        let paging = Paging::new("queue", self.page_size, &self.page_token)?;
-        let rest = cx.cluster().queue(cx.config()).skip(paging.after_number()?.unwrap_or(0));
-        let (entries, next_page_token) = paging.cut(rest, |entry| entry.position);
-        Ok(v1::ListQueueResponse { entries: entries.iter().map(wire::queue_entry).collect(), next_page_token })
+        let paging = Paging::new("reservations", self.page_size, &self.page_token)?;
+        let rest = cx.cluster().reservations(paging.after(), cx.now());
+        let (reservations, next_page_token) = paging.cut(rest, |report| report.name.clone(), wire::reservation);
+        Ok(v1::ListReservationsResponse { reservations, next_page_token })
     }
 }

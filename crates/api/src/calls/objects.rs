@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use berth_engine::{Command, Input, Kind};
+use berth_engine::{Command, Input, Kind, Name, Object};
+use berth_memory::Footprint;
 use berth_proto::v1;
 use berth_runtime::CallContext;
 use berth_wire::{self as wire, Workloads};
@@ -30,36 +31,46 @@ impl Write for v1::ApplyRequest {
         &mut self.manifests
     }
 
-    fn input(&self) -> Result<Input> {
-        Ok(read_objects(&self.manifests, &self.gangs, self.skip_invalid)?.input)
+    fn input(&self, footprint: &Footprint) -> Result<Input> {
+        Ok(read_objects(&self.manifests, &self.gangs, self.skip_invalid, footprint)?.input)
     }
 
     fn expands(&self) -> bool {
         expands(&self.manifests, &self.gangs)
     }
 
-    fn plan(&self) -> Result<Work<Self::Reply>> {
-        let read = read_objects(&self.manifests, &self.gangs, self.skip_invalid)?;
+    fn plan(&self, footprint: &Footprint) -> Result<Work<Self::Reply>> {
+        let read = read_objects(&self.manifests, &self.gangs, self.skip_invalid, footprint)?;
         let applied = wire::applied(&read.input);
-        let reply = v1::ApplyResponse { applied, warnings: read.warnings, skipped: read.skipped };
-        let command = Command::Apply(read.input);
+        let mut reply = v1::ApplyResponse { applied, warnings: read.warnings, skipped: read.skipped };
+        let (queues, command) = (queue_names(&read.input), Command::Apply(read.input));
         let sync_id = self.sync_id.clone();
         Ok(Box::new(move |cx| {
             cx.follows_sync(&sync_id)?;
             cx.execute(command)?;
+            reply.warnings.extend(cx.cluster().doubts_about(&queues));
             Ok(reply)
         }))
     }
+}
+
+pub(super) fn queue_names(input: &Input) -> Vec<Name> {
+    input
+        .objects
+        .iter()
+        .filter_map(|it| if let Object::Queue(queue) = it { Some(queue.name.clone()) } else { None })
+        .collect()
 }
 
 pub(super) fn read_objects(
     manifests: &[v1::Manifest],
     gangs: &[v1::Gang],
     skip_invalid: bool,
+    footprint: &Footprint,
 ) -> Result<wire::Read, wire::Invalid> {
     match skip_invalid {
-        true => wire::read_valid(manifests, gangs),
-        false => wire::read_input(manifests, gangs, Workloads::Keep),
+        true => wire::read_valid(manifests, gangs, footprint),
+        false => wire::read_input(manifests, gangs, Workloads::Keep, footprint),
     }
 }
 
@@ -75,7 +86,7 @@ impl Write for v1::DeleteRequest {
         &self.request_id
     }
 
-    fn plan(&self) -> Result<Work<Self::Reply>> {
+    fn plan(&self, _: &Footprint) -> Result<Work<Self::Reply>> {
         let removals = parse_each("objects", &self.objects, wire::parse_removal)?;
         let sync_id = self.sync_id.clone();
         Ok(Box::new(move |cx| {

@@ -1,6 +1,6 @@
 //! How full each node is, for the web page's map.
 
-use berth_engine::CPU;
+use berth_engine::{CPU, NodeReport, is_gpu, join_amount, split_amount};
 use berth_runtime::CallContext;
 
 use super::read::Read;
@@ -28,16 +28,33 @@ pub struct Occupancy {
     pub next_after: String,
 }
 
+/// Version 0.1 counts devices whole, so a part of one has a field of its own.
 #[derive(prost::Message)]
 pub struct NodeOccupancy {
     #[prost(string, tag = 1)]
     pub node: String,
     #[prost(int64, tag = 2)]
-    pub requested: i64,
+    requested: i64,
     #[prost(int64, tag = 3)]
-    pub allocatable: i64,
+    allocatable: i64,
     #[prost(bool, tag = 4)]
     pub unschedulable: bool,
+    #[prost(int64, tag = 5)]
+    requested_thousandths: i64,
+}
+
+impl NodeOccupancy {
+    fn of(NodeReport { node, requested }: &NodeReport, resource: &str) -> Self {
+        let (requested, requested_thousandths) = split_amount(resource, requested.amount(resource));
+        let (allocatable, _) = split_amount(resource, node.allocatable.amount(resource));
+        let (node, unschedulable) = (node.name.to_string(), node.unschedulable);
+        Self { node, requested, allocatable, unschedulable, requested_thousandths }
+    }
+
+    /// What is requested and what is allocatable, in the engine's unit.
+    pub fn amounts(&self, resource: &str) -> (i64, i64) {
+        (join_amount(resource, self.requested, self.requested_thousandths), join_amount(resource, self.allocatable, 0))
+    }
 }
 
 impl Read for ReadOccupancy {
@@ -48,24 +65,22 @@ impl Read for ReadOccupancy {
         let cluster = cx.cluster();
         let mut resource = self.resource.clone();
         if resource.is_empty() {
-            let totals = cluster.summary().allocatable;
+            let totals = cluster.allocatable();
             let gpus = totals.iter().find(|(name, amount)| is_gpu(name) && **amount > 0);
             resource = gpus.map_or(CPU, |(name, _)| name).to_owned();
         }
         let mut reports = cluster.nodes(&self.after);
-        let nodes: Vec<_> = (reports.by_ref().take(NODES_PER_PAGE))
-            .map(|report| NodeOccupancy {
-                node: report.node.name.to_string(),
-                requested: report.requested.amount(&resource),
-                allocatable: report.node.allocatable.amount(&resource),
-                unschedulable: report.node.unschedulable,
-            })
-            .collect();
+        let nodes: Vec<_> =
+            (reports.by_ref().take(NODES_PER_PAGE)).map(|report| NodeOccupancy::of(&report, &resource)).collect();
         let next_after = reports.next().and(nodes.last()).map(|last| last.node.clone()).unwrap_or_default();
         Ok(Occupancy { resource, nodes, next_after })
     }
 }
 
-pub fn is_gpu(resource: &str) -> bool {
-    resource.ends_with("/gpu")
+#[test]
+fn whole_gpus_pass_between_replicas_as_in_version_0_1() {
+    let gpus = |amount| [("a.b/gpu", amount)].into_iter().collect();
+    let node = berth_engine::Node { allocatable: gpus(8000), ..Default::default() };
+    let sent = NodeOccupancy::of(&NodeReport { node, requested: gpus(2500) }, "a.b/gpu");
+    assert_eq!(((sent.requested, sent.allocatable), sent.amounts("a.b/gpu")), ((2, 8), (2500, 8000)));
 }

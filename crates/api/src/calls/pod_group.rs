@@ -1,29 +1,26 @@
 //! The calls of `PodGroupService`.
 
 use berth_engine::{Command, GroupReport, Input, Job, Key, Kind, Object, ObjectRef, PodGroup, QueueRef, Removal};
+use berth_memory::Footprint;
 use berth_proto::v1;
 use berth_runtime::CallContext;
 use berth_wire::{self as wire, check_text};
 
-use super::lists::queue_entries;
 use super::read::Read;
 use super::write::{Work, Write};
 use crate::error::{Error, Result};
 use crate::paging::Paging;
 
 pub(super) fn describe(cx: &CallContext, key: &Key) -> Result<v1::PodGroup> {
-    Ok(describe_all(cx, &[find(cx, key)?]).remove(0))
+    Ok(describe_report(cx, &find(cx, key)?))
 }
 
 fn find(cx: &CallContext, key: &Key) -> Result<GroupReport> {
     cx.cluster().group(key).ok_or_else(|| Error::not_found("PodGroup", key))
 }
 
-fn describe_all(cx: &CallContext, reports: &[GroupReport]) -> Vec<v1::PodGroup> {
-    let job = |report: &GroupReport| Job::Gang(report.group.key.clone());
-    let may_wait = |report: &&GroupReport| report.status.placed < report.status.members;
-    let entries = queue_entries(cx, reports.iter().filter(may_wait).map(job));
-    reports.iter().map(|report| wire::pod_group(report, entries.get(&job(report)).and_then(Option::as_ref))).collect()
+fn describe_report(cx: &CallContext, report: &GroupReport) -> v1::PodGroup {
+    wire::pod_group(report, cx.cluster().queue_entry(cx.config(), &Job::Gang(report.group.key.clone())).as_ref())
 }
 
 fn parse(given: Option<&v1::PodGroup>) -> Result<PodGroup> {
@@ -63,11 +60,11 @@ impl Write for v1::CreatePodGroupRequest {
         true
     }
 
-    fn input(&self) -> Result<Input> {
+    fn input(&self, _: &Footprint) -> Result<Input> {
         parse(self.pod_group.as_ref()).map(input_of)
     }
 
-    fn plan(&self) -> Result<Work<Self::Reply>> {
+    fn plan(&self, _: &Footprint) -> Result<Work<Self::Reply>> {
         let group = parse(self.pod_group.as_ref())?;
         Ok(Box::new(move |cx| {
             if cx.cluster().group(&group.key).is_some() {
@@ -90,11 +87,11 @@ impl Write for v1::UpdatePodGroupRequest {
         &self.request_id
     }
 
-    fn input(&self) -> Result<Input> {
+    fn input(&self, _: &Footprint) -> Result<Input> {
         parse(self.pod_group.as_ref()).map(input_of)
     }
 
-    fn plan(&self) -> Result<Work<Self::Reply>> {
+    fn plan(&self, _: &Footprint) -> Result<Work<Self::Reply>> {
         let mut group = parse(self.pod_group.as_ref())?;
         let keeps_queue = self.pod_group.iter().flat_map(|it| &it.spec).all(|spec| spec.queue.is_none());
         Ok(Box::new(move |cx| {
@@ -129,7 +126,7 @@ impl Write for v1::DeletePodGroupRequest {
         &self.request_id
     }
 
-    fn plan(&self) -> Result<Work<Self::Reply>> {
+    fn plan(&self, _: &Footprint) -> Result<Work<Self::Reply>> {
         let key = wire::parse_key("group", &self.group)?;
         Ok(Box::new(move |cx| {
             find(cx, &key)?;
@@ -159,8 +156,9 @@ impl Read for v1::ListPodGroupsRequest {
         let after = paging.after_key()?.max(Key::new(&self.namespace, ""));
         let is_listed =
             |report: &GroupReport| self.namespace.is_empty() || report.group.key.namespace == self.namespace;
-        let (reports, next_page_token) =
-            paging.cut(cx.cluster().groups(&after).take_while(is_listed), |report| report.group.key.clone());
-        Ok(v1::ListPodGroupsResponse { pod_groups: describe_all(cx, &reports), next_page_token })
+        let reports = cx.cluster().groups(&after).take_while(is_listed);
+        let (pod_groups, next_page_token) =
+            paging.cut(reports, |report| report.group.key.clone(), |report| describe_report(cx, &report));
+        Ok(v1::ListPodGroupsResponse { pod_groups, next_page_token })
     }
 }

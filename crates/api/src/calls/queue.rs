@@ -1,6 +1,7 @@
 //! The calls of `QueueService`.
 
 use berth_engine::{Command, Input, Key, Kind, Name, Object, ObjectRef, Queue, QueueReport, Removal};
+use berth_memory::Footprint;
 use berth_proto::v1::{self, QueueSource};
 use berth_runtime::CallContext;
 use berth_wire::{self as wire, check_text};
@@ -16,6 +17,10 @@ const PATH_SEPARATOR: &str = ",";
 fn find(cx: &CallContext, name: &str) -> Result<QueueReport> {
     let found = cx.cluster().queues().into_iter().find(|report| report.name == name);
     found.ok_or_else(|| Error::not_found("Queue", name))
+}
+
+fn describe(cx: &CallContext, report: &QueueReport) -> v1::Queue {
+    wire::queue(report, &cx.cluster().budgets(&report.name, cx.now()))
 }
 
 fn required(given: Option<&v1::Queue>) -> Result<&v1::Queue> {
@@ -35,7 +40,7 @@ fn input_of(queue: Queue) -> Input {
 fn store(cx: &mut CallContext, queue: Queue) -> Result<Option<v1::Queue>> {
     let name = queue.name.clone();
     cx.execute(Command::Apply(input_of(queue)))?;
-    Ok(Some(wire::queue(&find(cx, &name)?)))
+    Ok(Some(describe(cx, &find(cx, &name)?)))
 }
 
 /// A typed spec cannot say all that another project's object does, so it must not replace one.
@@ -68,11 +73,11 @@ impl Write for v1::CreateQueueRequest {
         self.queue.iter().flat_map(|queue| &queue.spec).all(|spec| spec.parent.is_empty())
     }
 
-    fn input(&self) -> Result<Input> {
+    fn input(&self, _: &Footprint) -> Result<Input> {
         Ok(input_of(wire::parse_queue("queue", required(self.queue.as_ref())?)?))
     }
 
-    fn plan(&self) -> Result<Work<Self::Reply>> {
+    fn plan(&self, _: &Footprint) -> Result<Work<Self::Reply>> {
         let queue = wire::parse_queue("queue", required(self.queue.as_ref())?)?;
         Ok(Box::new(move |cx| {
             if find(cx, &queue.name).is_ok() {
@@ -95,11 +100,11 @@ impl Write for v1::UpdateQueueRequest {
         &self.request_id
     }
 
-    fn input(&self) -> Result<Input> {
+    fn input(&self, _: &Footprint) -> Result<Input> {
         Ok(input_of(wire::parse_queue("queue", required(self.queue.as_ref())?)?))
     }
 
-    fn plan(&self) -> Result<Work<Self::Reply>> {
+    fn plan(&self, _: &Footprint) -> Result<Work<Self::Reply>> {
         let given = required(self.queue.as_ref())?;
         check_name("queue.name", &given.name)?;
         // A parse error is reported last: for another project's queue, the useful error is that it cannot be updated.
@@ -126,7 +131,7 @@ impl Write for v1::DeleteQueueRequest {
         &self.request_id
     }
 
-    fn plan(&self) -> Result<Work<Self::Reply>> {
+    fn plan(&self, _: &Footprint) -> Result<Work<Self::Reply>> {
         check_name("queue", &self.queue)?;
         let name = self.queue.clone();
         Ok(Box::new(move |cx| {
@@ -147,7 +152,7 @@ impl Read for v1::GetQueueRequest {
 
     fn read(&self, cx: &mut CallContext) -> Result<Self::Reply> {
         check_name("queue", &self.queue)?;
-        Ok(v1::GetQueueResponse { queue: Some(wire::queue(&find(cx, &self.queue)?)) })
+        Ok(v1::GetQueueResponse { queue: Some(describe(cx, &find(cx, &self.queue)?)) })
     }
 }
 
@@ -165,8 +170,7 @@ impl Read for v1::ListQueuesRequest {
             let is_later = path.iter().map(Name::as_str).gt(paging.after().split(PATH_SEPARATOR));
             is_later.then(|| (path.join(PATH_SEPARATOR), report))
         });
-        let (page, next_page_token) = paging.cut(rest, |(path, _)| path.clone());
-        let queues = page.iter().map(|(_, report)| wire::queue(report)).collect();
+        let (queues, next_page_token) = paging.cut(rest, |(path, _)| path.clone(), |(_, report)| describe(cx, &report));
         Ok(v1::ListQueuesResponse { queues, next_page_token })
     }
 }

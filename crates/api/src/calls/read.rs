@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use berth_runtime::{CallContext, ClusterCall, OwnedCluster, Payload};
+use berth_runtime::{CallContext, Caller, ClusterCall, OwnedCluster, Payload};
+use prost::Message;
 
 use crate::error::{Error, Result};
+use crate::limits::counted;
 
 /// A request that only looks at a cluster's model.
 pub trait Read: Payload {
-    type Reply: Payload;
+    type Reply: Message + Default + 'static;
     /// See [`ClusterCall::NAME`].
     const NAME: &'static str;
 
@@ -34,7 +36,7 @@ impl<R: Read> Idempotent for R {
     const NAME: &'static str = R::NAME;
 
     async fn run(self: Arc<Self>, owned: OwnedCluster) -> Result<Self::Reply> {
-        owned.run(move |cx| self.read(cx)).await
+        owned.run(move |cx| counted(self.read(cx)?, cx.footprint())).await
     }
 }
 
@@ -61,7 +63,7 @@ impl<R: Idempotent> ClusterCall for Repeatable<R> {
         self.0.clone().run(owned).await
     }
 
-    async fn creates_cluster(self: Arc<Self>) -> Result<bool> {
+    async fn creates_cluster(self: Arc<Self>, _: &Caller) -> Result<bool> {
         self.0.creates_cluster()
     }
 

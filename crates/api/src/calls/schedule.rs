@@ -3,15 +3,19 @@
 use std::sync::Arc;
 
 use berth_engine::{Cluster, Command, Context, Input, Job};
+use berth_manifest::OBJECT_BYTES;
+use berth_memory::{Footprint, Part};
 use berth_proto::v1;
-use berth_runtime::{CallContext, CallOrder, ClusterCall, blocking, profiles, wall_clock};
+use berth_runtime::{CallContext, CallOrder, ClusterCall, OwnedCluster, blocking, profiles, wall_clock};
 use berth_store::Store;
 use berth_wire as wire;
 
+use super::objects::queue_names;
 use super::pod_group;
-use super::read::Read;
+use super::read::Idempotent;
 use super::write::{Work, Write, WriteCall, expands, parse_each};
 use crate::error::{Error, Result};
+use crate::limits::counted;
 
 impl Write for v1::ScheduleRequest {
     type Reply = v1::ScheduleResponse;
@@ -34,17 +38,17 @@ impl Write for v1::ScheduleRequest {
         &mut self.manifests
     }
 
-    fn input(&self) -> Result<Input> {
-        Ok(wire::read_schedule(self)?.0.input)
+    fn input(&self, footprint: &Footprint) -> Result<Input> {
+        Ok(wire::read_schedule(self, footprint)?.0.input)
     }
 
     fn expands(&self) -> bool {
-        expands(&self.manifests, &self.gangs)
+        self.array.is_some() || expands(&self.manifests, &self.gangs)
     }
 
-    fn plan(&self) -> Result<Work<Self::Reply>> {
-        let (schedule, warnings) = wire::read_schedule(self)?;
-        let is_dry_run = self.dry_run;
+    fn plan(&self, footprint: &Footprint) -> Result<Work<Self::Reply>> {
+        let (schedule, mut warnings) = wire::read_schedule(self, footprint)?;
+        let (is_dry_run, queues) = (self.dry_run, queue_names(&schedule.input));
         Ok(Box::new(move |cx| {
             if let Err(refusal) = cx.accepts_work() {
                 // A cordoned or stale cluster still answers if every pod is placed already: that takes no room.
@@ -62,6 +66,7 @@ impl Write for v1::ScheduleRequest {
                 true => wire::dry_run_answers(cluster, cx.preview(&command)?, now),
                 false => wire::answers(cluster, cx.execute(command)?, now),
             };
+            warnings.extend(cx.cluster().doubts_about(&queues));
             Ok(v1::ScheduleResponse { decisions, warnings, cluster: cluster.into(), ..Default::default() })
         }))
     }
@@ -71,12 +76,13 @@ impl Write for v1::ScheduleRequest {
 pub(crate) async fn dry_run_in_new_cluster(
     store: &Store,
     cluster: String,
+    footprint: Footprint,
     call: Arc<WriteCall<v1::ScheduleRequest>>,
 ) -> Result<v1::ScheduleResponse> {
-    let (schedule, warnings) = blocking(move || wire::read_schedule(call.request())).await??;
     let global = store.profiles(None, None, 1).await?;
     let config = profiles::config(store, global.first().map_or(0, |profile| profile.version)).await?;
     blocking(move || {
+        let (schedule, warnings) = wire::read_schedule(call.request(), &footprint)?;
         let context = Context::new(&config, wall_clock(), 1);
         let effects = Cluster::default().preview(&Command::Schedule(schedule), &context);
         let decisions = wire::dry_run_answers(&cluster, effects.map_err(berth_runtime::Error::Engine)?, context.now);
@@ -101,22 +107,26 @@ impl Write for v1::ReconcileRequest {
         self.group.is_empty() && self.sync_id.is_empty() && !self.observed.is_empty()
     }
 
+    fn as_command(&self, input: Input) -> Command {
+        Command::Reconcile { group: None, observed: input.pods, removed: Vec::new() }
+    }
+
     fn manifests(&mut self) -> &mut [v1::Manifest] {
         &mut self.observed
     }
 
-    fn input(&self) -> Result<Input> {
-        Ok(wire::read_reports(&self.observed)?.input)
+    fn input(&self, footprint: &Footprint) -> Result<Input> {
+        Ok(wire::read_reports(&self.observed, footprint)?.input)
     }
 
     fn expands(&self) -> bool {
         expands(&self.observed, &[])
     }
 
-    fn plan(&self) -> Result<Work<Self::Reply>> {
+    fn plan(&self, footprint: &Footprint) -> Result<Work<Self::Reply>> {
         let group = (!self.group.is_empty()).then(|| wire::parse_key("group", &self.group)).transpose()?;
         let removed = parse_each("removed", &self.removed, wire::parse_pod_removal)?;
-        let wire::Read { input, mut warnings, .. } = wire::read_reports(&self.observed)?;
+        let wire::Read { input, mut warnings, .. } = wire::read_reports(&self.observed, footprint)?;
         if let Some(first) = input.objects.first() {
             let (count, first) = (input.objects.len(), first.reference());
             warnings.push(format!("skipped {count} that are not pods, such as {first}: use Apply to store them"));
@@ -147,7 +157,7 @@ impl Write for v1::ReleaseRequest {
         &self.request_id
     }
 
-    fn plan(&self) -> Result<Work<Self::Reply>> {
+    fn plan(&self, _: &Footprint) -> Result<Work<Self::Reply>> {
         const LONGEST: usize = berth_manifest::limits::MAX_TEXT;
         let pods = parse_each("pods", &self.pods, wire::parse_pod_removal)?;
         let groups = parse_each("groups", &self.groups, |field, group| wire::parse_key(field, group))?;
@@ -163,29 +173,40 @@ impl Write for v1::ReleaseRequest {
         let sync_id = self.sync_id.clone();
         Ok(Box::new(move |cx| {
             cx.follows_sync(&sync_id)?;
-            let (cluster, now) = (cx.name(), cx.now());
+            let (cluster, now, footprint) = (cx.name(), cx.now(), cx.footprint().clone());
             let recorded = cx.execute(command)?.decisions.iter();
+            // One group's name can release any number of pods, and giving up room is never refused.
+            footprint.force(Part::Reply, 2 * OBJECT_BYTES * recorded.len());
             Ok(v1::ReleaseResponse { decisions: recorded.map(|it| wire::decision(cluster, it, Some(now))).collect() })
         }))
     }
 }
 
-impl Read for v1::DiagnoseRequest {
+impl Idempotent for v1::DiagnoseRequest {
     type Reply = v1::DiagnoseResponse;
     const NAME: &str = "Diagnose";
 
-    fn read(&self, cx: &mut CallContext) -> Result<Self::Reply> {
-        let mut job = wire::parse_job("job", &self.job)?;
-        if let Job::Pod(key) = &job
-            && let Some(record) = cx.cluster().pod(key)
-        {
-            job = Job::of(&record.pod);
+    async fn run(self: Arc<Self>, owned: OwnedCluster) -> Result<Self::Reply> {
+        let job = wire::parse_job("job", &self.job)?;
+        let (job, mut diagnosis) = owned.run(move |cx| diagnose(cx, job)).await?;
+        if self.with_estimate {
+            diagnosis.estimate = Some(wire::start_estimate(&owned.name, owned.forecast_backlog().await?.get(&job)));
         }
-        let found = cx.ask(|cluster, context| cluster.diagnose(&job, context));
-        let mut diagnosis = wire::diagnosis(&job, &found.ok_or_else(|| Error::not_found("waiting job", &job))?);
-        if let Err(closed) = cx.accepts_work() {
-            diagnosis.advice.insert(0, format!("The {closed}."));
-        }
-        Ok(v1::DiagnoseResponse { diagnosis: Some(diagnosis) })
+        counted(v1::DiagnoseResponse { diagnosis: Some(diagnosis) }, owned.caller.footprint())
     }
+}
+
+/// Also gives the job, since a member stands for its gang.
+fn diagnose(cx: &mut CallContext, mut job: Job) -> Result<(Job, v1::Diagnosis)> {
+    if let Job::Pod(key) = &job
+        && let Some(record) = cx.cluster().pod(key)
+    {
+        job = Job::of(&record.pod);
+    }
+    let found = cx.ask(|cluster, context| cluster.diagnose(&job, context));
+    let mut diagnosis = wire::diagnosis(&job, &found.ok_or_else(|| Error::not_found("waiting job", &job))?);
+    if let Err(closed) = cx.accepts_work() {
+        diagnosis.advice.insert(0, format!("The {closed}."));
+    }
+    Ok((job, diagnosis))
 }

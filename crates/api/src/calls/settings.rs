@@ -1,10 +1,11 @@
-//! Clusters themselves: their labels, cordon and heartbeat.
+//! Clusters themselves: their labels, cordon and heartbeat, and their deletion.
 //!
 //! Changes go through the owner, so that its worker obeys them by the time the caller hears back.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use berth_engine::Summary;
 use berth_manifest::limits::MAX_ENTRIES;
 use berth_proto::v1;
 use berth_runtime::{CallContext, Caller, Database, OwnedCluster, Router};
@@ -30,14 +31,14 @@ pub(crate) async fn list_clusters(
     let paging = Paging::new("clusters", request.page_size, &request.page_token)?;
     let listed =
         |row: &ClusterRow| *row.name > *paging.after() && caller.may(&row.name) && selector.matches(&row.labels);
-    let (rows, next_page_token) =
-        paging.cut(database.clusters().await?.into_iter().filter(listed), |row| row.name.clone());
-    let with_summary = |row: ClusterRow| async move {
-        let summary =
-            tokio::time::timeout(SUMMARY_TIMEOUT, router.call(&row.name, caller, Repeatable::new(Summarize {}))).await;
-        describe(&row, summary.ok().and_then(Result::ok))
+    let rows = database.clusters().await?.into_iter().filter(listed);
+    let (clusters, next_page_token) = paging.cut(rows, |row| row.name.clone(), |row| describe(&row, None));
+    let with_summary = |cluster: v1::Cluster| async move {
+        let summary = router.call(&cluster.name, caller, Repeatable::new(Summarize {}));
+        let summary = tokio::time::timeout(SUMMARY_TIMEOUT, summary).await.ok().and_then(Result::ok);
+        v1::Cluster { summary, ..cluster }
     };
-    let clusters = futures::stream::iter(rows).map(with_summary).buffered(CONCURRENT_SUMMARIES).collect().await;
+    let clusters = futures::stream::iter(clusters).map(with_summary).buffered(CONCURRENT_SUMMARIES).collect().await;
     Ok(v1::ListClustersResponse { clusters, next_page_token })
 }
 
@@ -124,6 +125,27 @@ fn parse_update(request: &v1::UpdateClusterRequest) -> Result<ClusterUpdate> {
         stale_after: parse_stale_after(request.stale_after.as_ref())?,
         ..ClusterUpdate::default()
     })
+}
+
+impl Idempotent for v1::DeleteClusterRequest {
+    type Reply = v1::DeleteClusterResponse;
+    const NAME: &str = "DeleteCluster";
+
+    async fn run(self: Arc<Self>, owned: OwnedCluster) -> Result<Self::Reply> {
+        // Forcing does not ask the worker, so it also deletes a cluster that is stuck or does not load.
+        let revision = if self.force { None } else { Some(owned.run(revision_without_work).await?) };
+        let head = owned.delete(revision).await?;
+        Ok(v1::DeleteClusterResponse { revision: head.revision, hash: blake3::Hash::from(head.hash).to_string() })
+    }
+}
+
+fn revision_without_work(cx: &mut CallContext) -> Result<u64> {
+    let Summary { placed_pods, queued_pods, .. } = cx.cluster().summary();
+    if placed_pods + queued_pods == 0 {
+        return Ok(cx.revision());
+    }
+    let work = format!("{placed_pods} placed and {queued_pods} waiting pod(s)");
+    Err(Error::precondition("IN_USE", format!("cluster {} has {work}; release them, or use force", cx.name())))
 }
 
 impl Idempotent for v1::HeartbeatRequest {

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use berth_engine::{Command, Input, PodSpec};
 use berth_manifest::limits::MAX_WARNINGS;
+use berth_manifest::{OBJECT_BYTES, device_bytes};
+use berth_memory::{Footprint, Part};
 use berth_proto::v1;
 use berth_runtime::{Caller, ClusterCall, OwnedCluster, Payload, Router, blocking};
 use berth_store::format::Json;
@@ -33,7 +35,7 @@ pub(crate) async fn sync(
     let cluster = wire::cluster_name(&part.cluster)?.to_owned();
     caller.check(&cluster)?;
 
-    let mut assembly = Assembly::default();
+    let mut assembly = Assembly { footprint: caller.footprint().clone(), ..Assembly::default() };
     loop {
         let (started, is_last) = (Instant::now(), part.complete);
         assembly = blocking(move || assembly.add(&part).map(|()| assembly)).await??;
@@ -64,11 +66,14 @@ struct Assembly {
     reply: v1::SyncResponse,
     /// The reader shares equal specs only within one part.
     specs: HashSet<Arc<PodSpec>>,
+    device_bytes: usize,
+    footprint: Footprint,
 }
 
 impl Assembly {
     fn add(&mut self, part: &v1::SyncRequest) -> Result<()> {
-        let read = read_objects(&part.manifests, &[], part.skip_invalid)?;
+        let read = read_objects(&part.manifests, &[], part.skip_invalid, &self.footprint)?;
+        self.device_bytes += read.input.objects.iter().map(device_bytes).sum::<usize>();
         self.input.objects.extend(read.input.objects);
         for mut pod in read.input.pods {
             match self.specs.get(&pod.spec) {
@@ -80,12 +85,14 @@ impl Assembly {
         self.reply.skipped.extend(read.skipped);
         self.reply.warnings.extend(read.warnings);
         self.reply.warnings.truncate(MAX_WARNINGS);
-        if self.input.objects.len() + self.input.pods.len() + self.reply.skipped.len() > MAX_SNAPSHOT_OBJECTS {
+        let objects = self.input.objects.len() + self.input.pods.len() + self.reply.skipped.len();
+        if objects > MAX_SNAPSHOT_OBJECTS {
             return Err(
                 Status::resource_exhausted(format!("a snapshot may hold {MAX_SNAPSHOT_OBJECTS} objects")).into()
             );
         }
-        Ok(())
+        self.footprint.set(Part::Input, 0)?;
+        Ok(self.footprint.set_capped(Part::Snapshot, objects * OBJECT_BYTES + self.device_bytes)?)
     }
 }
 
@@ -128,7 +135,7 @@ impl ClusterCall for Snapshot {
             .await
     }
 
-    async fn creates_cluster(self: Arc<Self>) -> Result<bool> {
+    async fn creates_cluster(self: Arc<Self>, _: &Caller) -> Result<bool> {
         Ok(true)
     }
 

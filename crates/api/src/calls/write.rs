@@ -4,11 +4,12 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use berth_engine::Input;
+use berth_engine::{Cluster, Command, Config, Context, Input, Time};
 use berth_manifest::limits::MAX_OBJECTS;
+use berth_memory::{Footprint, MIB};
 use berth_proto::v1;
 use berth_runtime::requests::{Begun, Digests};
-use berth_runtime::{CallContext, CallOrder, ClusterCall, OwnedCluster, blocking, lock};
+use berth_runtime::{CallContext, CallOrder, Caller, ClusterCall, OwnedCluster, blocking, lock};
 use berth_telemetry::{self as telemetry, Stage};
 use berth_wire::Invalid;
 use prost::Message;
@@ -17,6 +18,9 @@ use crate::error::{Error, Result};
 
 /// Reading a request of up to this many bytes costs less than moving it to another thread.
 const SMALL_REQUEST: usize = 4 << 10;
+
+/// A request that would create a cluster is first tried on an empty one, if it takes no more memory than this.
+const TRIED_FIRST: usize = 16 * MIB;
 
 /// What a write does on the worker's thread.
 pub(crate) type Work<Reply> = Box<dyn FnOnce(&mut CallContext) -> Result<Reply> + Send>;
@@ -37,16 +41,22 @@ pub(crate) trait Write: Message + Clone + Default + 'static {
         &mut []
     }
 
-    /// The objects and pods that it brings. Only a replica that stands by asks, since [`Self::plan`] reads them too.
-    fn input(&self) -> Result<Input> {
+    /// The objects and pods that it brings. Only a new cluster, or a replica that stands by, asks, since
+    /// [`Self::plan`] reads them too.
+    fn input(&self, _: &Footprint) -> Result<Input> {
         Ok(Input::default())
     }
 
     /// Parses and checks the request beside the worker, and gives what is left to do on it.
-    fn plan(&self) -> Result<Work<Self::Reply>>;
+    fn plan(&self, footprint: &Footprint) -> Result<Work<Self::Reply>>;
 
     fn creates_cluster(&self) -> bool {
         false
+    }
+
+    /// For its [`Self::input`], a command that refuses nothing which the request's own would take.
+    fn as_command(&self, input: Input) -> Command {
+        Command::Apply(input)
     }
 
     /// Whether [`Self::plan`] may take long although the request is short.
@@ -69,23 +79,27 @@ impl<W: Write> From<W> for WriteCall<W> {
 }
 
 impl<W: Write> WriteCall<W> {
-    pub(crate) async fn input(self: &Arc<Self>) -> Result<Input> {
-        self.compute(W::input).await?
+    pub(crate) async fn input(self: &Arc<Self>, footprint: &Footprint) -> Result<Input> {
+        self.compute(W::input, footprint).await?
     }
 
-    async fn take_plan(self: &Arc<Self>) -> Result<Work<W::Reply>> {
+    async fn take_plan(self: &Arc<Self>, footprint: &Footprint) -> Result<Work<W::Reply>> {
         if let Some(plan) = lock(&self.plan).take() {
             return Ok(plan);
         }
-        self.compute(W::plan).await?
+        self.compute(W::plan, footprint).await?
     }
 
-    async fn compute<T: Send + 'static>(self: &Arc<Self>, work: fn(&W) -> T) -> Result<T> {
+    async fn compute<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: fn(&W, &Footprint) -> T,
+        footprint: &Footprint,
+    ) -> Result<T> {
         if self.request.encoded_len() <= SMALL_REQUEST && !self.request.expands() {
-            return Ok(work(&self.request));
+            return Ok(work(&self.request, footprint));
         }
-        let call = self.clone();
-        Ok(blocking(move || work(&call.request)).await?)
+        let (call, footprint) = (self.clone(), footprint.clone());
+        Ok(blocking(move || work(&call.request, &footprint)).await?)
     }
 }
 
@@ -100,26 +114,22 @@ impl<W: Write> ClusterCall for WriteCall<W> {
     }
 
     async fn run(self: Arc<Self>, owned: OwnedCluster) -> Result<W::Reply> {
-        let begin = async {
-            let id = self.request.request_id();
-            if id.is_empty() {
-                return Ok(None);
+        let (footprint, started) = (owned.caller.footprint(), Instant::now());
+        let plan = match self.take_plan(footprint).await {
+            // A repeat gets its first reply even if it is no longer valid, but that reply would need the memory too.
+            Err(error) if error.is_busy() => return Err(error),
+            plan => plan,
+        };
+        telemetry::stage(Stage::Parse, started, [owned.caller.trace()]);
+        let ticket = match self.request.request_id() {
+            "" => None,
+            id => {
+                let digests = self.compute(|request, _| digests(request), footprint).await?;
+                match owned.requests.begin(id, digests).await? {
+                    Begun::Answered(first) => return Ok(first),
+                    Begun::New(ticket) => Some(ticket),
+                }
             }
-            let digests = self.compute(digests).await?;
-            Ok::<_, Error>(Some(owned.requests.begin(id, digests).await?))
-        };
-        let plan = async {
-            let started = Instant::now();
-            let plan = self.take_plan().await;
-            telemetry::stage(Stage::Parse, started, [owned.caller.trace()]);
-            plan
-        };
-        // Looks up the request id while the input is parsed.
-        let (begun, plan) = tokio::join!(biased; begin, plan);
-        let ticket = match begun? {
-            Some(Begun::Answered(first)) => return Ok(first),
-            Some(Begun::New(ticket)) => Some(ticket),
-            None => None,
         };
         let plan = plan?;
         owned
@@ -133,15 +143,25 @@ impl<W: Write> ClusterCall for WriteCall<W> {
             .await
     }
 
-    async fn creates_cluster(self: Arc<Self>) -> Result<bool> {
-        let plan = self.take_plan().await?;
+    async fn creates_cluster(self: Arc<Self>, caller: &Caller) -> Result<bool> {
+        let plan = self.take_plan(caller.footprint()).await?;
         *lock(&self.plan) = Some(plan);
+        if self.request.creates_cluster() && caller.footprint().bytes() <= TRIED_FIRST {
+            self.compute(|request, _| try_on_empty_cluster(request), caller.footprint()).await??;
+        }
         Ok(self.request.creates_cluster())
     }
 
     fn is_repeatable(&self) -> bool {
         !self.request.request_id().is_empty()
     }
+}
+
+/// Finds what only the engine refuses, such as a cycle of queues, before a cluster is created for the request.
+fn try_on_empty_cluster<W: Write>(request: &W) -> Result<()> {
+    let (input, config) = (request.input(&Footprint::default())?, Config::default());
+    let outcome = Cluster::default().preview(&request.as_command(input), &Context::new(&config, Time(0), 1));
+    Ok(outcome.map(drop).map_err(berth_runtime::Error::Engine)?)
 }
 
 fn digests<W: Write>(request: &W) -> Digests {
@@ -166,6 +186,8 @@ pub(super) fn expands(manifests: &[v1::Manifest], gangs: &[v1::Gang]) -> bool {
         let mentions = |word: &[u8]| text.windows(word.len()).any(|window| window == word);
         text.contains(&b'*') || text.contains(&0) || mentions(b"template")
     };
+    let sets = || gangs.iter().flat_map(|gang| &gang.pod_sets);
     manifests.iter().any(|manifest| multiplies(&manifest.content))
-        || gangs.iter().flat_map(|gang| &gang.pod_sets).any(|set| set.count > 64 || !set.template.is_empty())
+        || sets().any(|set| !set.template.is_empty())
+        || sets().map(|set| u64::from(set.count)).sum::<u64>() > 64
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use berth_engine::{Input, Key, Pod, PodSpec};
+use berth_manifest::{Meter, pod_bytes};
 use berth_proto::karmada::{
     AssumedWorkload, Component, NodeClaim, NodeSelector, NodeSelectorRequirement, Quantity, ReplicaRequirements,
     Toleration,
@@ -22,22 +23,28 @@ pub(crate) fn replica(requirements: &ReplicaRequirements) -> Result<Input> {
 }
 
 /// One set of components.
-pub(crate) fn component_set(in_namespace: &str, components: &[Component]) -> Result<Input> {
+pub(crate) fn component_set(in_namespace: &str, components: &[Component], meter: &Meter) -> Result<Input> {
     let mut input = Input::default();
-    add_components(&mut input.pods, "", in_namespace, components)?;
+    add_components(&mut input.pods, "", in_namespace, components, meter)?;
     Ok(input)
 }
 
-pub(crate) fn assumed(workloads: &[AssumedWorkload]) -> Result<Input> {
+pub(crate) fn assumed(workloads: &[AssumedWorkload], meter: &Meter) -> Result<Input> {
     let mut input = Input::default();
     for (index, workload) in workloads.iter().enumerate() {
         let path = format!("assumed_workloads[{index}].");
-        add_components(&mut input.pods, &path, &workload.namespace, &workload.components)?;
+        add_components(&mut input.pods, &path, &workload.namespace, &workload.components, meter)?;
     }
     Ok(input)
 }
 
-fn add_components(pods: &mut Vec<Pod>, path: &str, in_namespace: &str, components: &[Component]) -> Result<()> {
+fn add_components(
+    pods: &mut Vec<Pod>,
+    path: &str,
+    in_namespace: &str,
+    components: &[Component],
+    meter: &Meter,
+) -> Result<()> {
     let in_namespace = namespace(&format!("{path}namespace"), in_namespace)?;
     for (index, component) in components.iter().enumerate() {
         let path = format!("{path}components[{index}]");
@@ -53,10 +60,12 @@ fn add_components(pods: &mut Vec<Pod>, path: &str, in_namespace: &str, component
             namespace: String::new(),
         };
         let spec = spec(&format!("{path}.replica_requirements"), &requirements)?;
+        let replica = Pod { spec, ..Pod::default() };
+        meter.keep(replicas as usize * pod_bytes(&replica))?;
         for _ in 0..replicas {
             // No real pod has a colon in its name, so these stand for none.
             let key = Key::new(in_namespace, format!("replica:{}", pods.len()));
-            pods.push(Pod { key, spec: spec.clone(), ..Pod::default() });
+            pods.push(Pod { key, ..replica.clone() });
         }
     }
     Ok(())

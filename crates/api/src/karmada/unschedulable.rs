@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_engine::{Owner, PodRecord, PodSpec, PodState};
+use berth_engine::{Key, Owner, PodFilter, PodRecord, PodSpec, StateKind};
 use berth_proto::karmada::{Count, UnschedulableRequest, Workload};
 use berth_runtime::CallContext;
 
@@ -22,12 +22,13 @@ impl Read for UnschedulableRequest {
             return Err(Error::invalid("resource.kind", "is required"));
         }
         let threshold = Duration::from_nanos(self.unschedulable_threshold.try_into().unwrap_or(0));
-        let is_stuck = |record: &PodRecord| match &record.state {
-            PodState::Queued(waiting) => waiting.refusal.is_some() && cx.now().since(waiting.since) >= threshold,
-            _ => false,
+        let is_stuck = |record: &&PodRecord| {
+            record.state.waiting().is_some_and(|it| it.refusal.is_some() && cx.now().since(it.since) >= threshold)
         };
-        let stuck = cx.cluster().pods().filter(|record| is_stuck(record)).map(|record| &record.pod);
-        let count = stuck.filter(|pod| pod.key.namespace == namespace && owns(workload, &pod.spec)).count();
+        let queued = PodFilter { namespace: Some(namespace), states: &[StateKind::Queued], ..PodFilter::default() };
+        let start = Key::default();
+        let stuck = cx.cluster().list_pods(&queued, &start).filter(is_stuck);
+        let count = stuck.filter(|record| owns(workload, &record.pod.spec)).count();
         Ok(Count { count: count.try_into().unwrap_or(i32::MAX) })
     }
 }

@@ -1,11 +1,18 @@
 //! How much the server takes on. Past a limit it refuses at once; it never queues without bound.
 
+mod heavy;
 mod message;
+mod reply;
+mod shape;
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_manifest::limits::MAX_PODS;
+use berth_memory::{Budget, Footprint, MIB, Part};
+use berth_runtime::{Caller, REPLY_GROWTH};
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use tokio::sync::Semaphore;
@@ -19,13 +26,15 @@ use tower::timeout::Timeout;
 use tower::timeout::error::Elapsed;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
-use self::message::{Budget, Metered};
+use self::message::Metered;
+use self::reply::Reply;
+use self::shape::Shape;
 use crate::access::method::Lifetime;
-use crate::error::busy;
+use crate::error::{Error, busy};
 
-pub(crate) const MAX_MESSAGE_BYTES: usize = 128 << 20;
-/// The total size of the requests being read or answered.
-const MAX_BUFFERED_BYTES: usize = 1 << 30;
+pub(crate) const MAX_MESSAGE_BYTES: usize = 128 * MIB;
+/// A snapshot is streamed to the first replica, but forwarded as one message.
+const MAX_FORWARDED_BYTES: usize = 1024 * MIB;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Limits")]
@@ -38,9 +47,17 @@ pub(crate) struct LimitOptions {
     #[arg(long, env = "BERTH_CALL_TIMEOUT", value_name = "SECONDS", default_value_t = 60)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     call_timeout: u32,
+    /// The memory that the calls in flight may take together, at least 16. The clusters' own comes on top
+    #[arg(long, env = "BERTH_CALL_MEMORY", value_name = "MIB", default_value_t = 1024)]
+    #[arg(value_parser = clap::value_parser!(u32).range(16..=1_048_576))]
+    call_memory: u32,
 }
 
 impl LimitOptions {
+    pub(crate) fn call_memory(&self) -> usize {
+        self.call_memory as usize * MIB
+    }
+
     pub(crate) fn call_timeout(&self) -> Duration {
         Duration::from_secs(self.call_timeout.into())
     }
@@ -51,6 +68,12 @@ pub(crate) fn check_pod_count(pods: u64) -> Result<(), Status> {
         return Ok(());
     }
     Err(Status::invalid_argument(format!("the request has {pods} pods, and the limit is {MAX_PODS}")))
+}
+
+/// Counts the reply to a read. It is built already, but one page is small: what must not pile up is many.
+pub(crate) fn counted<M: prost::Message>(reply: M, footprint: &Footprint) -> Result<M, Error> {
+    footprint.set(Part::Reply, REPLY_GROWTH * reply.encoded_len())?;
+    Ok(reply)
 }
 
 /// The gRPC services behind their limits.
@@ -66,7 +89,7 @@ pub(crate) struct Limited {
 }
 
 impl Limited {
-    pub(crate) fn new(routes: Routes, options: &LimitOptions) -> Self {
+    pub(crate) fn new(routes: Routes, options: &LimitOptions, budget: Arc<Budget>) -> Self {
         let max_calls = options.max_calls as usize;
         let shedding = || ServiceBuilder::new().load_shed().concurrency_limit(max_calls);
         Self {
@@ -75,16 +98,30 @@ impl Limited {
             forwarded: shedding().service(routes.clone()),
             routes,
             streams: Arc::new(Semaphore::new(max_calls)),
-            budget: Budget::new(MAX_BUFFERED_BYTES),
+            budget,
         }
     }
 
-    pub(crate) async fn call(&self, lifetime: Lifetime, request: Request<Body>) -> Result<Response<Body>, Status> {
-        // A snapshot is streamed to the first replica, but forwarded as one message.
-        let largest = if matches!(lifetime, Lifetime::Forwarded) { MAX_BUFFERED_BYTES } else { MAX_MESSAGE_BYTES };
-        // The handler drops the body once it is decoded, but keeps what was in it until it answers.
-        let share = self.budget.share();
-        let request = request.map(|body| Body::new(Metered::new(body, largest, share.clone())));
+    pub(crate) async fn call(
+        &self,
+        caller: Caller,
+        lifetime: Lifetime,
+        mut request: Request<Body>,
+    ) -> Result<Response<Body>, Status> {
+        let name = request.uri().path().rsplit('/').next().unwrap_or_default();
+        let (largest, shape) = match lifetime {
+            Lifetime::Forwarded => (MAX_FORWARDED_BYTES, Shape::of_envelope(name)),
+            Lifetime::Brief | Lifetime::Long => (MAX_MESSAGE_BYTES, Shape::of_request(name)),
+        };
+        let footprint = self.budget.footprint();
+        request.extensions_mut().insert(caller.within(footprint.clone()));
+        let request = request.map(|body| Body::new(Metered::new(body, largest, shape, footprint.clone())));
+        let mut response = pin!(self.dispatch(lifetime, request));
+        let response = poll_fn(|cx| heavy::step(&footprint, || response.as_mut().poll(cx))).await?;
+        Ok(response.map(|body| Body::new(Reply { body, budget: self.budget.clone(), footprint })))
+    }
+
+    async fn dispatch(&self, lifetime: Lifetime, request: Request<Body>) -> Result<Response<Body>, Status> {
         match lifetime {
             Lifetime::Brief => self.brief.clone().oneshot(request).await.map_err(|error| self.refusal(&error)),
             Lifetime::Forwarded => self.forwarded.clone().oneshot(request).await.map_err(|error| self.refusal(&error)),

@@ -21,11 +21,11 @@ use super::listener::Listener;
 use super::observe::Call;
 use crate::access::Access;
 use crate::access::method::{Audience, Method};
-use crate::limits::{LimitOptions, Limited};
+use crate::limits::Limited;
 use crate::rpcs;
 
-/// Finds clients that vanished without closing their streams.
-const KEEPALIVE: Duration = Duration::from_secs(30);
+/// Finds clients that vanished without closing their streams, and keeps the connections of the others from going silent.
+pub(super) const KEEPALIVE: Duration = Duration::from_secs(30);
 /// Large enough that a big manifest arrives without waiting on flow control.
 const WINDOW_BYTES: u32 = 4 << 20;
 const MAX_FRAME_BYTES: u32 = 256 << 10;
@@ -40,9 +40,8 @@ struct Port {
 
 pub(super) async fn serve(
     listener: Listener,
-    routes: Routes,
+    services: Limited,
     access: Arc<Access>,
-    limits: &LimitOptions,
     readiness: &Readiness,
     shutdown: &CancellationToken,
 ) -> Result<(), tonic::transport::Error> {
@@ -50,7 +49,7 @@ pub(super) async fn serve(
     let port = Arc::new(Port {
         access,
         health: Routes::new(health.max_decoding_message_size(MAX_HEALTH_MESSAGE_BYTES)).prepare(),
-        services: Limited::new(routes.prepare(), limits),
+        services,
     });
     let service = tower::service_fn(move |request| port.clone().answer(request));
     let incoming = futures::stream::unfold(listener, async |mut listener| {
@@ -101,7 +100,6 @@ impl Port {
         let caller = self.access.admit(method, request.headers(), &certificate, trace)?;
         // Removed so that no handler can log the credential or pass it on.
         request.headers_mut().remove(http::header::AUTHORIZATION);
-        request.extensions_mut().insert(caller);
-        self.services.call(method.lifetime, request).await
+        self.services.call(caller, method.lifetime, request).await
     }
 }

@@ -13,6 +13,7 @@ use berth_runtime::Readiness;
 use berth_telemetry::{Trace, metrics};
 use http::uri::Authority;
 use http::{HeaderValue, StatusCode, header};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tonic::Code;
 use tower::limit::GlobalConcurrencyLimitLayer;
@@ -34,6 +35,7 @@ pub(super) async fn serve(
     access: Arc<Access>,
     limits: &LimitOptions,
     readiness: &Readiness,
+    healthy: watch::Receiver<bool>,
     shutdown: &CancellationToken,
 ) -> std::io::Result<()> {
     let guards = ServiceBuilder::new()
@@ -45,8 +47,8 @@ pub(super) async fn serve(
         .timeout(limits.call_timeout());
     let mut router = pages
         .layer(guards)
-        .route("/healthz", get("ok\n"))
-        .route("/readyz", get(ready).with_state(readiness.clone()))
+        .route("/healthz", get(health).with_state(healthy.clone()))
+        .route("/readyz", get(ready).with_state((readiness.clone(), healthy)))
         .route("/metrics", get(async || ([(header::CONTENT_TYPE, OPENMETRICS)], metrics().render())));
     if listener.address().ip().is_loopback() {
         router = router.layer(middleware::from_fn(refuse_foreign_hosts));
@@ -56,8 +58,19 @@ pub(super) async fn serve(
         .await
 }
 
-async fn ready(State(readiness): State<Readiness>) -> (StatusCode, &'static str) {
-    if readiness.get() { (StatusCode::OK, "ready\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "not ready\n") }
+async fn health(State(healthy): State<watch::Receiver<bool>>) -> (StatusCode, &'static str) {
+    match *healthy.borrow() {
+        true => (StatusCode::OK, "ok\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "the private Postgres has stopped; see the log\n"),
+    }
+}
+
+async fn ready(State((readiness, healthy)): State<(Readiness, watch::Receiver<bool>)>) -> (StatusCode, &'static str) {
+    if readiness.get() && *healthy.borrow() {
+        (StatusCode::OK, "ready\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
+    }
 }
 
 async fn admit(

@@ -10,27 +10,37 @@ use backon::{ConstantBuilder, Retryable};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
+use tokio::time::{Instant, Sleep};
 use tokio_rustls::TlsAcceptor;
 
 use crate::access::CertificateNames;
 
-const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
+/// How long a client has for its TLS handshake, and then again for its first byte.
+const GREETING_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Listener {
     socket: TcpListener,
     address: SocketAddr,
     tls: Option<TlsAcceptor>,
+    longest_silence: Duration,
     /// Each runs apart, so that a client that stalls in its handshake delays nobody else.
     handshakes: JoinSet<io::Result<(Connection, SocketAddr)>>,
 }
 
 impl Listener {
-    pub(super) async fn bind(addresses: &[SocketAddr], tls: Option<TlsAcceptor>) -> io::Result<Self> {
+    /// `pause` is the longest that a connection in use may carry nothing. One that stays silent for longer is closed.
+    pub(super) async fn bind(addresses: &[SocketAddr], tls: Option<TlsAcceptor>, pause: Duration) -> io::Result<Self> {
         // A predecessor that was just killed may keep the port for a moment more.
         let for_a_second = ConstantBuilder::new().with_delay(Duration::from_millis(20)).with_max_times(50);
         let bind = || TcpListener::bind(addresses);
         let socket = bind.retry(for_a_second).when(|error| error.kind() == io::ErrorKind::AddrInUse).await?;
-        Ok(Self { address: socket.local_addr()?, socket, tls, handshakes: JoinSet::new() })
+        Ok(Self {
+            address: socket.local_addr()?,
+            socket,
+            tls,
+            longest_silence: pause + GREETING_LIMIT,
+            handshakes: JoinSet::new(),
+        })
     }
 
     pub(super) fn address(&self) -> SocketAddr {
@@ -49,10 +59,11 @@ impl axum::serve::Listener for Listener {
                 (stream, from) = axum::serve::Listener::accept(&mut self.socket) => {
                     // It fails only on a connection that is already lost.
                     let _ = stream.set_nodelay(true);
+                    let longest_silence = self.longest_silence;
                     let Some(tls) = self.tls.clone() else {
-                        return (Connection { stream: Box::pin(stream), certificate: Default::default() }, from);
+                        return (Connection::new(stream, Default::default(), longest_silence), from);
                     };
-                    self.handshakes.spawn(async move { Ok((handshake(tls, stream).await?, from)) });
+                    self.handshakes.spawn(async move { Ok((handshake(tls, stream, longest_silence).await?, from)) });
                 }
                 Some(Ok(handshake)) = self.handshakes.join_next() => match handshake {
                     Ok(accepted) => return accepted,
@@ -67,10 +78,11 @@ impl axum::serve::Listener for Listener {
     }
 }
 
-async fn handshake(tls: TlsAcceptor, stream: TcpStream) -> io::Result<Connection> {
-    let stream = tokio::time::timeout(HANDSHAKE_LIMIT, tls.accept(stream)).await??;
+async fn handshake(tls: TlsAcceptor, stream: TcpStream, longest_silence: Duration) -> io::Result<Connection> {
+    let stream = tokio::time::timeout(GREETING_LIMIT, tls.accept(stream)).await??;
     let presented = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-    Ok(Connection { certificate: presented.map(CertificateNames::of).unwrap_or_default(), stream: Box::pin(stream) })
+    let certificate = presented.map(CertificateNames::of).unwrap_or_default();
+    Ok(Connection::new(stream, certificate, longest_silence))
 }
 
 trait Stream: AsyncRead + AsyncWrite + Send + Sync {}
@@ -80,6 +92,28 @@ impl<T: AsyncRead + AsyncWrite + Send + Sync> Stream for T {}
 pub(super) struct Connection {
     stream: Pin<Box<dyn Stream>>,
     certificate: CertificateNames,
+    longest_silence: Duration,
+    /// When the connection will have been silent for too long.
+    silence: Pin<Box<Sleep>>,
+    has_spoken: bool,
+}
+
+impl Connection {
+    fn new(stream: impl Stream + 'static, certificate: CertificateNames, longest_silence: Duration) -> Self {
+        let silence = Box::pin(tokio::time::sleep(GREETING_LIMIT));
+        Self { stream: Box::pin(stream), certificate, longest_silence, silence, has_spoken: false }
+    }
+
+    /// Fails a read or write that has waited out the silence. HTTP/2 greets a client unasked, which does not count.
+    fn watch<T>(&mut self, cx: &mut Context<'_>, poll: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+        if poll.is_pending() {
+            return self.silence.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()));
+        }
+        if self.has_spoken {
+            self.silence.as_mut().reset(Instant::now() + self.longest_silence);
+        }
+        poll
+    }
 }
 
 impl tonic::transport::server::Connected for Connection {
@@ -98,13 +132,16 @@ impl axum::extract::connect_info::Connected<axum::serve::IncomingStream<'_, List
 
 impl AsyncRead for Connection {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        self.stream.as_mut().poll_read(cx, buffer)
+        let poll = self.stream.as_mut().poll_read(cx, buffer);
+        self.has_spoken |= poll.is_ready();
+        self.watch(cx, poll)
     }
 }
 
 impl AsyncWrite for Connection {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.stream.as_mut().poll_write(cx, bytes)
+        let poll = self.stream.as_mut().poll_write(cx, bytes);
+        self.watch(cx, poll)
     }
 
     fn poll_write_vectored(
@@ -112,7 +149,8 @@ impl AsyncWrite for Connection {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.stream.as_mut().poll_write_vectored(cx, slices)
+        let poll = self.stream.as_mut().poll_write_vectored(cx, slices);
+        self.watch(cx, poll)
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -10,15 +10,17 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_memory::Budget;
 use berth_runtime::Readiness;
 use berth_runtime::peer::Credentials;
 use futures::TryFutureExt;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
 use self::listener::Listener;
 use crate::access::{Access, AccessError, AccessOptions};
-use crate::limits::LimitOptions;
+use crate::limits::{LimitOptions, Limited};
 
 /// How long a shutdown waits for calls in flight. A client that never reads would otherwise delay it for ever.
 const DRAIN_LIMIT: Duration = Duration::from_secs(5);
@@ -59,15 +61,18 @@ pub struct Ports {
     http: Listener,
     access: Arc<Access>,
     limits: LimitOptions,
+    budget: Arc<Budget>,
     readiness: Readiness,
 }
 
 impl Ports {
     pub async fn bind(options: &PortOptions) -> Result<Self, PortError> {
         let access = Arc::new(Access::load(&options.access)?);
-        let grpc = bind("--listen", &options.listen, &access, b"h2").await?;
-        let http = bind("--http-listen", &options.http_listen, &access, b"http/1.1").await?;
-        Ok(Self { grpc, http, access, limits: options.limits.clone(), readiness: Readiness::default() })
+        let grpc = bind("--listen", &options.listen, &access, b"h2", grpc::KEEPALIVE).await?;
+        let http =
+            bind("--http-listen", &options.http_listen, &access, b"http/1.1", options.limits.call_timeout()).await?;
+        let budget = Budget::new(options.limits.call_memory());
+        Ok(Self { grpc, http, access, limits: options.limits.clone(), budget, readiness: Readiness::default() })
     }
 
     pub fn grpc_address(&self) -> SocketAddr {
@@ -82,17 +87,23 @@ impl Ports {
         self.readiness.clone()
     }
 
+    pub fn budget(&self) -> Arc<Budget> {
+        self.budget.clone()
+    }
+
     /// Serves until `shutdown`, and then until the calls in flight have ended.
     pub async fn serve(
         self,
         routes: Routes,
         pages: axum::Router,
+        healthy: watch::Receiver<bool>,
         shutdown: CancellationToken,
     ) -> Result<(), PortError> {
-        let Self { grpc, http, access, limits, readiness } = self;
+        let Self { grpc, http, access, limits, budget, readiness } = self;
         tracing::info!(grpc = %grpc.address(), http = %http.address(), "listening");
-        let grpc = grpc::serve(grpc, routes, access.clone(), &limits, &readiness, &shutdown);
-        let http = http::serve(http, pages, access, &limits, &readiness, &shutdown);
+        let services = Limited::new(routes.prepare(), &limits, budget);
+        let grpc = grpc::serve(grpc, services, access.clone(), &readiness, &shutdown);
+        let http = http::serve(http, pages, access, &limits, &readiness, healthy, &shutdown);
         let (grpc, http) = (grpc.map_err(PortError::Grpc), http.map_err(PortError::Http));
         let overdue = async {
             shutdown.cancelled().await;
@@ -106,7 +117,13 @@ impl Ports {
     }
 }
 
-async fn bind(flag: &'static str, address: &str, access: &Access, protocol: &[u8]) -> Result<Listener, PortError> {
+async fn bind(
+    flag: &'static str,
+    address: &str,
+    access: &Access,
+    protocol: &[u8],
+    pause: Duration,
+) -> Result<Listener, PortError> {
     let failed = |cause| PortError::Listen { flag, address: address.to_owned(), cause };
     let resolved: Vec<_> = tokio::net::lookup_host(address).await.map_err(failed)?.collect();
     let tls = access.tls_acceptor(protocol);
@@ -118,5 +135,5 @@ async fn bind(flag: &'static str, address: &str, access: &Access, protocol: &[u8
             tracing::warn!(address, "without --tls-cert, tokens cross the network in the clear");
         }
     }
-    Listener::bind(&resolved, tls).await.map_err(failed)
+    Listener::bind(&resolved, tls, pause).await.map_err(failed)
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_audit::{Audit, Span};
+use berth_manifest::Meter;
 use berth_proto::v1;
 use berth_proto::v1::audit_service_server::AuditService;
 use berth_proto::v1::replay_response::Event;
@@ -19,6 +20,7 @@ use super::handler::{Reply, caller, respond};
 use crate::error::{Error, Result};
 use crate::explain::explain;
 use crate::history::{clusters_in_scope, get_decision, list_decisions};
+use crate::past::list_at_time;
 
 pub(crate) struct AuditApi {
     pub(crate) database: Arc<Database>,
@@ -28,6 +30,7 @@ pub(crate) struct AuditApi {
 
 #[tonic::async_trait]
 impl AuditService for AuditApi {
+    type ListAtTimeStream = BoxStream<'static, Result<v1::ListAtTimeResponse, Status>>;
     type ReplayStream = BoxStream<'static, Result<v1::ReplayResponse, Status>>;
 
     async fn list_decisions(&self, request: Request<v1::ListDecisionsRequest>) -> Reply<v1::ListDecisionsResponse> {
@@ -40,6 +43,11 @@ impl AuditService for AuditApi {
 
     async fn explain(&self, request: Request<v1::ExplainRequest>) -> Reply<v1::ExplainResponse> {
         respond(explain(&self.database, &self.audit, &caller(&request)?, request.into_inner()).await)
+    }
+
+    async fn list_at_time(&self, request: Request<v1::ListAtTimeRequest>) -> Reply<Self::ListAtTimeStream> {
+        let pages = list_at_time(&self.database, &self.audit, &caller(&request)?, request.into_inner()).await;
+        respond(pages.map(|pages| ReceiverStream::new(pages).map(|page| page.map_err(Status::from)).boxed()))
     }
 
     async fn replay(&self, request: Request<v1::ReplayRequest>) -> Reply<Self::ReplayStream> {
@@ -64,6 +72,7 @@ impl AuditApi {
         let time = |field, time: Option<_>| time.map(|time| wire::parse_time(field, &time)).transpose();
         let (since, until) = (time("start_time", request.start_time)?, time("end_time", request.end_time)?);
         let is_empty = clusters_in_scope(&self.database, caller, &cluster).await?.is_empty();
+        request.config.iter().try_for_each(|file| Meter::new(caller.footprint()).open(&file.content))?;
         let read = |file: v1::Manifest| berth_manifest::read_config(&file.name, &file.content);
         let other = blocking(move || request.config.map(read).transpose()).await?.map_err(wire::Invalid::from)?;
         let (config, warnings) = other.map_or((None, Vec::new()), |(config, warnings)| (Some(config), warnings));

@@ -10,6 +10,7 @@ use tonic::{Request, Streaming};
 
 use super::handler::{Reply, caller, respond, route, write};
 use crate::calls::{settings, sync};
+use crate::error::Error;
 
 pub(crate) struct ClusterApi {
     pub(crate) database: Arc<Database>,
@@ -39,6 +40,14 @@ impl ClusterService for ClusterApi {
         route(&self.router, request, |request| &request.cluster).await
     }
 
+    async fn delete_cluster(&self, request: Request<v1::DeleteClusterRequest>) -> Reply<v1::DeleteClusterResponse> {
+        if request.get_ref().cluster.is_empty() {
+            return respond(Err(Error::invalid("cluster", "is required")));
+        }
+        self.router.require_upgrade("DeleteCluster").map_err(Error::from)?;
+        route(&self.router, request, |request| &request.cluster).await
+    }
+
     async fn get_cluster(&self, request: Request<v1::GetClusterRequest>) -> Reply<v1::GetClusterResponse> {
         route(&self.router, request, |request| &request.cluster).await
     }
@@ -60,6 +69,13 @@ impl ClusterService for ClusterApi {
     }
 
     async fn list_pods(&self, request: Request<v1::ListPodsRequest>) -> Reply<v1::ListPodsResponse> {
+        route(&self.router, request, |request| &request.cluster).await
+    }
+
+    async fn list_reservations(
+        &self,
+        request: Request<v1::ListReservationsRequest>,
+    ) -> Reply<v1::ListReservationsResponse> {
         route(&self.router, request, |request| &request.cluster).await
     }
 

@@ -20,7 +20,7 @@ pub(crate) struct FleetApi {
 #[tonic::async_trait]
 impl FleetService for FleetApi {
     async fn list_fleet_jobs(&self, request: Request<v1::ListFleetJobsRequest>) -> Reply<v1::ListFleetJobsResponse> {
-        respond(list_jobs(&self.database.store, &caller(&request)?, request.into_inner()).await)
+        respond(list_jobs(&self.database.store, &self.fleet, &caller(&request)?, request.into_inner()).await)
     }
 
     async fn cancel_fleet_job(&self, request: Request<v1::CancelFleetJobRequest>) -> Reply<v1::CancelFleetJobResponse> {

@@ -34,12 +34,16 @@ pub(super) async fn route<R: Idempotent>(
 
 pub(super) async fn write<W: Write>(router: &Router, request: Request<W>) -> Reply<W::Reply> {
     let caller = caller(&request)?;
-    let (cluster, call) = prepare(router, request.into_inner()).await?;
+    let (cluster, call) = prepare(router, &caller, request.into_inner()).await?;
     respond(router.call_shared(&cluster, &caller, call).await)
 }
 
 /// Checks a write before it is routed, and gives its cluster's name and its call.
-pub(super) async fn prepare<W: Write>(router: &Router, mut request: W) -> Result<(String, Arc<WriteCall<W>>)> {
+pub(super) async fn prepare<W: Write>(
+    router: &Router,
+    caller: &Caller,
+    mut request: W,
+) -> Result<(String, Arc<WriteCall<W>>)> {
     check_text("request_id", request.request_id())?;
     // A repeat must have the same digest whether or not it spells out the default cluster.
     let cluster = cluster_name(request.cluster())?.to_owned();
@@ -47,7 +51,7 @@ pub(super) async fn prepare<W: Write>(router: &Router, mut request: W) -> Result
     let call = Arc::new(WriteCall::from(request));
     // The request is forwarded as it came, and an owner of an older format would skip what it does not know.
     if router.stands_by() {
-        router.adapt_to_owners(&mut call.input().await?)?;
+        router.adapt_to_owners(&mut call.input(caller.footprint()).await?)?;
     }
     Ok((cluster, call))
 }

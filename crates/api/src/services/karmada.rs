@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use berth_fleet::CountCopies;
+use berth_manifest::Meter;
 use berth_proto::karmada::estimator_server::Estimator;
 use berth_proto::karmada::{ComponentSetsRequest, Count, ReplicasRequest, UnschedulableRequest};
 use berth_runtime::{Caller, Router, blocking};
@@ -21,9 +22,9 @@ impl Estimator for KarmadaApi {
     async fn max_available_replicas(&self, request: Request<ReplicasRequest>) -> Reply<Count> {
         let caller = caller(&request)?;
         let ReplicasRequest { cluster, replica_requirements, assumed_workloads } = request.into_inner();
-        let read = move || {
+        let read = move |meter: &Meter| {
             let job = replica::replica(&replica_requirements.unwrap_or_default())?;
-            Ok(CountCopies { job, assumed: replica::assumed(&assumed_workloads)? })
+            Ok(CountCopies { job, assumed: replica::assumed(&assumed_workloads, meter)? })
         };
         respond(count(&self.router, &caller, &cluster, read).await)
     }
@@ -31,12 +32,12 @@ impl Estimator for KarmadaApi {
     async fn max_available_component_sets(&self, request: Request<ComponentSetsRequest>) -> Reply<Count> {
         let caller = caller(&request)?;
         let ComponentSetsRequest { cluster, components, namespace, assumed_workloads } = request.into_inner();
-        let read = move || {
-            let job = replica::component_set(&namespace, &components)?;
+        let read = move |meter: &Meter| {
+            let job = replica::component_set(&namespace, &components, meter)?;
             if job.pods.is_empty() {
                 return Err(Error::invalid("components", "a set needs at least one replica"));
             }
-            Ok(CountCopies { job, assumed: replica::assumed(&assumed_workloads)? })
+            Ok(CountCopies { job, assumed: replica::assumed(&assumed_workloads, meter)? })
         };
         respond(count(&self.router, &caller, &cluster, read).await)
     }
@@ -50,8 +51,10 @@ async fn count(
     router: &Router,
     caller: &Caller,
     cluster: &str,
-    read: impl FnOnce() -> Result<CountCopies> + Send + 'static,
+    read: impl FnOnce(&Meter) -> Result<CountCopies> + Send + 'static,
 ) -> Result<Count> {
+    let footprint = caller.footprint().clone();
+    let read = move || read(&Meter::new(&footprint));
     let estimate = router.call(berth_wire::cluster_name(cluster)?, caller, blocking(read).await??).await?;
     Ok(Count { count: estimate.copies.try_into().unwrap_or(i32::MAX) })
 }

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use berth_manifest::Meter;
 use berth_proto::v1;
 use berth_proto::v1::profile_service_server::ProfileService;
 use berth_runtime::{Caller, Database, Membership, blocking, profiles};
 use berth_store::{NewProfile, ProfileVersion, Store};
 use berth_wire as wire;
-use tonic::{Request, Response};
+use tonic::{Request, Response, Status};
 
 use super::handler::{Reply, caller, respond};
 use crate::error::{Error, Result};
+use crate::limits::counted;
 use crate::paging::Paging;
 
 pub(crate) struct ProfileApi {
@@ -48,7 +50,10 @@ async fn put(
         caller.check_all()?;
     }
     let (source, warnings) = match request.config {
-        Some(config) => blocking(move || wire::read_profile(&config.name, &config.content)).await??,
+        Some(config) => {
+            Meter::new(caller.footprint()).open(&config.content)?;
+            blocking(move || wire::read_profile(&config.name, &config.content)).await??
+        }
         None if cluster.is_some() => Default::default(),
         None => return Err(Error::invalid("config", "is required for the global configuration")),
     };
@@ -72,7 +77,11 @@ async fn get(store: &Store, caller: &Caller, request: &v1::GetProfileRequest) ->
         Some(version) => {
             let stored = store.profile(version).await?;
             let stored = stored.ok_or_else(|| Error::not_found("profile version", version))?;
-            stored.cluster.as_deref().map(|cluster| caller.check(cluster)).transpose()?;
+            if stored.cluster.as_deref().is_some_and(|cluster| !caller.may(cluster)) {
+                let problem =
+                    format!("profile version {version} is of a cluster to which {} has no access", caller.name());
+                return Err(Status::permission_denied(problem).into());
+            }
             Ok(describe(stored))
         }
     }
@@ -87,8 +96,8 @@ async fn list(store: &Store, caller: &Caller, request: &v1::ListProfilesRequest)
         versions.extend(store.profiles(cluster, before, limit).await?);
         versions.sort_by_key(|stored| std::cmp::Reverse(stored.version));
     }
-    let (versions, next_page_token) = paging.cut(versions, |stored| stored.version);
-    Ok(v1::ListProfilesResponse { profiles: versions.into_iter().map(describe).collect(), next_page_token })
+    let (profiles, next_page_token) = paging.cut(versions, |stored| stored.version, describe);
+    counted(v1::ListProfilesResponse { profiles, next_page_token }, caller.footprint())
 }
 
 /// `None` for the global configuration.

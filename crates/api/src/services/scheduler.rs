@@ -5,15 +5,15 @@ use std::sync::Arc;
 use berth_fleet::Fleet;
 use berth_proto::v1;
 use berth_proto::v1::scheduler_service_server::SchedulerService;
-use berth_runtime::{Database, Router, Workers};
+use berth_runtime::{Caller, Database, Router, Workers};
 use futures::stream::BoxStream;
 use tokio_util::sync::CancellationToken;
-use tonic::{Request, Status};
+use tonic::{Request, Response, Status};
 
 use super::handler::{Reply, caller, prepare, respond, route, write};
 use super::watch::watch;
 use crate::calls::schedule::dry_run_in_new_cluster;
-use crate::error::ErrorKind;
+use crate::error::{Error, ErrorKind, Result};
 
 pub(crate) struct SchedulerApi {
     pub(crate) database: Arc<Database>,
@@ -23,21 +23,37 @@ pub(crate) struct SchedulerApi {
     pub(crate) shutdown: CancellationToken,
 }
 
+impl SchedulerApi {
+    async fn decide(&self, caller: &Caller, request: v1::ScheduleRequest) -> Result<v1::ScheduleResponse> {
+        if request.clusters.is_some() {
+            return Ok(Box::pin(berth_fleet::schedule(&self.fleet, caller, request)).await?);
+        }
+        let is_dry_run = request.dry_run;
+        let (cluster, call) = prepare(&self.router, caller, request).await?;
+        match self.router.call_shared(&cluster, caller, call.clone()).await {
+            Err(error) if is_dry_run && error.kind() == ErrorKind::NotFound => {
+                dry_run_in_new_cluster(&self.database.store, cluster, caller.footprint().clone(), call).await
+            }
+            result => result,
+        }
+    }
+}
+
 #[tonic::async_trait]
 impl SchedulerService for SchedulerApi {
     async fn schedule(&self, request: Request<v1::ScheduleRequest>) -> Reply<v1::ScheduleResponse> {
         let (caller, request) = (caller(&request)?, request.into_inner());
-        if request.clusters.is_some() {
-            return respond(Box::pin(berth_fleet::schedule(&self.fleet, &caller, request)).await);
+        if request.with_estimates && !request.dry_run {
+            return Err(Error::invalid("with_estimates", "needs dry_run; Diagnose estimates a job that waits").into());
         }
-        let is_dry_run = request.dry_run;
-        let (cluster, call) = prepare(&self.router, request).await?;
-        respond(match self.router.call_shared(&cluster, &caller, call.clone()).await {
-            Err(error) if is_dry_run && error.kind() == ErrorKind::NotFound => {
-                dry_run_in_new_cluster(&self.database.store, cluster, call).await
-            }
-            result => result,
-        })
+        let to_estimate = request.with_estimates.then(|| request.clone());
+        let mut response = self.decide(&caller, request).await?;
+        let waits = || response.decisions.iter().any(|decision| decision.outcome() == v1::Outcome::Unschedulable);
+        if let Some(request) = to_estimate.filter(|_| waits()) {
+            let estimates = Box::pin(berth_fleet::estimate_request(&self.fleet, &caller, request)).await;
+            response.estimates = estimates.map_err(Error::from)?;
+        }
+        Ok(Response::new(response))
     }
 
     async fn reconcile(&self, request: Request<v1::ReconcileRequest>) -> Reply<v1::ReconcileResponse> {

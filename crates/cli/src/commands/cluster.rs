@@ -1,9 +1,10 @@
-//! `cluster set`.
+//! `cluster set` and `cluster delete`.
 
+use std::io::Write as _;
 use std::time::Duration;
 
 use anyhow::Result;
-use berth_client::v1;
+use berth_client::{Client, v1};
 use berth_wire as wire;
 use clap::{Args, Subcommand};
 
@@ -24,6 +25,18 @@ pub(crate) struct Cluster {
 enum Action {
     /// Change a cluster's labels, cordon or heartbeat limit, creating it if need be
     Set(Set),
+    /// Forget a cluster for good, with its history
+    Delete(Delete),
+}
+
+#[derive(Args)]
+struct Delete {
+    /// The cluster
+    #[arg(value_parser = values::name)]
+    name: String,
+    /// Even if pods are placed or wait
+    #[arg(long)]
+    force: bool,
 }
 
 #[derive(Args)]
@@ -49,7 +62,20 @@ struct Set {
 }
 
 pub(crate) async fn cluster(options: Cluster, Session { client, .. }: Session) -> Result<Exit> {
-    let Action::Set(set) = options.action;
+    match options.action {
+        Action::Set(flags) => set(flags, &client, options.output).await?,
+        Action::Delete(flags) => delete(flags, &client, options.output).await?,
+    }
+    Ok(Exit::Done)
+}
+
+async fn delete(Delete { name, force }: Delete, client: &Client, output: Output) -> Result<()> {
+    let response = client.delete_cluster(v1::DeleteClusterRequest { cluster: name.clone(), force }).await?;
+    let v1::DeleteClusterResponse { revision, hash } = &response;
+    output.print(&response, |out| writeln!(out, "Deleted cluster {name} at revision {revision}, with hash {hash}."))
+}
+
+async fn set(set: Set, client: &Client, output: Output) -> Result<()> {
     let request = v1::UpdateClusterRequest {
         cluster: set.name,
         set_labels: set.labels.into_iter().collect(),
@@ -58,6 +84,5 @@ pub(crate) async fn cluster(options: Cluster, Session { client, .. }: Session) -
         stale_after: set.stale_after.map(wire::duration),
     };
     let response = client.update_cluster(request).await?;
-    options.output.print(&response, |out| tables::clusters(response.cluster.as_slice()).write(out))?;
-    Ok(Exit::Done)
+    output.print(&response, |out| tables::clusters(response.cluster.as_slice()).write(out))
 }

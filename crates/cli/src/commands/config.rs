@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use berth_engine::{Borrowers, Lending, Point, Profile, QueueOrder, QueuePolicy};
+use berth_engine::{BorrowerOrder, Borrowers, Lending, Point, Profile, QueueOrder, QueuePolicy};
 use clap::Subcommand;
 use serde::Serialize;
 
@@ -61,12 +61,15 @@ struct Queue {
     max_holds: u32,
     lend_held_room_to: &'static str,
     borrowers: &'static str,
+    borrower_order: &'static str,
     nomination_timeout_seconds: u64,
     replacement_timeout_seconds: Option<u64>,
+    node_loss_timeout_seconds: Option<u64>,
     usage_half_life_seconds: Option<u64>,
     restart_cost_seconds: u64,
     eviction_budget: Option<u32>,
     share_tolerance_percent: u8,
+    max_moved_pods: u8,
 }
 
 fn as_map<S: serde::Serializer>(points: &[(String, Vec<Plugin>)], serializer: S) -> Result<S::Ok, S::Error> {
@@ -100,12 +103,18 @@ fn resolve_queue(policy: &QueuePolicy) -> Queue {
             Borrowers::AnyJob => "AnyJob",
             Borrowers::LatestJobs => "LatestJobs",
         },
+        borrower_order: match policy.borrower_order {
+            BorrowerOrder::OldestFirst => "OldestFirst",
+            BorrowerOrder::ShortestFirst => "ShortestFirst",
+        },
         nomination_timeout_seconds: policy.nomination_timeout.as_secs(),
         replacement_timeout_seconds: policy.replacement_timeout.map(|wait| wait.as_secs()),
+        node_loss_timeout_seconds: policy.node_loss_timeout.map(|wait| wait.as_secs()),
         usage_half_life_seconds: policy.usage_half_life.map(|span| span.as_secs()),
         restart_cost_seconds: policy.restart_cost.as_secs(),
         eviction_budget: policy.eviction_budget,
         share_tolerance_percent: policy.share_tolerance_percent,
+        max_moved_pods: policy.max_moved_pods,
     }
 }
 
@@ -146,12 +155,15 @@ fn write_queue(out: &mut Out, queue: &Queue) -> io::Result<()> {
         ("maxHolds", queue.max_holds.to_string()),
         ("lendHeldRoomTo", queue.lend_held_room_to.into()),
         ("borrowers", queue.borrowers.into()),
+        ("borrowerOrder", queue.borrower_order.into()),
         ("nominationTimeoutSeconds", queue.nomination_timeout_seconds.to_string()),
         ("replacementTimeoutSeconds", or_off(queue.replacement_timeout_seconds)),
+        ("nodeLossTimeoutSeconds", or_off(queue.node_loss_timeout_seconds)),
         ("usageHalfLifeSeconds", or_off(queue.usage_half_life_seconds)),
         ("restartCostSeconds", queue.restart_cost_seconds.to_string()),
         ("evictionBudget", or_off(queue.eviction_budget.map(u64::from))),
         ("shareTolerancePercent", queue.share_tolerance_percent.to_string()),
+        ("maxMovedPods", queue.max_moved_pods.to_string()),
     ] {
         table.row([setting, value.as_str()]);
     }

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal as _, Write as _};
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use clap::Args;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
@@ -30,7 +30,8 @@ pub(crate) struct Agent {
 }
 
 pub(crate) fn agent(Agent { options, connection }: Agent) -> Result<Exit> {
-    let filter = EnvFilter::try_from_env("BERTH_LOG").unwrap_or_else(|_| "info".into());
+    let filter = std::env::var("BERTH_LOG").unwrap_or_else(|_| "info".into());
+    let filter = EnvFilter::try_new(filter).context("BERTH_LOG")?;
     tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_ansi(io::stderr().is_terminal())

@@ -3,13 +3,14 @@
 use std::io;
 
 use anyhow::{Result, bail};
+use berth_client::v1::Outcome::{Evicted, Placed, RoomHeld};
 use berth_client::{Client, v1};
 use berth_engine::{Job, Key};
 use clap::Args;
 use serde::Serialize;
 use tonic::Code;
 
-use super::tables;
+use super::{all_pages, tables};
 use crate::connection::Session;
 use crate::output::{self, Format, Out, Output, Progress, Table, line, text};
 use crate::{Exit, values};
@@ -56,15 +57,32 @@ pub(crate) async fn explain(options: Explain, Session { client, cluster, .. }: S
         (Some(job), None) => diagnose(&client, &cluster, job).await?,
         _ => None,
     };
+    // Its cluster's record would not say so. A caller who may not list that queue still gets the record.
+    if let (Some(job), None, None) = (&options.job, &options.decision, &diagnosis)
+        && let Ok(Some(waiting)) = in_fleet_queue(&client, job).await
+    {
+        let hint = match waiting.held_in.as_str() {
+            "" => "`berth get fleetjobs` says why, and until when".into(),
+            cluster => format!("room is held for it in {cluster}, so see `berth explain --cluster {cluster} {job}`"),
+        };
+        output::note(format_args!("{job} waits in the fleet queue; {hint}."));
+    }
     let mut gangs_eviction = None;
     match &options.job {
         Some(Job::Pod(pod)) => request.pod = pod.to_string(),
         Some(Job::Gang(group)) if options.decision.is_none() => {
-            let attempt = latest(&client, &cluster, group, &[]).await?;
-            gangs_eviction = latest(&client, &cluster, group, &[v1::Outcome::Placed, v1::Outcome::Evicted])
+            let latest = async |outcomes| match latest(&client, &cluster, group, outcomes).await {
+                Err(error) if diagnosis.is_some() && error.code() == Code::PermissionDenied => Ok(None),
+                latest => latest,
+            };
+            let (attempt, last_change) = (latest(&[]).await?, latest(&[Placed, Evicted]).await?);
+            gangs_eviction = last_change.filter(|decision| decision.outcome() == Evicted);
+            // A gang that does not wait has room held for it only when it has lost a member.
+            let loss = latest(&[Placed, Evicted, RoomHeld])
                 .await?
-                .filter(|decision| decision.outcome() == v1::Outcome::Evicted);
-            request.decision_id = attempt.or_else(|| gangs_eviction.clone()).map(|it| it.id).unwrap_or_default();
+                .filter(|it| it.outcome() == RoomHeld && diagnosis.is_none());
+            request.decision_id =
+                loss.or(attempt).or_else(|| gangs_eviction.clone()).map(|it| it.id).unwrap_or_default();
             if request.decision_id.is_empty() && diagnosis.is_none() {
                 bail!("PodGroup {group} has no attempt on record in cluster {cluster}, and does not wait");
             }
@@ -76,8 +94,11 @@ pub(crate) async fn explain(options: Explain, Session { client, cluster, .. }: S
             Default::default()
         } else {
             match client.explain(request).await {
-                // A job can wait before its first attempt, or for longer than history is kept.
-                Err(error) if diagnosis.is_some() && matches!(error.code(), Code::NotFound | Code::OutOfRange) => {
+                // A job can wait before its first attempt, or for longer than history is kept. And its owner may not read that.
+                Err(error)
+                    if diagnosis.is_some()
+                        && matches!(error.code(), Code::NotFound | Code::OutOfRange | Code::PermissionDenied) =>
+                {
                     output::note(format_args!("warning: {error}"));
                     Default::default()
                 }
@@ -100,14 +121,28 @@ pub(crate) async fn explain(options: Explain, Session { client, cluster, .. }: S
 
 /// `None` unless the job waits, and the caller may see that.
 async fn diagnose(client: &Client, cluster: &str, job: &Job) -> Result<Option<v1::Diagnosis>> {
-    match client.diagnose(v1::DiagnoseRequest { cluster: cluster.into(), job: job.to_string() }).await {
+    match client
+        .diagnose(v1::DiagnoseRequest { cluster: cluster.into(), job: job.to_string(), with_estimate: true })
+        .await
+    {
         Err(error) if matches!(error.code(), Code::NotFound | Code::PermissionDenied) => Ok(None),
         response => Ok(response?.diagnosis),
     }
 }
 
+async fn in_fleet_queue(client: &Client, job: &Job) -> Result<Option<v1::FleetJob>> {
+    let request = v1::ListFleetJobsRequest { with_estimates: false, ..Default::default() };
+    let (name, all) = (job.to_string(), all_pages!(client.list_fleet_jobs(request).jobs));
+    Ok(all.jobs.into_iter().find(|it| it.entry.as_ref().is_some_and(|entry| entry.job == name)))
+}
+
 /// With no outcomes, the group's latest attempt.
-async fn latest(client: &Client, cluster: &str, group: &Key, outcomes: &[v1::Outcome]) -> Result<Option<v1::Decision>> {
+async fn latest(
+    client: &Client,
+    cluster: &str,
+    group: &Key,
+    outcomes: &[v1::Outcome],
+) -> Result<Option<v1::Decision>, berth_client::Error> {
     let (group, outcomes) = (group.to_string(), outcomes.iter().map(|outcome| (*outcome).into()).collect());
     let request =
         v1::ListDecisionsRequest { cluster: cluster.into(), group, outcomes, page_size: 1, ..Default::default() };
@@ -143,6 +178,7 @@ fn write_past(out: &mut Out, past: &v1::ExplainResponse) -> io::Result<()> {
         }
     }
 
+    tables::write_devices(out, &decision.devices)?;
     let (feasible, rejected): (Vec<_>, Vec<_>) = past.nodes.iter().partition(|verdict| verdict.feasible);
     write_scores(out, &feasible)?;
     write_rejections(out, &rejected)?;
@@ -192,5 +228,17 @@ fn write_rejections(out: &mut Out, rejected: &[&v1::NodeVerdict]) -> io::Result<
 fn write_diagnosis(out: &mut Out, diagnosis: &v1::Diagnosis) -> io::Result<()> {
     line(out, "")?;
     line(out, format_args!("{} waits now, at position {} in the queue.", diagnosis.job, diagnosis.position))?;
-    diagnosis.advice.iter().try_for_each(|advice| line(out, format_args!("  {advice}")))
+    diagnosis.advice.iter().try_for_each(|advice| line(out, format_args!("  {advice}")))?;
+    let Some(estimate) = &diagnosis.estimate else { return Ok(()) };
+    let (start, basis) = (text::start(estimate), text::basis(estimate));
+    match estimate.start_time {
+        Some(_) => {
+            line(out, format_args!("  It should start {start}, at {}, {basis}.", text::time(estimate.start_time)))
+        }
+        None => line(out, format_args!("  There is no estimate of its start: {basis}.")),
+    }?;
+    match &estimate.waits_for[..] {
+        [] => Ok(()),
+        jobs => line(out, format_args!("  It waits for {} to leave.", jobs.join(", "))),
+    }
 }

@@ -52,7 +52,8 @@ pub(crate) struct History {
 
 #[derive(Args)]
 pub(super) struct Outcomes {
-    /// Only these: placed, nominated, unschedulable, evicted, released, expired, phase-changed, room-held
+    /// Only these: placed, nominated, unschedulable, evicted, released, expired, phase-changed, room-held, cancelled,
+    /// suspended, resumed, reprioritised
     #[arg(long = "outcome", value_name = "OUTCOME,...", value_delimiter = ',', value_parser = values::outcome)]
     outcomes: Vec<i32>,
     /// Every kind of record, not only the usual ones

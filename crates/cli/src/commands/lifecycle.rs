@@ -1,4 +1,4 @@
-//! `reconcile`, `release` and `cancel`: what happens to a job after it is submitted.
+//! `reconcile` and `release`: what happens to pods after they are placed.
 
 use std::path::PathBuf;
 
@@ -80,20 +80,5 @@ pub(crate) async fn release(options: Release, Session { client, cluster, .. }: S
     let response = client.release(request).await?;
     let table = tables::answers(&response.decisions, tables::Columns::default());
     options.output.print(&response, |out| table.write_or_note(out, "pods were released"))?;
-    Ok(Exit::Done)
-}
-
-#[derive(Args)]
-pub(crate) struct Cancel {
-    /// pod/NS/NAME or podgroup/NS/NAME, as `berth get fleetjobs` shows it
-    #[arg(value_parser = values::job)]
-    job: Job,
-    #[command(flatten)]
-    output: Output,
-}
-
-pub(crate) async fn cancel(Cancel { job, output }: Cancel, Session { client, .. }: Session) -> Result<Exit> {
-    let response = client.cancel_fleet_job(v1::CancelFleetJobRequest { job: job.to_string() }).await?;
-    output.print(&response, |out| output::line(out, format_args!("Cancelled {job}")))?;
     Ok(Exit::Done)
 }

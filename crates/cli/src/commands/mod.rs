@@ -7,6 +7,8 @@ pub(crate) mod daemons;
 pub(crate) mod explain;
 pub(crate) mod get;
 pub(crate) mod history;
+mod history_jobs;
+pub(crate) mod jobs;
 pub(crate) mod lifecycle;
 pub(crate) mod objects;
 pub(crate) mod plan;
@@ -14,7 +16,9 @@ pub(crate) mod profile;
 mod queue_tree;
 pub(crate) mod schedule;
 pub(crate) mod simulate;
+pub(crate) mod sql;
 mod tables;
+pub(crate) mod usage;
 pub(crate) mod watch;
 
 const PAGE_SIZE: i32 = 1000;

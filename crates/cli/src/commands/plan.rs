@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use berth_client::v1;
 use berth_engine::{Cluster, Command, Config, Context, Effects, Input, Schedule, Time};
+use berth_memory::Footprint;
 use berth_wire::{self as wire, Workloads};
 use clap::Args;
 
@@ -40,7 +41,7 @@ pub(crate) fn plan(options: Plan) -> Result<Exit> {
     };
     let manifests = options.files.read()?;
     let mut progress = Progress::start("planning");
-    let read = wire::read_input(&manifests, &[], Workloads::Expand)?;
+    let read = wire::read_input(&manifests, &[], Workloads::Expand, &Footprint::default())?;
     warnings.extend(read.warnings);
 
     let candidates = options.candidates.unwrap_or(Context::RECORDED_CANDIDATES).min(read.input.objects.len());

@@ -1,4 +1,4 @@
-//! The table of `get queues`.
+//! The tables of `get queues`.
 
 use std::io;
 
@@ -45,16 +45,46 @@ pub(super) fn write(out: &mut Out, queues: &[v1::Queue]) -> io::Result<()> {
     table.write_or_note(out, "queues")?;
 
     let footnotes = node_kinds.iter().zip(1..).map(|(labels, number)| format!("[{number}] on nodes with {labels}"));
-    let notes: Vec<_> = footnotes.chain(obstacles).collect();
+    let notes: Vec<_> = footnotes.chain(queues.iter().filter_map(fleet_limit)).chain(obstacles).collect();
     if !notes.is_empty() {
         output::line(out, "")?;
     }
-    notes.iter().try_for_each(|note| output::line(out, note))
+    notes.iter().try_for_each(|note| output::line(out, note))?;
+    write_budgets(out, queues)
+}
+
+fn fleet_limit(queue: &v1::Queue) -> Option<String> {
+    let limits = queue.spec.iter().flat_map(|spec| &spec.fleet_limit);
+    let mut limits: Vec<_> = limits.map(|(resource, most)| format!("{} {resource}", amount(resource, most))).collect();
+    limits.sort_unstable();
+    (!limits.is_empty())
+        .then(|| format!("Queue {} may have {} in all clusters together.", queue.name, limits.join(", ")))
+}
+
+fn write_budgets(out: &mut Out, queues: &[v1::Queue]) -> io::Result<()> {
+    let of = |queue: &v1::Queue| queue.status.iter().flat_map(|status| status.budgets.clone()).collect::<Vec<_>>();
+    let budgets: Vec<_> = queues.iter().flat_map(|queue| of(queue).into_iter().map(move |it| (queue, it))).collect();
+    if budgets.is_empty() {
+        return Ok(());
+    }
+    let mut table = Table::new(["BUDGET OF", "RESOURCE", "HOURS", "USED", "PERIOD", "RENEWS", "STATE"]);
+    for (queue, status) in budgets {
+        let budget = status.budget.unwrap_or_default();
+        let state = match (status.spent, budget.when_spent()) {
+            (false, _) => "",
+            (true, v1::WhenSpent::Borrow) => "spent: jobs only borrow",
+            (true, _) => "spent: jobs wait",
+        };
+        let [hours, used] = [&budget.hours, &status.used_hours].map(|it| text::quantity(&budget.resource, it));
+        table.row([&queue.name, &budget.resource, &hours, &used, &budget.period, &text::time(status.end_time), state]);
+    }
+    output::line(out, "")?;
+    table.write(out)
 }
 
 /// An amount without a bound, such as KAI's quota of -1, is stored as the largest that there is.
 fn amount(resource: &str, quantity: &str) -> String {
-    match berth_manifest::parse_quantity(resource, quantity) {
+    match berth_manifest::parse_fractional_quantity(resource, quantity) {
         Ok(i64::MAX) => "unlimited".into(),
         _ => text::quantity(resource, quantity),
     }

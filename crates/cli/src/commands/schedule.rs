@@ -28,7 +28,32 @@ impl Clusters {
     fn choice(self, policy: i32) -> Option<v1::ClusterChoice> {
         let Self { clusters: names, cluster_selector: selector } = self;
         let several = !names.is_empty() || selector.is_some();
-        several.then(|| v1::ClusterChoice { names, selector: selector.unwrap_or_default(), policy })
+        several.then(|| v1::ClusterChoice {
+            names,
+            selector: selector.unwrap_or_default(),
+            policy,
+            move_if_stale: false,
+        })
+    }
+}
+
+#[derive(Args)]
+struct ArrayFlags {
+    /// Submit this many copies of the files' one pod or gang, named NAME-0, NAME-1 and so on; implies --queue
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
+    array: Option<u32>,
+    /// Run at most this many of the array's jobs at a time
+    #[arg(long, value_name = "N", requires = "array", value_parser = clap::value_parser!(u32).range(1..))]
+    max_running: Option<u32>,
+    /// Number the array's jobs from this index [default: 0]
+    #[arg(long, value_name = "INDEX", requires = "array")]
+    first_index: Option<u32>,
+}
+
+impl ArrayFlags {
+    fn array(&self) -> Option<v1::JobArray> {
+        let [max_running, first_index] = [self.max_running, self.first_index].map(Option::unwrap_or_default);
+        Some(v1::JobArray { count: self.array?, max_running, first_index })
     }
 }
 
@@ -36,7 +61,7 @@ impl Clusters {
 pub(crate) struct Schedule {
     #[command(flatten)]
     files: Files,
-    /// Decide, but store and record nothing
+    /// Decide, but store and record nothing; for what is not placed, estimate its start
     #[arg(long)]
     dry_run: bool,
     /// Keep what is not placed waiting in the queue
@@ -49,10 +74,15 @@ pub(crate) struct Schedule {
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     reservation_timeout: Option<Duration>,
     #[command(flatten)]
+    copies: ArrayFlags,
+    #[command(flatten)]
     clusters: Clusters,
     /// How to rank the clusters that fit: spread, pack or ordered [default: spread]
     #[arg(long, requires = "several_clusters", value_parser = values::cluster_policy)]
     policy: Option<i32>,
+    /// If its cluster goes stale, start it again in another even if it was running
+    #[arg(long, requires = "several_clusters")]
+    move_if_stale: bool,
     #[command(flatten)]
     request_id: RequestId,
     #[command(flatten)]
@@ -61,16 +91,19 @@ pub(crate) struct Schedule {
 
 pub(crate) async fn schedule(options: Schedule, Session { client, cluster, .. }: Session) -> Result<Exit> {
     let clusters = options.clusters.choice(options.policy.unwrap_or_default());
+    let clusters = clusters.map(|choice| v1::ClusterChoice { move_if_stale: options.move_if_stale, ..choice });
     let several = clusters.is_some();
     let request = v1::ScheduleRequest {
         cluster: if several { String::new() } else { cluster },
         clusters,
         manifests: options.files.read()?,
         dry_run: options.dry_run,
+        with_estimates: options.dry_run,
         queue: options.queue,
         request_id: options.request_id.into(),
         reservation_timeout: options.reservation_timeout.map(wire::duration),
         forbid_preemption: options.no_preemption,
+        array: options.copies.array(),
         ..Default::default()
     };
     let response = Progress::during("scheduling", client.schedule(request)).await?;
@@ -79,7 +112,7 @@ pub(crate) async fn schedule(options: Schedule, Session { client, cluster, .. }:
         output::note(format_args!("{} waits for a cluster; see `berth get fleetjobs`.", response.fleet_job));
     } else if options.dry_run {
         output::note("Dry run: nothing was stored.");
-    } else if options.queue && matches!(exit, Exit::NotPlaced) {
+    } else if (options.queue || options.copies.array.is_some()) && matches!(exit, Exit::NotPlaced) {
         output::note("What is not placed waits; see `berth get queue`.");
     }
     Ok(exit)
@@ -90,7 +123,8 @@ pub(super) fn print_answer(output: Output, response: &v1::ScheduleResponse, colu
     output::warn(&response.warnings);
     output.print(response, |out| {
         tables::answers(&response.decisions, columns).write_or_note(out, "pods need a node")?;
-        tables::write_other_clusters(out, &response.other_clusters)
+        tables::write_other_clusters(out, &response.other_clusters)?;
+        tables::write_estimates(out, &response.estimates)
     })?;
     let pods = response.decisions.len();
     let placed = response.decisions.iter().filter(|decision| decision.outcome() == v1::Outcome::Placed).count();

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use berth_client::v1;
-use berth_engine::{CPU, MEMORY, PODS};
+use berth_client::{Timestamp, v1};
+use berth_engine::{CPU, DeviceClass, MEMORY, PODS};
 
 use crate::output::{self, Out, Table, text};
 
@@ -21,7 +21,7 @@ fn only_if(wanted: bool, text: &str) -> String {
 
 /// What a call decided.
 pub(super) fn answers(decisions: &[v1::Decision], columns: Columns) -> Table {
-    let mut table = Table::new(["POD", "OUTCOME", "CLUSTER", "NODE", "SCORE", "CANDIDATES", "DETAIL"]);
+    let mut table = Table::new(["POD", "OUTCOME", "CLUSTER", "NODE", "DEVICES", "SCORE", "CANDIDATES", "DETAIL"]);
     let mut above = String::new();
     for decision in decisions {
         let chosen = decision.candidates.iter().find(|candidate| candidate.node == decision.node);
@@ -35,6 +35,7 @@ pub(super) fn answers(decisions: &[v1::Decision], columns: Columns) -> Table {
             text::outcome(decision.outcome()),
             only_if(columns.cluster, &decision.cluster),
             decision.node.clone(),
+            text::devices(&decision.devices, &decision.node),
             chosen.map(|candidate| candidate.total.to_string()).unwrap_or_default(),
             candidates.join(","),
             if repeated { "(as above)".into() } else { detail.clone() },
@@ -45,10 +46,11 @@ pub(super) fn answers(decisions: &[v1::Decision], columns: Columns) -> Table {
 }
 
 pub(super) fn history(decisions: &[v1::Decision]) -> Table {
-    let mut table = Table::new(["TIME", "ID", "POD", "OUTCOME", "NODE", "DETAIL"]);
+    let mut table = Table::new(["TIME", "ID", "POD", "OUTCOME", "NODE", "DEVICES", "DETAIL"]);
     for it in decisions {
         let (subject, outcome) = (text::subject(it), text::outcome(it.outcome()));
-        table.row([&text::time(it.time), &it.id, &subject, &outcome, &it.node, &text::detail(it)]);
+        let devices = text::devices(&it.devices, &it.node);
+        table.row([&text::time(it.time), &it.id, &subject, &outcome, &it.node, &devices, &text::detail(it)]);
     }
     table
 }
@@ -65,6 +67,36 @@ pub(super) fn write_other_clusters(out: &mut Out, verdicts: &[v1::ClusterVerdict
     table.write(out)
 }
 
+/// After a blank line, if there are any.
+pub(super) fn write_estimates(out: &mut Out, estimates: &[v1::StartEstimate]) -> io::Result<()> {
+    let mut table = Table::new(["IF QUEUED IN", "STARTS", "AT", "AFTER", "BASIS"]);
+    for it in estimates {
+        table.row([
+            &it.cluster,
+            &text::start(it),
+            &text::time(it.start_time),
+            &it.waits_for.join(","),
+            text::basis(it),
+        ]);
+    }
+    if !estimates.is_empty() {
+        output::line(out, "")?;
+    }
+    table.write(out)
+}
+
+/// In full, after a blank line, if there are any.
+pub(super) fn write_devices(out: &mut Out, devices: &[v1::Device]) -> io::Result<()> {
+    let mut table = Table::new(["CLAIM", "REQUEST", "DRIVER", "POOL", "DEVICE", "TAKES"]);
+    for it in devices {
+        table.row([&it.claim, &it.request, &it.driver, &it.pool, &it.device, &berth_wire::device_part(it)]);
+    }
+    if !devices.is_empty() {
+        output::line(out, "")?;
+    }
+    table.write(out)
+}
+
 /// CPU, memory, and each extended resource that any of the totals has.
 fn resources<'a>(totals: impl Iterator<Item = &'a BTreeMap<String, String>>) -> Vec<&'a str> {
     let extended: BTreeSet<_> = totals.flat_map(BTreeMap::keys).filter(|name| name.contains('/')).collect();
@@ -72,7 +104,8 @@ fn resources<'a>(totals: impl Iterator<Item = &'a BTreeMap<String, String>>) -> 
 }
 
 fn header(before: &[&str], resources: &[&str], after: &str) -> Table {
-    Table::new(before.iter().chain(resources).chain([&after]).map(|name| name.to_ascii_uppercase()))
+    let resources = resources.iter().map(|name| name.strip_suffix(DeviceClass::CHARGED_RESOURCE).unwrap_or(name));
+    Table::new(before.iter().copied().chain(resources).chain([after]).map(str::to_ascii_uppercase))
 }
 
 pub(super) fn clusters(clusters: &[v1::Cluster]) -> Table {
@@ -109,17 +142,20 @@ pub(super) fn nodes(nodes: &[v1::Node]) -> Table {
     table
 }
 
-pub(super) fn pods(pods: &[v1::Pod]) -> Table {
-    let mut table = Table::new(["POD", "STATE", "NODE", "GROUP", "PRIORITY", "POSITION", "AGE", "WAITS BECAUSE"]);
+pub(super) fn pods(pods: &[v1::Pod], at: Option<Timestamp>) -> Table {
+    let mut table =
+        Table::new(["POD", "STATE", "NODE", "DEVICES", "GROUP", "PRIORITY", "POSITION", "AGE", "WAITS BECAUSE"]);
     for pod in pods {
+        let node = if pod.node.is_empty() { &pod.nominated_node } else { &pod.node };
         table.row([
             pod.pod.clone(),
             text::pod_state(pod.state()) + if pod.evicted { ",evicted" } else { "" },
-            if pod.node.is_empty() { pod.nominated_node.clone() } else { pod.node.clone() },
+            node.clone(),
+            text::devices(&pod.devices, node),
             pod.group.clone(),
             text::nonzero(pod.priority),
             text::nonzero(pod.queue_position),
-            text::age(pod.state_time),
+            text::age_at(pod.state_time, at),
             if pod.victims.is_empty() { pod.message.clone() } else { format!("victims: {}", pod.victims.join(", ")) },
         ]);
     }
@@ -161,26 +197,49 @@ pub(super) fn quotas(quotas: &[v1::Quota]) -> Table {
     table
 }
 
-const QUEUE_HEADER: [&str; 9] =
-    ["POSITION", "JOB", "QUEUE", "PODS", "PRIORITY", "AGE", "ROOM", "CLUSTERS", "WAITS BECAUSE"];
+pub(super) fn reservations(reservations: &[v1::AdvanceReservation]) -> Table {
+    const MOST_NODES: usize = 3;
+    let resources = resources(reservations.iter().map(|it| &it.amount));
+    let mut table = header(&["reservation", "phase", "start", "end", "for", "nodes"], &resources, "problem");
+    for it in reservations {
+        let queues = if it.queues.is_empty() { "maintenance".into() } else { it.queues.join(",") };
+        let nodes = if it.nodes.len() > MOST_NODES { text::plural(it.nodes.len(), "node") } else { it.nodes.join(",") };
+        let [start, end] = [it.start_time, it.end_time].map(text::time);
+        let identity = [it.name.clone(), text::reservation_phase(it.phase()), start, end, queues, nodes];
+        let usage = resources.iter().map(|resource| text::usage(&it.used, &it.amount, resource));
+        table.row(identity.into_iter().chain(usage).chain([it.problem.clone()]));
+    }
+    table
+}
 
-fn queue_row(entry: &v1::QueueEntry, clusters: String) -> [String; QUEUE_HEADER.len()] {
+const QUEUE_HEADER: [&str; 11] =
+    ["POSITION", "JOB", "QUEUE", "PODS", "PRIORITY", "AGE", "STARTS", "AFTER", "ROOM", "CLUSTERS", "WAITS BECAUSE"];
+
+fn queue_row(
+    entry: &v1::QueueEntry,
+    clusters: String,
+    held_in: &str,
+    at: Option<Timestamp>,
+) -> [String; QUEUE_HEADER.len()] {
+    let estimate = entry.estimate.as_ref();
     [
         entry.position.to_string(),
         entry.job.clone(),
         entry.queue.clone(),
         entry.pods.to_string(),
         entry.priority.to_string(),
-        text::age(entry.queue_time),
-        only_if(entry.holds_room, "held"),
+        text::age_at(entry.queue_time, at),
+        estimate.map(text::start).unwrap_or_default(),
+        estimate.and_then(|estimate| estimate.waits_for.first()).cloned().unwrap_or_default(),
+        if held_in.is_empty() { only_if(entry.holds_room, "held") } else { format!("held in {held_in}") },
         clusters,
         entry.message.clone(),
     ]
 }
 
-pub(super) fn queue(entries: &[v1::QueueEntry]) -> Table {
+pub(super) fn queue(entries: &[v1::QueueEntry], at: Option<Timestamp>) -> Table {
     let mut table = Table::new(QUEUE_HEADER);
-    entries.iter().for_each(|entry| table.row(queue_row(entry, String::new())));
+    entries.iter().for_each(|entry| table.row(queue_row(entry, String::new(), "", at)));
     table
 }
 
@@ -190,7 +249,7 @@ pub(super) fn fleet_jobs(jobs: &[v1::FleetJob]) -> Table {
         let choice = job.clusters.clone().unwrap_or_default();
         let clusters = format!("{} {}", choice.names.join(","), choice.selector);
         let clusters = Some(clusters.trim()).filter(|text| !text.is_empty()).unwrap_or("any");
-        table.row(queue_row(&job.entry.clone().unwrap_or_default(), clusters.into()));
+        table.row(queue_row(&job.entry.clone().unwrap_or_default(), clusters.into(), &job.held_in, None));
     }
     table
 }

@@ -1,4 +1,4 @@
-//! Decisions as CSV that is safe to open in a spreadsheet.
+//! CSV that is safe to open in a spreadsheet.
 
 use std::io::{self, Write};
 
@@ -38,10 +38,17 @@ pub(crate) fn write_header(out: &mut impl Write) -> io::Result<()> {
 }
 
 pub(crate) fn write_rows(out: &mut impl Write, decisions: &[v1::Decision]) -> io::Result<()> {
+    write_cells(out, decisions.iter().map(|decision| COLUMNS.iter().map(|(_, cell)| cell(decision))))
+}
+
+pub(crate) fn write_cells(
+    out: &mut impl Write,
+    cells: impl Iterator<Item: IntoIterator<Item = String>>,
+) -> io::Result<()> {
     // Quoting every cell keeps it whole where a spreadsheet splits on semicolons.
     let mut rows = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
-    for decision in decisions {
-        rows.write_record(COLUMNS.iter().map(|(_, cell)| defused(&cell(decision))))?;
+    for row in cells {
+        rows.write_record(row.into_iter().map(|cell| defused(&cell)))?;
     }
     out.write_all(&rows.into_inner().map_err(|error| error.into_error())?)
 }

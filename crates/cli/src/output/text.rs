@@ -43,6 +43,10 @@ pub(crate) fn cluster_loss(loss: v1::ClusterLoss) -> String {
     short(loss.as_str_name(), "CLUSTER_LOSS_")
 }
 
+pub(crate) fn reservation_phase(phase: v1::ReservationPhase) -> String {
+    short(phase.as_str_name(), "RESERVATION_PHASE_")
+}
+
 /// As Kubernetes spells it: `Running`.
 pub(crate) fn phase(phase: v1::GroupPhase) -> String {
     format!("{phase:?}")
@@ -59,11 +63,51 @@ pub(crate) fn time(time: Option<Timestamp>) -> String {
 
 /// How long ago, in its largest unit: `42s`, `7m`, `3h`, `12d`.
 pub(crate) fn age(time: Option<Timestamp>) -> String {
+    age_at(time, None)
+}
+
+/// As [`age`], but at a time in the past if one is given.
+pub(crate) fn age_at(time: Option<Timestamp>, at: Option<Timestamp>) -> String {
     let Some(time) = instant(time) else { return String::new() };
-    let seconds = jiff::Timestamp::now().duration_since(time).as_secs().max(0);
+    let seconds = instant(at).unwrap_or_else(jiff::Timestamp::now).duration_since(time).as_secs().max(0);
     let units = [(86_400, "d"), (3600, "h"), (60, "m")];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "s"));
     format!("{}{unit}", seconds / size)
+}
+
+/// In its two largest units: `42s`, `7m5s`, `3h20m`, `12d4h`.
+pub(crate) fn span(seconds: i64) -> String {
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm'), (1, 's')];
+    match units.windows(2).find(|pair| seconds >= pair[0].0) {
+        Some(&[(large, unit), (small, _)]) if seconds % large < small => format!("{}{unit}", seconds / large),
+        Some(&[(large, unit), (small, next)]) => format!("{}{unit}{}{next}", seconds / large, seconds % large / small),
+        _ => format!("{seconds}s"),
+    }
+}
+
+/// For one cell: `in 3h20m`, `in about 3h20m` if it rests on history, or why there is no time.
+pub(crate) fn start(estimate: &v1::StartEstimate) -> String {
+    let from_now =
+        || instant(estimate.start_time).map_or(0, |start| start.duration_since(jiff::Timestamp::now()).as_secs());
+    match estimate.kind() {
+        v1::EstimateKind::Declared | v1::EstimateKind::History if from_now() <= 0 => "now".into(),
+        v1::EstimateKind::Declared => format!("in {}", span(from_now())),
+        v1::EstimateKind::History => format!("in about {}", span(from_now())),
+        v1::EstimateKind::UnknownEnd => "unknown".into(),
+        v1::EstimateKind::Blocked => "blocked".into(),
+        _ => "no estimate".into(),
+    }
+}
+
+/// What an estimate rests on, or why there is none.
+pub(crate) fn basis(estimate: &v1::StartEstimate) -> &'static str {
+    match estimate.kind() {
+        v1::EstimateKind::Declared => "by declared run times",
+        v1::EstimateKind::History => "by how long like jobs took",
+        v1::EstimateKind::UnknownEnd => "a job in the way declares no run time, and no like job has ended",
+        v1::EstimateKind::Blocked => "it would wait even if every other job ended",
+        _ => "the job is new or withheld, or the cluster is cordoned, stale, silent or too large",
+    }
 }
 
 pub(crate) fn plural(count: impl TryInto<u64> + Display + Copy, noun: &str) -> String {
@@ -80,12 +124,15 @@ pub(crate) fn pairs(map: &BTreeMap<String, String>) -> String {
 }
 
 pub(crate) fn amount(quantities: &Quantities, resource: &str) -> i64 {
-    quantities.get(resource).and_then(|text| berth_manifest::parse_quantity(resource, text).ok()).unwrap_or(0)
+    quantities
+        .get(resource)
+        .and_then(|text| berth_manifest::parse_fractional_quantity(resource, text).ok())
+        .unwrap_or(0)
 }
 
 /// An exact quantity, rounded for reading.
 pub(crate) fn quantity(resource: &str, text: &str) -> String {
-    berth_manifest::parse_quantity(resource, text)
+    berth_manifest::parse_fractional_quantity(resource, text)
         .map_or_else(|_| text.into(), |amount| format_amount(resource, amount))
 }
 
@@ -95,6 +142,18 @@ pub(crate) fn usage(used: &Quantities, total: &Quantities, resource: &str) -> St
         (0, 0) => String::new(),
         (used, total) => format!("{}/{}", format_amount(resource, used), format_amount(resource, total)),
     }
+}
+
+/// For one cell: `gpu-0,site/fpga-1(memory=4Gi)`. A pool is named unless it is the node's.
+pub(crate) fn devices(devices: &[v1::Device], node: &str) -> String {
+    const SHOWN: usize = 4;
+    let describe = |device: &v1::Device| {
+        let pool = if device.pool == node { String::new() } else { format!("{}/", device.pool) };
+        let part = berth_wire::device_part(device);
+        format!("{pool}{}{}", device.device, if part.is_empty() { part } else { format!("({part})") })
+    };
+    let more = (devices.len() > SHOWN).then(|| format!("+{}", devices.len() - SHOWN));
+    devices.iter().take(SHOWN).map(describe).chain(more).collect::<Vec<_>>().join(",")
 }
 
 /// Whom a decision is about.
@@ -120,4 +179,13 @@ pub(crate) fn detail(decision: &v1::Decision) -> String {
     }
     parts.retain(|part| !part.is_empty());
     parts.join("; ").replace(".; ", "; ")
+}
+
+#[test]
+fn a_cell_of_devices_names_other_pools_and_shares_and_is_cut_short() {
+    let device = |pool: &str, name: &str| v1::Device { pool: pool.into(), device: name.into(), ..<_>::default() };
+    let consumed_capacity = [("memory".into(), "4Gi".into())].into();
+    let share = v1::Device { shared: true, consumed_capacity, ..device("site", "fpga-1") };
+    assert_eq!(devices(&[device("a", "gpu-0"), share], "a"), "gpu-0,site/fpga-1(memory=4Gi)");
+    assert_eq!(devices(&["0", "1", "2", "3", "4", "5"].map(|name| device("a", name)), "a"), "0,1,2,3,+2");
 }

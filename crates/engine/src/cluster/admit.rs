@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::Cluster;
 use super::transaction::Transaction;
 use crate::model::Catalog;
@@ -24,10 +26,13 @@ impl Transaction<'_> {
                 self.check_is_only_quota(quota)?;
             }
         }
+        self.resolve_new_classes();
         self.check_queues(&input.objects)?;
         input.pods.iter().for_each(|pod| self.admit(pod, intent));
         self.check_membership(&input.pods, |pod| !pod.uid.is_empty() && !matches!(intent, Intent::Schedule(_)))?;
         self.start_new_runs();
+        self.book_reservations()?;
+        self.settle_budgets();
         if !matches!(intent, Intent::Schedule(request) if request.if_unplaced != IfUnplaced::Queue) {
             self.check_queue_length(input)?;
         }
@@ -45,10 +50,10 @@ impl Transaction<'_> {
     }
 
     fn check_queue_length(&self, input: &Input) -> Result<(), Error> {
-        let waits = |pod: &&Pod| self.cluster.pod(&pod.key).is_some_and(|record| record.state.waiting().is_some());
+        let waits = |pod: &&Pod| self.cluster.pod(&pod.key).is_some_and(|it| it.state.waiting_or_withheld().is_some());
         let is_new = |(_, previous): &&(Key, Option<PodRecord>)| previous.is_none();
         let added = input.pods.iter().filter(waits).count().min(self.journal.pods.iter().filter(is_new).count());
-        if added > 0 && self.cluster.backlog.pod_count() + added > Cluster::QUEUE_LIMIT {
+        if added > 0 && self.cluster.queued_pods() + added > Cluster::QUEUE_LIMIT {
             return Err(Error::QueueFull { limit: Cluster::QUEUE_LIMIT });
         }
         Ok(())
@@ -76,38 +81,54 @@ impl Transaction<'_> {
                 let problem = "a Cohort and a queue cannot share a name".into();
                 return Err(Error::Invalid { object: reference, field: "metadata.name", problem });
             }
+            (None, Object::DeviceClass(_))
+                if self.cluster.model.catalog.count(Kind::DeviceClass) >= DeviceClass::MOST =>
+            {
+                let problem = format!("a cluster may have at most {} device classes", DeviceClass::MOST);
+                return Err(Error::Invalid { object: reference, field: "metadata.name", problem });
+            }
+            (Some(Object::Reservation(old)), Object::Reservation(new)) if old.spec == new.spec => return Ok(()),
             // A group made anew under the same name does not inherit a final phase.
             (Some(Object::PodGroup(old)), Object::PodGroup(new)) if are_different(&old.uid, &new.uid) => {
                 self.journal.put_status(self.cluster, reference.key.clone(), None);
             }
             _ => {}
         }
-        let is_new = self.cluster.object(&reference).is_none();
         self.journal.put_object(self.cluster, reference, Some(object.clone()));
-        match object {
-            Object::PriorityClass(class) if is_new => {
-                self.resolve_again(|spec| spec.priority_class.as_ref() == Some(&class.name))
-            }
-            Object::RuntimeClass(class) if is_new => {
-                self.resolve_again(|spec| spec.runtime_class.as_ref() == Some(&class.name))
-            }
-            _ => {}
-        }
         Ok(())
     }
 
-    /// Lets a class reach the pods that came before it.
-    fn resolve_again(&mut self, names_class: impl Fn(&PodSpec) -> bool) {
-        let mut records: Vec<_> = self.cluster.pods().filter(|record| names_class(&record.pod.spec)).cloned().collect();
+    /// Lets the classes that this command has added reach the pods that came before them.
+    pub(super) fn resolve_new_classes(&mut self) {
+        let [priority, runtime] = [Kind::PriorityClass, Kind::RuntimeClass].map(|kind| {
+            let new =
+                self.journal.objects.iter().filter(|(object, previous)| object.kind == kind && previous.is_none());
+            new.map(|(object, _)| object.key.name.clone()).collect::<HashSet<_>>()
+        });
+        if priority.is_empty() && runtime.is_empty() {
+            return;
+        }
+        let names_one = |spec: &PodSpec| {
+            spec.priority_class.as_ref().is_some_and(|name| priority.contains(name))
+                || spec.runtime_class.as_ref().is_some_and(|name| runtime.contains(name))
+        };
+        let mut records: Vec<_> = self.cluster.pods().filter(|record| names_one(&record.pod.spec)).cloned().collect();
         records.sort_by(|a, b| a.pod.key.cmp(&b.pod.key));
         for mut record in records {
-            let catalog = &self.cluster.model.catalog;
-            record.priority = catalog.priority(&record.pod.spec).unwrap_or(record.priority);
+            record.priority = self.cluster.model.catalog.priority(&record.pod.spec).unwrap_or(record.priority);
             if matches!(record.state, PodState::Queued(_)) {
-                apply_runtime_class(catalog, &mut record.pod);
+                record.pod.spec = self.spec_for(&record.pod);
             }
             self.put_pod(record);
         }
+    }
+
+    /// The pod's spec with its runtime class applied. Equal specs become one, and then compare at no cost.
+    fn spec_for(&mut self, pod: &Pod) -> Arc<PodSpec> {
+        let model = &self.cluster.model;
+        self.last_spec.take_if(|[given, _]| !Arc::ptr_eq(given, &pod.spec));
+        let shared = || model.templates.shared(&pod.key.namespace, with_runtime_class(&model.catalog, &pod.spec));
+        self.last_spec.get_or_insert_with(|| [pod.spec.clone(), shared()])[1].clone()
     }
 
     pub(super) fn admit(&mut self, pod: &Pod, intent: Intent) {
@@ -117,16 +138,22 @@ impl Transaction<'_> {
             self.note_release(&replaced, Reason::Replaced, "A pod with another UID took its name.");
             self.forget_pod(&pod.key);
         }
-        let mut pod = pod.clone();
-        let catalog = &self.cluster.model.catalog;
-        apply_runtime_class(catalog, &mut pod);
-        let mut priority = catalog.priority(&pod.spec).unwrap_or(0);
+        // An evicted pod is stopped, and so may well fail.
+        if let Some(stopped) = known.take_if(|known| known.after_eviction.returns() && pod.phase == PodPhase::Failed) {
+            return self.remove_pod(&stopped, Reason::Finished);
+        }
+        let mut pod = Pod { spec: self.spec_for(pod), ..pod.clone() };
+        let mut priority = self.cluster.model.catalog.priority(&pod.spec).unwrap_or(0);
         if let Some(known) = &known {
             inherit(&mut pod, known, intent);
             let source = |spec: &PodSpec| (spec.priority, spec.priority_class.clone());
             priority = if source(&pod.spec) == source(&known.pod.spec) { known.priority } else { priority };
         }
+        let priority = self.status_of(&pod).and_then(|status| status.priority).unwrap_or(priority);
 
+        if known.is_none() {
+            self.take_over_move(&pod);
+        }
         let state = self.next_state(&pod, known.as_ref(), intent);
         let stays = known
             .as_ref()
@@ -142,21 +169,32 @@ impl Transaction<'_> {
             };
             decision = self.note_release(known, reason, &message).or(decision).filter(|_| state.assignment().is_none());
         }
-        if let (Some(group), Some(_), None) =
-            (pod.group(), state.waiting(), known.as_ref().and_then(|known| known.state.waiting()))
-        {
+        let waited = known.as_ref().and_then(|known| known.state.waiting_or_withheld());
+        if let (Some(group), Some(_), None) = (pod.group(), state.waiting_or_withheld(), waited) {
             *self.joined.entry(group).or_default() += 1;
         }
-        let record = PodRecord {
+        if pod.phase == PodPhase::Succeeded && known.as_ref().is_some_and(|known| known.state.placement().is_some()) {
+            self.succeeded.insert(pod.key.clone());
+        }
+        // Whoever only saw the pod has not asked for its room.
+        let submitter = match &known {
+            Some(known) if known.state != PodState::Observed || state == PodState::Observed => known.submitter.clone(),
+            _ => self.context.caller.unwrap_or_default().into(),
+        };
+        let mut record = PodRecord {
+            submitter,
             stuck: stays && known.as_ref().is_some_and(|known| known.stuck),
             superseded: state == PodState::Finished && known.as_ref().is_some_and(|known| known.superseded),
             evicted: stays && known.as_ref().is_some_and(|known| known.evicted),
+            after_eviction: known.as_ref().filter(|_| stays).map(|known| known.after_eviction).unwrap_or_default(),
             unseen: matches!(intent, Intent::Schedule(_)) && known.as_ref().is_none_or(|known| known.unseen),
             pod,
             state,
             priority,
             decision,
+            charges: known.as_ref().map(|known| known.charges.clone()).unwrap_or_default(),
         };
+        self.admit_devices(&mut record);
         if record.state == PodState::Finished && record.pod.spec.group.is_none() {
             self.forget_pod(&record.pod.key);
         } else if known.as_ref() != Some(&record) {
@@ -180,7 +218,7 @@ impl Transaction<'_> {
                 known.state.clone()
             }
             _ => {
-                let earlier = known.and_then(|known| known.state.waiting());
+                let earlier = known.and_then(|known| known.state.waiting_or_withheld());
                 let mut waiting = match (earlier, intent) {
                     (Some(earlier), _) => Waiting { victims: Vec::new(), ..earlier.clone() },
                     (None, Intent::Observe) => return PodState::Observed,
@@ -196,9 +234,17 @@ impl Transaction<'_> {
                     waiting.forbid_preemption = request.forbid_preemption;
                     waiting.reservation_seconds = request.reservation_seconds;
                 }
-                PodState::Queued(Box::new(waiting))
+                let stop = match known.map(|known| &known.state) {
+                    Some(PodState::Withheld(cause, _)) if *cause != Withholding::ArrayCap => Some(*cause),
+                    _ => self.status_of(pod).and_then(|status| status.suspended).map(|_| Withholding::Suspended),
+                };
+                self.waiting_state(pod, waiting, stop)
             }
         }
+    }
+
+    fn status_of(&self, member: &Pod) -> Option<&GroupStatus> {
+        self.cluster.statuses.get(&member.group()?)
     }
 
     pub(super) fn waiting_since(&self, since: Time) -> Waiting {
@@ -218,12 +264,16 @@ fn inherit(pod: &mut Pod, known: &PodRecord, intent: Intent) {
         pod.uid = was.uid.clone();
     }
     pod.created = pod.created.or(was.created);
+    // Claims are only ever added to a pod's status.
+    let told = was.generated_claims.iter().chain(pod.generated_claims.iter());
+    pod.generated_claims = told.map(|(entry, claim)| (entry.clone(), claim.clone())).collect();
     // A pending report of a pod that has its node is a repeated request, or stale. It must not grow past what was
     // checked, and it cannot undo what was seen.
     let is_placed = known.state.placement().is_some();
     let has_succeeded = was.phase == PodPhase::Succeeded && matches!(intent, Intent::Schedule(_));
     if pod.node.is_none() && pod.phase == PodPhase::Pending && (is_placed || has_succeeded) {
-        *pod = Pod { uid: pod.uid.clone(), terminating: pod.terminating || was.terminating, ..was.clone() };
+        let (uid, generated_claims) = (pod.uid.clone(), std::mem::take(&mut pod.generated_claims));
+        *pod = Pod { uid, terminating: pod.terminating || was.terminating, generated_claims, ..was.clone() };
     }
     // A report that states no request tells how the pod is doing, not that it has stopped needing its room.
     let states_requests = !pod.spec.requests.is_empty() || pod.spec.containers.iter().any(|it| !it.requests.is_empty());
@@ -244,11 +294,22 @@ fn inherit(pod: &mut Pod, known: &PodRecord, intent: Intent) {
             new.preemption_policy = new.preemption_policy.or(spec.preemption_policy);
         }
         new.queue = new.queue.take().or_else(|| spec.queue.clone());
+        // Nor do its claims. The real pod of a typed pod set has no way to repeat a fraction but KAI's.
+        if new.claims.is_empty() {
+            new.claims.clone_from(&spec.claims);
+        }
+        let is_replaced = |it: &GpuFraction| new.containers.iter().any(|own| own.requests.contains(&it.resource));
+        let fraction = spec.gpu_fraction.clone().filter(|it| !is_replaced(it));
+        new.gpu_fraction = new.gpu_fraction.take().or(fraction);
         if is_report {
             new.preemptible = new.preemptible.or(spec.preemptible);
             new.checkpoint_seconds = new.checkpoint_seconds.or(spec.checkpoint_seconds);
             new.run_seconds = new.run_seconds.or(spec.run_seconds);
         }
+    }
+    // No manifest names an array.
+    if pod.spec.array.is_none() && was.spec.array.is_some() {
+        Arc::make_mut(&mut pod.spec).array.clone_from(&was.spec.array);
     }
     // The real pods of a typed pod set need not carry the group's label.
     if pod.spec.group.is_none() && was.spec.group.is_some() && is_placed {
@@ -257,13 +318,15 @@ fn inherit(pod: &mut Pod, known: &PodRecord, intent: Intent) {
 }
 
 /// What the API server's admission does, for a pod that has not been through it.
-fn apply_runtime_class(catalog: &Catalog, pod: &mut Pod) {
-    let Some(class) = pod.spec.runtime_class.as_ref().and_then(|name| catalog.runtime_class(name)) else { return };
-    let mut spec = PodSpec::clone(&pod.spec);
+fn with_runtime_class(catalog: &Catalog, given: &Arc<PodSpec>) -> Arc<PodSpec> {
+    let Some(class) = given.runtime_class.as_ref().and_then(|name| catalog.runtime_class(name)) else {
+        return given.clone();
+    };
+    let mut spec = PodSpec::clone(given);
     if spec.overhead.is_empty() {
         spec.overhead = class.overhead.clone();
     }
     class.node_selector.iter().for_each(|(key, value)| spec.node_selector.insert(key.clone(), value.clone()));
-    spec.tolerations.extend(class.tolerations.iter().filter(|it| !pod.spec.tolerations.contains(it)).cloned());
-    pod.spec = Arc::new(spec);
+    spec.tolerations.extend(class.tolerations.iter().filter(|it| !given.tolerations.contains(it)).cloned());
+    Arc::new(spec)
 }

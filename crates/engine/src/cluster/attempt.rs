@@ -18,7 +18,9 @@ use crate::*;
 
 /// Refusals of lone pods since the cluster last changed, by template, priority, leave to preempt and numbers of holds
 /// that bind and that lend. A long queue of alike pods then costs one look at the nodes.
-pub(super) type RecentRefusals = HashMap<(u64, i32, bool, [usize; 2]), (Arc<Profile>, Plan)>;
+pub(super) type RecentRefusals = HashMap<(u64, i32, bool, [usize; 2], Occasion), (Arc<Profile>, Plan)>;
+/// Where pods may be moved, a refusal also depends on the pod's arrival, and on the command's revision and time.
+type Occasion = Option<(u64, u64, Time)>;
 const MOST_RECENT_REFUSALS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,8 +55,10 @@ impl Cluster {
         let (record, template) = (&model.pods[pod].record, model.template(pod));
         let is_plain = matches!(job, Job::Pod(_))
             && context.explain.is_none()
-            && !allocations::asks_for_any(&template.spec)
+            && !allocations::asks_for_volumes(&template.spec)
+            && record.pod.generated_claims.is_empty()
             && template.spec.runtime_class.is_none()
+            && model.tree[model.pods[pod].membership.queue].spent.is_empty()
             && model.holds.get(job).is_none()
             && !model.evictions.contains_key(job)
             && Entitlement::of(model, context.config.queue(), job, Demand::Pods(waiting)).senior.is_empty();
@@ -65,7 +69,9 @@ impl Cluster {
         };
         let holds = binding_holds(model, context.config, job, waiting);
         let lendable = holds.iter().filter(|it| it.is_lendable).count();
-        let question = (template.serial, record.priority, terms.forbid_preemption, [holds.len(), lendable]);
+        let occasion =
+            (context.config.queue().max_moved_pods > 0).then_some((terms.arrival.0, context.revision, context.now));
+        let question = (template.serial, record.priority, terms.forbid_preemption, [holds.len(), lendable], occasion);
         if let Some((_, plan)) = self.refusals.get(&question).filter(|(asked, _)| Arc::ptr_eq(asked, profile)) {
             let mut plan = plan.clone();
             plan.actions.iter_mut().for_each(|(refused, _)| *refused = pod);
@@ -91,8 +97,11 @@ impl Transaction<'_> {
         if waiting.is_empty() {
             return Attempted { has_room: true, has_more: false };
         }
+        self.recharge_waiting(job, &waiting);
+        self.learn_gpu_mix_if_due();
         let (was_short, follows_others) = (self.lacks_minimum(job), !self.effects.decisions.is_empty());
-        let plan = self.cluster.plan(job, &waiting, self.context);
+        let mut plan = self.cluster.plan(job, &waiting, self.context);
+        self.look_ahead(job, &mut plan);
         let (has_progress, has_more) = (plan.has_progress(), plan.has_more);
         // The quota of victims may have been promised to nominees only, and is then free as soon as they are evicted.
         let may_start =
@@ -106,34 +115,56 @@ impl Transaction<'_> {
             backfill_seconds: plan.backfill_seconds,
             is_requeued: false,
         };
-        plan.displaced.iter().for_each(|nominee| self.displace(*nominee, job));
-        plan.actions.into_iter().for_each(|(pod, action)| self.record_action(pod, action, asker));
-        if has_progress {
-            self.update_hold(job, was_short);
-        }
+        self.effects.is_particular |= plan.is_particular;
+        // A gang with nominees is judged by those, and they may be bound by fewer holds than its first members.
+        let is_judged_anew = was_short && plan.nominations().next().is_some() && plan.refusals().next().is_some();
+        self.carry_out(job, plan, asker);
 
         let still_waiting = || waiting.iter().map(|pod| &self.cluster.model.pods[*pod]).filter(|pod| pod.is_waiting());
         if let Some(nominated) =
             still_waiting().filter_map(|pod| pod.record.state.assignment()).map(|it| it.since).min()
         {
-            retry.wake_on |= Events::POD_LEFT | Events::NODE;
+            // Which holds keep it from better room changes with what queues use.
+            let holds = if self.cluster.model.holds.is_empty() { Events::NONE } else { Events::POD_ADDED };
+            retry.wake_on |= Events::POD_LEFT | Events::NODE | holds;
             retry.alarm =
                 retry.alarm.into_iter().chain([nominated + self.context.config.queue().nomination_timeout]).min();
         }
         // It could not evict what this command placed, but the next command can.
-        let is_due_again = has_more || may_start || (follows_others && asker == Asker::Caller && !has_progress);
+        let is_due_again =
+            has_more || may_start || is_judged_anew || (follows_others && asker == Asker::Caller && !has_progress);
         if still_waiting().next().is_some() {
             self.retries.insert(job.clone(), (!is_due_again).then_some(retry));
         }
         Attempted { has_room: has_progress || !was_short, has_more }
     }
 
+    pub(super) fn carry_out(&mut self, job: &Job, plan: Plan, asker: Asker) {
+        let (was_short, has_progress) = (self.lacks_minimum(job), plan.has_progress());
+        let is_stopped = plan.refusals().any(|it| matches!(it.reason, Reason::BudgetSpent | Reason::Gated))
+            && !plan.refusals().any(Refused::is_for_lack_of_room);
+        plan.displaced.iter().for_each(|nominee| self.displace(*nominee, job));
+        plan.actions.into_iter().for_each(|(pod, action)| self.record_action(pod, action, asker));
+        plan.moved.into_iter().for_each(|(moved, hold)| self.journal.put_hold(self.cluster, moved, Some(hold)));
+        if has_progress {
+            self.update_hold(job, was_short);
+        } else if (plan.has_given_way || is_stopped)
+            && self
+                .cluster
+                .model
+                .holds
+                .get(job)
+                .is_some_and(|it| matches!(it.purpose, HoldPurpose::Waiting | HoldPurpose::Move(_)))
+        {
+            // Its hold may be all that keeps the other job out, and is of no use to a job that may not start.
+            self.journal.put_hold(self.cluster, job.clone(), None);
+        }
+    }
+
     /// Whether the job has neither room nor the promise of it for its minimum.
     pub(super) fn lacks_minimum(&self, job: &Job) -> bool {
         let model = &self.cluster.model;
-        let group = if let Job::Gang(key) = job { model.catalog.group(key) } else { None };
-        let nominees = model.pods.of_job(job).filter(|pod| model.pods[*pod].is_nominated()).count();
-        group.map_or(1, |group| model.shortfall(group)) > nominees
+        model.group_of(job).map_or(1, |group| model.shortfall(group)) > model.pods.counts(job).nominated
     }
 
     pub(super) fn record_action(&mut self, pod: PodId, action: Action, asker: Asker) {
@@ -186,7 +217,14 @@ impl Transaction<'_> {
                 Decision { rejections: refused.rejections, verdicts: refused.verdicts, ..decision }
             }
         };
-        record.decision = Some(self.record(decision));
+        let id = self.record(decision);
+        if let PodState::Queued(waiting) = &mut record.state
+            && let Some(refusal) = &mut waiting.refusal
+        {
+            // As it was recorded, which may be shorter.
+            refusal.message.clone_from(&self.effects.decisions[id.position as usize].message);
+        }
+        record.decision = Some(id);
         self.put_pod(record);
     }
 

@@ -19,11 +19,15 @@ impl Cluster {
                 .map(|key| format!("PodGroup {key} has a status but does not exist")),
         );
         let is_unfinished = |pod| self.model.pods[pod].is_waiting() || self.model.pods[pod].is_live();
-        let idle = self.model.holds.iter().filter(|(job, _)| !self.model.pods.of_job(job).any(is_unfinished));
+        let idle = self.model.holds.iter().filter(|(_, hold)| hold.for_move().is_none());
+        let idle = idle.filter(|(job, _)| !self.model.pods.of_job(job).any(is_unfinished));
         problems.extend(idle.map(|(job, _)| format!("room is held for {job}, which neither waits nor runs")));
         problems.extend(
             self.model.miscounted_queues().into_iter().map(|queue| format!("the use of {queue} is miscounted")),
         );
+        problems.extend(self.model.pods.miscounted_groups().map(|key| format!("the members of {key} are miscounted")));
+        problems.extend(self.model.miscounts_devices().then(|| "the use of devices is miscounted".into()));
+        problems.extend(self.model.miscounts_shared_gpus().then(|| "the use of shared GPUs is miscounted".into()));
         problems.sort();
         problems
     }
@@ -40,6 +44,9 @@ impl Cluster {
             if pod.record.evicted && state.placement().is_none() {
                 problems.push(format!("pod {key} is evicted but has no node"));
             }
+            if pod.is_withheld() && self.backlog.rank(&pod.job()).or(self.backlog.withheld.rank(&pod.job())).is_none() {
+                problems.push(format!("pod {key} is withheld, but its job is not listed"));
+            }
             if matches!(state, PodState::Reserved(_) | PodState::Nominated(..)) && pod.record.decision.is_none() {
                 problems.push(format!("pod {key} has a node without a decision"));
             }
@@ -50,7 +57,7 @@ impl Cluster {
         }
         let misplaced = ranks.iter().filter(|(job, rank)| self.backlog.rank(job) != Some(**rank));
         problems.extend(misplaced.map(|(job, _)| format!("{job} is not in its place in the queue")));
-        if (waiting, ranks.len()) != (self.backlog.pod_count(), self.backlog.places().count()) {
+        if (waiting, ranks.len()) != (self.backlog.pod_count(), self.backlog.places().iter().count()) {
             problems.push(format!("the queue counts {} pods, but {waiting} wait", self.backlog.pod_count()));
         }
     }

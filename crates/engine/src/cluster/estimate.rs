@@ -21,6 +21,7 @@ impl Cluster {
         let context = &Context { candidates: 0, explain: None, ..*context };
         let mut transaction = Transaction::new(self, context);
         job.objects.iter().try_for_each(|object| transaction.store(object))?;
+        transaction.resolve_new_classes();
         let group = job.objects.iter().find_map(|it| if let Object::PodGroup(group) = it { Some(group) } else { None });
         // No key of a real object is empty, so no placed member pins this group to a domain.
         let group = PodGroup { key: Key::default(), ..group.cloned().unwrap_or_default() };

@@ -2,8 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::lost_nodes::node_lost_by;
 use super::transaction::Transaction;
-use crate::model::{PodSlot, Protection};
+use crate::model::{PodSlot, Protection, charged_requests};
+use crate::planner::held_devices;
+use crate::text::list;
 use crate::*;
 
 impl Transaction<'_> {
@@ -19,7 +22,7 @@ impl Transaction<'_> {
                     .pods
                     .id(key)
                     .map(|pod| &model.pods[pod])
-                    .is_none_or(|now| !now.counts_toward_minimum() && !now.record.evicted)
+                    .is_none_or(|now| !now.counts_toward_minimum() && (!now.record.evicted || now.loss().is_some()))
             };
             if let Some(group) = before.pod.group().filter(|_| was_live && is_lost()) {
                 losses.entry(group).or_default().insert(key, before);
@@ -28,14 +31,12 @@ impl Transaction<'_> {
 
         let mut holds = Vec::new();
         for (key, lost) in losses {
-            let (job, members) = (Job::Gang(key.clone()), || model.pods.members(&key).map(|pod| &model.pods[pod]));
+            let (job, counts) = (Job::Gang(key.clone()), model.pods.group_counts(&key));
             let current = model.holds.get(&job).filter(|hold| matches!(hold.purpose, HoldPurpose::Replacement { .. }));
             let need = model.catalog.group(&key).map_or(0, |group| model.shortfall(group));
             // A gang in which a member has succeeded is finishing, and its controller replaces nobody.
-            let is_finishing =
-                members().any(|pod| pod.counts_toward_minimum() && pod.record.state == PodState::Finished);
-            if need == 0 || (current.is_none() && need > lost.len()) || is_finishing || !members().any(PodSlot::is_live)
-            {
+            let is_finishing = counts.succeeded > 0;
+            if need == 0 || (current.is_none() && need > lost.len()) || is_finishing || counts.live == 0 {
                 continue;
             }
             let purpose = HoldPurpose::Replacement { until: self.context.now + timeout };
@@ -48,22 +49,40 @@ impl Transaction<'_> {
                     .get(&record.pod.key)
                     .is_some_and(|now| now.state.waiting().is_some() && now.pod.uid == record.pod.uid)
             };
-            for record in lost.into_values().filter(|record| !is_requeued(record)).take(need) {
-                let requests = crate::model::requests_of(&record.pod.spec);
+            let is_usable = |record: &PodRecord| record.state.assignment().is_some_and(|it| it.loss.is_none());
+            for record in lost.into_values().filter(|record| !is_requeued(record) && is_usable(record)).take(need) {
+                let requests = charged_requests(record);
                 room.entry(record.state.assignment().map(|it| it.node.clone()).unwrap_or_default())
                     .or_default()
                     .add(&requests);
                 hold.amount.add(&requests);
+                hold.devices.extend(held_devices(record.state.assignment().into_iter().flat_map(|it| &it.allocations)));
             }
-            holds.push((job, Hold { room: room.into_iter().collect(), ..hold }));
+            let news = (current.is_none() && !room.is_empty()).then(|| {
+                let (live, nodes, seconds) = (counts.live, list(room.keys(), ", "), timeout.as_secs());
+                format!(
+                    "PodGroup {key} has {live} of the {} members that it needs. Room on {nodes} is held for replacements for \
+                     {seconds} s, and then the rest is evicted if it may be.",
+                    live + need
+                )
+            });
+            holds.push((job, Hold { room: room.into_iter().collect(), ..hold }, news));
         }
-        holds.into_iter().for_each(|(job, hold)| self.journal.put_hold(self.cluster, job, Some(hold)));
+        for (job, hold, news) in holds {
+            if let Some(news) = news {
+                let held =
+                    Decision { outcome: Outcome::RoomHeld, group: Some(job.key().clone()), ..Decision::default() };
+                self.record(held.saying(news));
+            }
+            self.journal.put_hold(self.cluster, job, Some(hold));
+        }
     }
 
     /// Gives a replacement the age of its gang.
     pub(super) fn backdate_replacements(&mut self, job: &Job) {
         let model = &self.cluster.model;
-        if !model.holds.get(job).is_some_and(|hold| matches!(hold.purpose, HoldPurpose::Replacement { .. })) {
+        let is_replacing = |hold: &Hold| matches!(hold.purpose, HoldPurpose::Replacement { .. });
+        if !model.holds.get(job).is_some_and(is_replacing) || model.pods.counts(job).waiting == 0 {
             return;
         }
         let members = || model.pods.of_job(job).map(|pod| &model.pods[pod]);
@@ -97,7 +116,17 @@ impl Transaction<'_> {
             let message = format!(
                 "PodGroup {key} has had only {count} of the {min_member} members that it needs for {seconds} s, and must start again whole."
             );
-            live.into_iter().for_each(|pod| self.evict(pod, Reason::Timeout, message.as_str().into(), None));
+            let (reason, message) = match node_lost_by(model, job) {
+                Some(node) => (Reason::NodeLost, format!("{message} It lost the node {node}.")),
+                None => (Reason::Timeout, message),
+            };
+            for pod in live {
+                self.evict(pod, reason, message.as_str().into(), None);
+                // Berth queued the lost members again, so nobody else will do so for the rest.
+                if reason == Reason::NodeLost && self.cluster.model.pods[pod].record.pod.uid.is_empty() {
+                    self.set_after_eviction(pod, AfterEviction::Requeue);
+                }
+            }
         }
         self.journal.put_hold(self.cluster, job.clone(), None);
     }
@@ -112,12 +141,10 @@ impl Transaction<'_> {
                 continue;
             };
             let finished = || members().filter(|pod| pod.record.state == PodState::Finished && !pod.record.superseded);
-            let is_idle =
-                !members().any(PodSlot::is_live) && members().filter(|pod| pod.is_waiting()).count() <= joined;
-            let (minimum, succeeded) =
-                (group.minimum() as usize, finished().filter(|pod| pod.counts_toward_minimum()).count());
+            let (counts, minimum) = (model.pods.group_counts(&key), group.minimum() as usize);
+            let is_idle = counts.live == 0 && counts.waiting <= joined;
             let is_over = phase == Some(GroupPhase::Finished)
-                || (joined >= minimum && (phase == Some(GroupPhase::Failed) || succeeded >= minimum));
+                || (joined >= minimum && (phase == Some(GroupPhase::Failed) || counts.succeeded >= minimum));
             // A controller that makes its pods in waves is still on the same run.
             let controllers = |pod: &PodSlot| {
                 pod.record

@@ -1,6 +1,5 @@
 //! A group's status, which follows from its members.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::transaction::Transaction;
@@ -45,27 +44,21 @@ impl Transaction<'_> {
         let (now, Some(group)) = (self.context.now, self.cluster.model.catalog.group(key)) else { return };
         let stored = self.cluster.statuses.get(key);
         let before = stored.cloned().unwrap_or_default();
-        let mut members = self.cluster.members(key);
-        members.retain(|member| !member.superseded);
-        let count =
-            |is_counted: &dyn Fn(&PodRecord) -> bool| members.iter().filter(|member| is_counted(member)).count() as u32;
-        let in_phase = |phase| count(&|member| member.pod.phase == phase);
-        let owners: BTreeSet<&Name> =
-            members.iter().flat_map(|it| &it.pod.spec.owners).map(|owner| &owner.name).collect();
-
+        let (pods, counts) = (&self.cluster.model.pods, self.cluster.model.pods.group_counts(key));
         let mut status = GroupStatus {
-            members: members.len() as u32,
-            placed: count(&|member| member.state.placement().is_some()),
-            running: in_phase(PodPhase::Running),
-            succeeded: in_phase(PodPhase::Succeeded),
-            failed: in_phase(PodPhase::Failed),
-            occupied_by: owners.into_iter().map(|owner| key.sibling(owner).to_string().into()).collect(),
+            members: counts.pods as u32,
+            placed: counts.placed as u32,
+            running: counts.running as u32,
+            succeeded: counts.succeeded as u32,
+            failed: counts.failed as u32,
+            occupied_by: pods.owners(key).map(|owner| key.sibling(owner).to_string().into()).collect(),
             ..before.clone()
         };
         if !before.phase.is_final() {
             let waiting = status.members - status.running - status.succeeded - status.failed;
             status.phase = status.phase_by_counts(group.minimum(), waiting);
         }
+        status.priority.take_if(|_| status.phase == GroupPhase::Finished);
         let has_begun = (status.phase != GroupPhase::Pending).then_some(now);
         status.schedule_start_time = group.schedule_start_time.or(before.schedule_start_time).or(has_begun);
         status.timed_out = before.timed_out.filter(|_| status.running == 0);

@@ -2,8 +2,8 @@
 
 use super::order::needed_pods;
 use super::transaction::Transaction;
-use crate::planner::Planner;
-use crate::sharing::{has_hold_to_spare, hold_due};
+
+use crate::sharing::{has_hold_to_spare, hold_due, is_passed_by_its_queue};
 use crate::*;
 
 impl Transaction<'_> {
@@ -16,14 +16,21 @@ impl Transaction<'_> {
         else {
             return;
         };
+        if current.as_ref().and_then(Hold::for_move).is_some() {
+            return;
+        }
         let is_replacing = current.as_ref().is_some_and(|hold| hold.purpose != HoldPurpose::Waiting);
         let needed = needed_pods(model, job, waiting.clone());
-        let is_due = hold_due(model, config, job, &needed, since).is_some_and(|due| due <= now)
-            && has_hold_to_spare(model, config, job, &needed);
+        let is_due = hold_due(model, config, job, &needed, since).is_some_and(|due| due <= now);
+        let may_hold_room = is_replacing || (is_due && has_hold_to_spare(model, config, job, &needed));
+        let may_hold_quota = is_due && !is_replacing && is_passed_by_its_queue(model, config, job, &needed);
         let basis = current.clone().unwrap_or(Hold { since: now, ..Hold::default() });
-        let hold = (is_due || is_replacing)
-            .then(|| self.cluster.planner(job, &waiting, self.context).plan_hold(job, &waiting, &basis))
-            .flatten();
+        let room =
+            may_hold_room.then(|| self.cluster.planner(job, &waiting, self.context).plan_hold(job, &waiting, &basis));
+        let hold = room.flatten().or_else(|| {
+            let alone = may_hold_quota.then(|| self.unbound_planner().plan_hold(job, &waiting, &basis))??;
+            Some(Hold { room: Vec::new(), devices: Vec::new(), start: None, ..alone })
+        });
         if let (Some(hold), None) = (&hold, &current) {
             self.record_hold(job, hold);
         }
@@ -54,14 +61,14 @@ impl Transaction<'_> {
     /// Brings the job's hold in line with its pods. `is_admitted` says that its minimum has just been given room.
     pub(super) fn update_hold(&mut self, job: &Job, is_admitted: bool) {
         let model = &self.cluster.model;
-        let group = if let Job::Gang(key) = job { model.catalog.group(key) } else { None };
+        let group = model.group_of(job);
         let current = model.holds.get(job).cloned();
         if current.is_none() && !(is_admitted && group.is_some_and(|group| !group.min_resources.is_empty())) {
             return;
         }
-        let pods = || model.pods.of_job(job).map(|pod| &model.pods[pod]);
+        let counts = model.pods.counts(job);
         let need = if matches!(job, Job::Pod(_)) { 1 } else { group.map_or(0, |group| model.shortfall(group)) };
-        let (is_running, is_nominated) = (pods().any(|pod| pod.is_live()), pods().any(|pod| pod.is_nominated()));
+        let (is_running, is_nominated) = (counts.live > 0, counts.nominated > 0);
         let hold = match current.clone() {
             Some(hold @ Hold { purpose: HoldPurpose::Replacement { .. }, .. }) if need > 0 && is_running => {
                 // Nominees have room of their own, but the time limit still runs.
@@ -71,8 +78,9 @@ impl Transaction<'_> {
                     hold
                 })
             }
+            Some(hold @ Hold { purpose: HoldPurpose::Move(_), .. }) if !is_running && !is_nominated => Some(hold),
             Some(hold @ Hold { purpose: HoldPurpose::Waiting, .. })
-                if !is_nominated && (1..=pods().filter(|pod| pod.is_waiting()).count()).contains(&need) =>
+                if !is_nominated && (1..=counts.waiting).contains(&need) =>
             {
                 Some(hold)
             }
@@ -83,11 +91,10 @@ impl Transaction<'_> {
                     since: self.context.now,
                     ..Hold::default()
                 });
-                group.filter(|group| !group.min_resources.is_empty()).cloned().and_then(|group| {
-                    self.cluster.model.tidy();
-                    Planner::new(&mut self.cluster.model, &mut self.cluster.cache, self.context, Vec::new())
-                        .plan_min_resources(&group, &basis)
-                })
+                group
+                    .filter(|group| !group.min_resources.is_empty())
+                    .cloned()
+                    .and_then(|group| self.unbound_planner().plan_min_resources(&group, &basis))
             }
             _ => None,
         };

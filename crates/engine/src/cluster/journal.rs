@@ -3,7 +3,10 @@
 use foldhash::HashSet;
 
 use super::Cluster;
-use crate::{Changes, Evictions, GroupStatus, Hold, Job, Key, Kind, Object, ObjectRef, PastUse, PodRecord};
+use crate::{
+    Changes, Evictions, GpuMix, GroupStatus, Hold, Job, Key, Kind, Name, Object, ObjectRef, PastUse, PodRecord,
+    Spending,
+};
 
 /// Earlier values, oldest first.
 #[derive(Default)]
@@ -13,7 +16,9 @@ pub(super) struct Journal {
     pub(super) statuses: Vec<(Key, Option<GroupStatus>)>,
     pub(super) holds: Vec<(Job, Option<Hold>)>,
     pub(super) evictions: Vec<(Job, Option<Evictions>)>,
+    pub(super) spending: Vec<(Name, Option<Spending>)>,
     pub(super) past_use: Option<PastUse>,
+    gpu_mix: Option<GpuMix>,
 }
 
 impl Journal {
@@ -60,9 +65,27 @@ impl Journal {
         self.evictions.push((job, previous));
     }
 
+    pub(super) fn put_spending(&mut self, cluster: &mut Cluster, queue: Name, spending: Option<Spending>) {
+        cluster.refusals.clear();
+        let previous = cluster.model.put_spending(&queue, spending);
+        self.spending.push((queue, previous));
+    }
+
     pub(super) fn put_past_use(&mut self, cluster: &mut Cluster, past_use: PastUse) {
         let previous = cluster.model.put_past_use(past_use);
         self.past_use.get_or_insert(previous);
+    }
+
+    pub(super) fn put_gpu_mix(&mut self, cluster: &mut Cluster, mix: GpuMix) {
+        let previous = cluster.model.put_gpu_mix(mix);
+        self.gpu_mix.get_or_insert(previous);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        let Self { pods, objects, statuses, holds, evictions, spending, past_use, gpu_mix } = self;
+        pods.len() + objects.len() + statuses.len() + holds.len() + evictions.len() + spending.len() == 0
+            && past_use.is_none()
+            && gpu_mix.is_none()
     }
 
     /// Keeps, for each record, only the value that it had at the start.
@@ -72,6 +95,7 @@ impl Journal {
         keep_first(&mut self.statuses);
         keep_first(&mut self.holds);
         keep_first(&mut self.evictions);
+        keep_first(&mut self.spending);
         self
     }
 
@@ -82,7 +106,9 @@ impl Journal {
         originals.statuses.into_iter().for_each(|(group, status)| ignored.put_status(cluster, group, status));
         originals.holds.into_iter().for_each(|(job, hold)| ignored.put_hold(cluster, job, hold));
         originals.evictions.into_iter().for_each(|(job, evictions)| ignored.put_evictions(cluster, job, evictions));
+        originals.spending.into_iter().for_each(|(queue, spending)| ignored.put_spending(cluster, queue, spending));
         originals.past_use.into_iter().for_each(|past_use| ignored.put_past_use(cluster, past_use));
+        originals.gpu_mix.into_iter().for_each(|mix| ignored.put_gpu_mix(cluster, mix));
     }
 
     /// Takes originals. Drops those whose record ended as it began, and returns the others' new values.
@@ -114,19 +140,22 @@ impl Journal {
         let model = &cluster.model;
         changes.holds = changed(&mut self.holds, |job| model.holds.get(job));
         changes.evictions = changed(&mut self.evictions, |job| model.evictions.get(job));
+        changes.spending = changed(&mut self.spending, |queue| model.spending.get(queue));
         self.past_use.take_if(|original| original == model.past_use());
         changes.past_use = self.past_use.as_ref().map(|_| model.past_use().clone());
+        self.gpu_mix.take_if(|original| original == model.gpu_mix());
+        changes.gpu_mix = self.gpu_mix.as_ref().map(|_| model.gpu_mix().clone());
         changes
     }
 }
 
 /// Drops the originals that are still current, and returns the others' new values.
-fn changed<'a, V: Clone + PartialEq + 'a>(
-    originals: &mut Vec<(Job, Option<V>)>,
-    current: impl Fn(&Job) -> Option<&'a V>,
-) -> Vec<(Job, Option<V>)> {
-    originals.retain(|(job, original)| current(job) != original.as_ref());
-    originals.iter().map(|(job, _)| (job.clone(), current(job).cloned())).collect()
+fn changed<'a, K: Clone, V: Clone + PartialEq + 'a>(
+    originals: &mut Vec<(K, Option<V>)>,
+    current: impl Fn(&K) -> Option<&'a V>,
+) -> Vec<(K, Option<V>)> {
+    originals.retain(|(key, original)| current(key) != original.as_ref());
+    originals.iter().map(|(key, _)| (key.clone(), current(key).cloned())).collect()
 }
 
 fn keep_first<K: std::hash::Hash + Eq, V>(entries: &mut Vec<(K, V)>) {

@@ -15,12 +15,12 @@ impl Transaction<'_> {
         }
         let mut nominees = model.pods.waiting(job);
         nominees.retain(|pod| model.pods[*pod].is_nominated());
-        let group = if let Job::Gang(key) = job { model.catalog.group(key) } else { None };
+        let group = model.group_of(job);
         let together = if group.is_some_and(|group| model.shortfall(group) == 0) { 1 } else { nominees.len().max(1) };
         nominees.chunks(together).map(<[PodId]>::to_vec).collect()
     }
 
-    fn unbound_planner(&mut self) -> Planner<'_> {
+    pub(super) fn unbound_planner(&mut self) -> Planner<'_> {
         self.cluster.model.tidy();
         Planner::new(&mut self.cluster.model, &mut self.cluster.cache, self.context, Vec::new())
     }
@@ -49,7 +49,7 @@ impl Transaction<'_> {
             };
         for nominees in nominations {
             let outcome =
-                if is_whole { self.confirm(&nominees) } else { Err("its gang no longer has its minimum.".into()) };
+                if is_whole { self.confirm(job, &nominees) } else { Err("its gang no longer has its minimum.".into()) };
             if let Err(cause) = outcome {
                 nominees.into_iter().for_each(|pod| self.cancel_nomination(pod, &cause));
             }
@@ -57,7 +57,7 @@ impl Transaction<'_> {
     }
 
     /// Places the nominees if their time has come. The error is why they must queue again.
-    fn confirm(&mut self, nominees: &[PodId]) -> Result<(), Name> {
+    fn confirm(&mut self, job: &Job, nominees: &[PodId]) -> Result<(), Name> {
         let (model, timeout) = (&self.cluster.model, self.context.config.queue().nomination_timeout);
         let states = || nominees.iter().map(|pod| &model.pods[*pod].record.state);
         if !nominees.iter().all(|pod| model.pods[*pod].node.is_some_and(|node| model.nodes.present.contains(node))) {
@@ -78,11 +78,17 @@ impl Transaction<'_> {
             return Err(cause.into());
         }
 
+        if self.context.is_closed {
+            return Ok(());
+        }
         let others_are_leaving = model.pods.evicted().next().is_some();
         let confirmed = self.unbound_planner().confirm(nominees);
         match confirmed {
-            Ok(actions) => {
-                actions.into_iter().for_each(|(pod, action)| self.record_action(pod, action, Asker::Backlog))
+            Ok(plan) => {
+                if let Some(threat) = self.threat(job, &plan) {
+                    return Err(format!("{} waits, and would evict it at once.", threat.job).into());
+                }
+                plan.actions.into_iter().for_each(|(pod, action)| self.record_action(pod, action, Asker::Backlog))
             }
             // The quota that it was promised may still be in use by another job's victims.
             Err(refused) if refused.reason == Reason::Quota && others_are_leaving && !has_timed_out => {}

@@ -1,8 +1,7 @@
 //! Questions about a cluster.
 
 use super::Cluster;
-use super::order::{Place, Precedence};
-use crate::model::{NodeId, PodId, ROOT, Totals, saturate};
+use crate::model::{NodeId, PodId, Totals, saturate};
 
 use crate::*;
 
@@ -48,7 +47,8 @@ impl Cluster {
     }
 
     fn node_report(&self, id: NodeId) -> NodeReport {
-        let (nodes, node) = (&self.model.nodes, self.model.nodes[id].clone());
+        let nodes = &self.model.nodes;
+        let node = Node { allocatable: nodes.allocatable(id).clone(), ..nodes[id].clone() };
         let charged =
             node.allocatable.iter().filter_map(|(name, _)| Some((name.clone(), nodes.resource(name)?.requested[id])));
         let nominees = self.model.pods.nominated().next().map(|_| nodes.pods(id)).unwrap_or_default().iter().copied();
@@ -89,48 +89,29 @@ impl Cluster {
         self.model.holds.iter()
     }
 
-    /// The waiting jobs in the order that they are tried. Between queues, that is at their present shares.
-    pub fn queue(&self, config: &Config) -> impl Iterator<Item = QueueEntry> {
-        self.jobs_in_order(config).zip(1..).map(|((rank, job), position)| {
-            let waiting = || self.model.pods.of_job(job).filter_map(|pod| self.model.pods[pod].record.state.waiting());
-            let refusal = waiting().find_map(|waiting| waiting.refusal.as_ref());
-            let (reason, message) = match refusal {
-                _ if waiting().any(|it| !it.victims.is_empty()) => {
-                    (Reason::Preemption, "Nominated, and waiting for its victims to leave.".into())
-                }
-                Some(refusal) => (refusal.reason, refusal.message.clone()),
-                None => Default::default(),
-            };
-            let queue = self.backlog.needed(job).first().map(|pod| self.model.pods[*pod].membership.queue);
-            QueueEntry {
-                job: job.clone(),
-                queue: queue.filter(|queue| *queue != ROOT).map(|queue| self.model.tree[queue].name.clone()),
-                position,
-                priority: rank.priority.0,
-                since: rank.since,
-                pods: waiting().count() as u32,
-                reason,
-                message,
-                holds_room: self.model.holds.get(job).is_some(),
-            }
-        })
+    pub fn hold(&self, job: &Job) -> Option<&Hold> {
+        self.model.holds.get(job)
     }
 
-    fn jobs_in_order(&self, config: &Config) -> Box<dyn Iterator<Item = &Place> + '_> {
-        if config.queue().order == QueueOrder::Priority && self.model.tree.is_empty() {
-            return Box::new(self.backlog.places());
-        }
-        let mut places: Vec<_> = self.backlog.places().collect();
-        places.sort_by_cached_key(|place| {
-            Precedence::of(&self.model, config, (*place).clone(), self.backlog.needed(&place.1), |_| Resources::new())
-        });
-        Box::new(places.into_iter())
+    pub fn evictions(&self, job: &Job) -> Option<&Evictions> {
+        self.model.evictions.get(job)
     }
 
     /// `None` unless the job is in the queue.
     pub fn diagnose(&mut self, job: &Job, context: &Context) -> Option<Diagnosis> {
-        let position = self.jobs_in_order(context.config).position(|(_, other)| other == job)? as u32 + 1;
+        let position = self.position(context.config, job)?;
         let waiting = self.model.pods.waiting(job);
+        let withheld = || self.withholding(job).filter(|_| waiting.is_empty());
+        let untried = super::set_aside::refusal(&self.model, &waiting).or_else(withheld);
+        if let Some(Refusal { reason, message, .. }) = untried.cloned() {
+            return Some(Diagnosis {
+                position,
+                reason,
+                advice: vec![message.to_string()],
+                message,
+                ..Diagnosis::default()
+            });
+        }
         let mut diagnosis = Diagnosis { position, ..self.planner(job, &waiting, context).diagnose(job, &waiting) };
         diagnosis.advice.extend(self.model.holds.get(job).map(|hold| match hold.room.len() {
             0 => "Quota that is freed is held for it.".into(),
@@ -139,14 +120,29 @@ impl Cluster {
         Some(diagnosis)
     }
 
+    /// Those that are withheld included.
+    pub fn queued_pods(&self) -> usize {
+        self.backlog.pod_count() + self.backlog.withheld.pod_count()
+    }
+
+    /// What all nodes offer.
+    pub fn allocatable(&self) -> Resources {
+        let totals = self.model.nodes.resources().map(|(name, column)| (name.clone(), column.total_allocatable));
+        Totals::from_iter(totals).saturated()
+    }
+
+    /// By all placed pods.
+    pub fn requested(&self) -> Resources {
+        let totals = self.model.nodes.resources().map(|(name, column)| (name.clone(), column.total_requested));
+        self.without_nominees(totals.collect(), self.model.pods.nominated())
+    }
+
+    /// Looks at every node.
     pub fn summary(&self) -> Summary {
         let nodes = &self.model.nodes;
-        let (mut allocatable, mut requested) = (Totals::default(), Totals::default());
         let (mut with_gpus, mut using_gpus) = (nodes.none(), nodes.none());
         for (resource, column) in nodes.resources() {
-            allocatable.insert(resource.clone(), column.total_allocatable);
-            requested.insert(resource.clone(), column.requested.iter().sum());
-            for node in (0..nodes.slots()).filter(|node| resource.ends_with("/gpu") && column.allocatable[*node] > 0) {
+            for node in (0..nodes.slots()).filter(|node| is_gpu(resource) && column.allocatable[*node] > 0) {
                 with_gpus.set(node, true);
                 using_gpus.set(node, using_gpus.contains(node) || column.requested[node] > 0);
             }
@@ -157,10 +153,10 @@ impl Cluster {
             nodes_used: nodes.present.iter().filter(|node| !nodes.pods(*node).is_empty()).count() as u32,
             free_gpu_nodes: (with_gpus.len() - using_gpus.len()) as u32,
             placed_pods: (assumed - self.model.pods.nominated().count()) as u32,
-            queued_pods: self.backlog.pod_count() as u32,
+            queued_pods: self.queued_pods() as u32,
             groups: self.model.catalog.count(Kind::PodGroup) as u32,
-            allocatable: allocatable.saturated(),
-            requested: self.without_nominees(requested, self.model.pods.nominated()),
+            allocatable: self.allocatable(),
+            requested: self.requested(),
         }
     }
 }

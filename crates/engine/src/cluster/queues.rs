@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Cluster;
 use super::transaction::Transaction;
-use crate::model::{Ledger, Model, Objection, Origin, QueueId, ROOT, saturate};
+use crate::model::{Ledger, Model, Objection, Origin, QueueId, ROOT, TreeNode, saturate};
 use crate::sharing::divide;
 use crate::*;
 
@@ -48,7 +48,7 @@ impl Transaction<'_> {
                 .pods
                 .id(&pod.key)
                 .map(|id| &model.pods[id])
-                .is_some_and(|it| it.membership.is_refused && it.is_waiting())
+                .is_some_and(|it| it.membership.is_refused && (it.is_waiting() || it.is_withheld()))
         };
         for pod in pods
             .iter()
@@ -78,7 +78,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Forgets objects and pods, unless that would leave a queue's children or work without it.
+    /// Forgets objects and pods, unless that would leave a queue's children, work or reservations without it.
     pub(super) fn delete(&mut self, removals: &[Removal]) -> Result<(), Error> {
         let model = &self.cluster.model;
         let queues = removals
@@ -86,12 +86,15 @@ impl Transaction<'_> {
             .map(|it| &it.object)
             .filter(|it| it.kind == Kind::Queue && self.cluster.object(it).is_some());
         let users = |object: &ObjectRef| {
-            let queue = &model.tree[model.tree.named(&object.key.name)?];
+            let id = model.tree.named(&object.key.name)?;
+            let queue = &model.tree[id];
+            let withheld = model.pods.withheld().map(|pod| &model.pods[pod]).filter(|pod| pod.membership.queue == id);
+            let withheld: BTreeSet<_> = withheld.map(|pod| pod.key().clone()).collect();
             let children = queue.children.iter().map(|child| model.tree[*child].name.clone());
             Some((
                 object.clone(),
                 children.collect::<Vec<_>>(),
-                queue.unfinished.keys().map(|(_, key)| key.clone()).collect::<Vec<_>>(),
+                queue.unfinished.keys().map(|(_, key)| key.clone()).chain(withheld).collect::<Vec<_>>(),
             ))
         };
         let users: Vec<_> = queues.filter_map(users).collect();
@@ -99,9 +102,12 @@ impl Transaction<'_> {
         for (object, mut children, mut pods) in users {
             children.retain(|child| self.cluster.model.catalog.queue(child).is_some());
             pods.retain(|pod| self.cluster.pod(pod).is_some());
-            let problem = match (children.first(), pods.first()) {
-                (Some(child), _) => format!("it is the parent of {} queue(s), such as {child}", children.len()),
-                (_, Some(pod)) => format!("it has {} pod(s) that run or wait, such as {pod}", pods.len()),
+            let reservation =
+                self.cluster.model.catalog.reservations().find(|it| it.spec.queues.contains(&object.key.name));
+            let problem = match (children.first(), pods.first(), reservation) {
+                (Some(child), ..) => format!("it is the parent of {} queue(s), such as {child}", children.len()),
+                (_, Some(pod), _) => format!("it has {} pod(s) that run or wait, such as {pod}", pods.len()),
+                (.., Some(reservation)) => format!("Reservation {} is for it", reservation.name),
                 _ => continue,
             };
             return Err(Error::InUse { object, problem });
@@ -121,19 +127,38 @@ impl Cluster {
             .map(|queue| &tree[queue].name)
     }
 
+    /// The first few amounts of these queues that are valid, but that the nodes make unlikely to be meant.
+    pub fn doubts_about(&self, queues: &[Name]) -> Vec<String> {
+        const MOST: usize = 10;
+        let Model { tree, nodes, .. } = &self.model;
+        let of_amount = |queue: &TreeNode, index: usize| {
+            let (dimension, reserved) = (&tree.dimensions[index], tree[ROOT].accounts[index].by(Ledger::Lasting).load);
+            let is_served = self.model.devices.class_serving(&dimension.resource).is_some();
+            if nodes.resource(&dimension.resource).is_none() && !is_served {
+                return Some(format!("{queue}: spec.resources: no node offers {}", dimension.resource));
+            }
+            (queue.accounts[index].reserved > 0 && reserved > dimension.capacity).then(|| {
+                let (reserved, all) = (dimension.describe(reserved), dimension.format(dimension.capacity));
+                format!("{queue}: spec.resources: queues reserve or use {reserved}, and the nodes have {all}")
+            })
+        };
+        let queues = queues.iter().filter_map(|name| tree.named(name)).filter(|_| !nodes.present.is_empty());
+        // Other projects' queues name resources by default.
+        let own = queues.map(|id| &tree[id]).filter(|queue| queue.origin == Origin::Queue(QueueSource::Berth));
+        own.flat_map(|queue| queue.named.iter().filter_map(move |index| of_amount(queue, index))).take(MOST).collect()
+    }
+
     /// The tree, each queue before its children, and siblings by name.
     pub fn queues(&self) -> Vec<QueueReport> {
         let (model, tree) = (&self.model, &self.model.tree);
         let (mut waiting, mut jobs) =
             (vec![vec![0; tree.ids().len()]; tree.dimensions.len()], vec![[0, 0]; tree.ids().len()]);
-        let mut seen = foldhash::HashSet::default();
-        for (id, pod) in model.pods.iter().filter(|(_, pod)| !tree.is_empty() && (pod.is_waiting() || pod.is_live())) {
-            let (template, is_waiting) = (model.template(id), pod.is_waiting());
-            let is_new_job = pod.record.pod.group().is_none_or(|group| seen.insert((group, is_waiting)));
-            let wanted = if is_waiting { tree.wanted_by(template, tree.all_dimensions()) } else { Default::default() };
-            for queue in tree.path(pod.membership.queue) {
-                jobs[queue][usize::from(is_waiting)] += u32::from(is_new_job);
-                wanted.iter().for_each(|index| waiting[index][queue] += tree.amount(&template.demand.requests, index));
+        for own in tree.ids() {
+            let TreeNode { work, accounts, .. } = &tree[own];
+            for queue in tree.path(own) {
+                jobs[queue][0] += work.running.count();
+                jobs[queue][1] += work.waiting.count();
+                waiting.iter_mut().zip(accounts).for_each(|(sums, account)| sums[queue] += account.waiting);
             }
         }
         let used = |queue: QueueId, index: usize| tree[queue].accounts[index].by(Ledger::Present).used;

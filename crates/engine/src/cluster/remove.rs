@@ -19,7 +19,11 @@ impl Transaction<'_> {
         self.cluster.pod(&object.key).filter(|record| !are_different(&record.pod.uid, uid)).cloned()
     }
 
-    fn remove_pod(&mut self, record: &PodRecord, reason: Reason) {
+    pub(super) fn remove_pod(&mut self, record: &PodRecord, reason: Reason) {
+        if record.after_eviction.returns() {
+            let decision = self.note_release(record, reason, "The pod has stopped, and waits again with its age.");
+            return self.wait_again(record.clone(), decision, None);
+        }
         let message = if reason == Reason::Requested { "Released on request." } else { "The pod is gone." };
         self.note_release(record, reason, message);
         self.forget_pod(&record.pod.key);
@@ -41,8 +45,14 @@ impl Transaction<'_> {
     pub(super) fn release(&mut self, pods: &[Removal], groups: &[Key]) {
         self.remove_all(pods, Reason::Requested);
         for group in groups {
-            for member in self.records_of(&Job::Gang(group.clone())) {
-                self.remove_pod(&member, Reason::Requested);
+            let members = self.records_of(&Job::Gang(group.clone()));
+            // To release a gang that is being evicted is to say that it has stopped.
+            let returns = members.iter().any(|member| member.after_eviction.returns());
+            for member in members.iter().filter(|member| !returns || member.state.placement().is_some()) {
+                self.remove_pod(member, Reason::Requested);
+            }
+            if !members.iter().any(|member| member.evicted) {
+                self.instruct_later_members(group, Verb::Cancel);
             }
         }
     }
@@ -79,7 +89,7 @@ impl Transaction<'_> {
     /// Releases the job's reservations if one has lapsed. A gang whose minimum is confirmed keeps them all.
     pub(super) fn expire(&mut self, job: &Job) {
         let (model, now) = (&self.cluster.model, self.context.now);
-        let group = if let Job::Gang(key) = job { model.catalog.group(key) } else { None };
+        let group = model.group_of(job);
         self.stale_groups.extend(group.map(|group| group.key.clone()));
         let mut reserved = self.records_of(job);
         reserved.retain(|record| matches!(record.state, PodState::Reserved(_)));
@@ -113,6 +123,9 @@ impl Transaction<'_> {
     fn requeue(&mut self, record: PodRecord, since: Time, why: impl Fn(&PodRecord) -> Decision) {
         self.arrivals += 1;
         let decision = Some(self.record(why(&record)));
+        if record.after_eviction.returns() {
+            return self.wait_again(record, decision, None);
+        }
         let limit = record
             .state
             .assignment()
@@ -124,21 +137,26 @@ impl Transaction<'_> {
             false => PodState::Queued(Box::new(Waiting {
                 reservation_seconds: limit,
                 forbid_preemption,
+                requeued: Some(self.context.now),
                 ..self.waiting_since(since)
             })),
         };
         self.retries.insert(Job::of(&record.pod), Some(Retry::requeued(Job::of(&record.pod))));
-        self.put_pod(PodRecord { state, decision, evicted: false, stuck: false, ..record });
+        let after_eviction = AfterEviction::default();
+        self.put_pod(PodRecord { state, decision, evicted: false, stuck: false, after_eviction, ..record });
     }
 
     pub(super) fn sync(&mut self, snapshot: &Input) -> Result<(), Error> {
         let pods: HashSet<&Key> = snapshot.pods.iter().map(|pod| &pod.key).collect();
         let (mut gone, mut kept) = (Vec::new(), snapshot.objects.iter().map(Object::reference).collect::<HashSet<_>>());
         for record in self.cluster.pods().filter(|record| !pods.contains(&record.pod.key)) {
-            let is_promised = record.state.waiting().is_some() || matches!(record.state, PodState::Reserved(_));
-            if is_promised && (record.unseen || record.pod.uid.is_empty()) {
+            let is_promised =
+                record.state.waiting_or_withheld().is_some() || matches!(record.state, PodState::Reserved(_));
+            let is_kept = is_promised && (record.unseen || record.pod.uid.is_empty());
+            if is_kept || record.after_eviction.returns() {
                 kept.extend(record.pod.group().map(|key| ObjectRef { kind: Kind::PodGroup, key }));
-            } else {
+            }
+            if !is_kept {
                 gone.push(ObjectRef { kind: Kind::Pod, key: record.pod.key.clone() });
             }
         }
@@ -146,8 +164,15 @@ impl Transaction<'_> {
         // Queues are often kept in Berth alone, so a snapshot speaks only for the projects whose queues it has.
         let spoken_for: HashSet<_> = snapshot.objects.iter().filter_map(project_of).collect();
         let is_left_alone = |object: &&Object| project_of(object).is_some_and(|project| !spoken_for.contains(&project));
-        kept.extend(self.cluster.model.catalog.iter().filter(is_left_alone).map(Object::reference));
+        // No cluster knows of advance reservations.
+        let is_kept = |object: &&Object| is_left_alone(object) || matches!(object, Object::Reservation(_));
+        kept.extend(self.cluster.model.catalog.iter().filter(is_kept).map(Object::reference));
         gone.extend(self.cluster.model.catalog.iter().map(Object::reference).filter(|object| !kept.contains(object)));
+        self.replace(gone, snapshot)
+    }
+
+    /// Takes a snapshot as a fact, without the checks that Apply makes.
+    pub(super) fn replace(&mut self, mut gone: Vec<ObjectRef>, snapshot: &Input) -> Result<(), Error> {
         // A Cohort cannot be stored over a queue of its name, nor the reverse, so the old one goes first.
         let is_cohort = |object: &Object| matches!(object, Object::Queue(queue) if queue.source == QueueSource::Cohort);
         let changes_kind =
@@ -157,10 +182,11 @@ impl Transaction<'_> {
         let gone: Vec<_> = gone.into_iter().map(|object| Removal { object, uid: Name::default() }).collect();
         self.remove_all(&gone, Reason::Removed);
         snapshot.objects.iter().try_for_each(|object| self.store(object))?;
+        self.resolve_new_classes();
         self.cluster.model.tidy();
         snapshot.pods.iter().for_each(|pod| self.admit(pod, Intent::Queue));
         self.start_new_runs();
-        Ok(())
+        self.book_reservations()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The Schedule command: take the input in, attempt each of its jobs, and answer for each pod.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::admit::Intent;
 use super::attempt::{Asker, Attempted};
@@ -19,9 +19,12 @@ impl Transaction<'_> {
             return Err(Error::Invalid { object, field: "spec.schedulerName", problem });
         }
         let prior: Vec<Prior> = pods.iter().map(|pod| Prior::of(self.cluster.pod(&pod.key))).collect();
-        self.journal.pods.reserve(2 * pods.len());
+        // A pod is taken in, decided and perhaps forgotten. Growing would need the old list and one twice its size.
+        self.journal.pods.reserve(3 * pods.len());
         self.effects.decisions.reserve(pods.len());
+        self.take_back(&pods);
         self.apply(&request.input, Intent::Schedule(request))?;
+        self.review_withheld();
 
         let (mut order, mut gangs) = (Order::default(), HashSet::default());
         // A pod's stored group counts, since the call need not repeat it.
@@ -30,10 +33,17 @@ impl Transaction<'_> {
                 self.line_up(job, &mut order);
             }
         }
+        self.look_ahead.new_jobs_leave = request.if_unplaced != IfUnplaced::Queue;
         let (mut all_have_room, mut first) = (true, None);
+        // An array's jobs start one by one, so it has room if any of them has.
+        let mut arrays = HashMap::<Key, bool>::default();
+        let has_arrays = pods.iter().any(|pod| pod.spec.array.is_some());
         while let Some(job) = order.pop(&self.cluster.model, config, request.if_unplaced == IfUnplaced::Queue) {
             let Attempted { has_room, has_more } = self.attempt(&job, Asker::Caller);
-            all_have_room &= has_room;
+            match has_arrays.then(|| self.array_of(&job)).flatten() {
+                Some(array) => *arrays.entry(array).or_default() |= has_room,
+                None => all_have_room &= has_room,
+            }
             // What the later jobs take can give the first one victims, as it does those after it.
             match &first {
                 Some(first) if has_room => self.retries.get_mut(first).into_iter().for_each(|retry| *retry = None),
@@ -45,6 +55,7 @@ impl Transaction<'_> {
             }
         }
 
+        all_have_room &= arrays.values().all(|has_room| *has_room);
         self.effects.answers = pods.iter().map(|pod| self.answer(pod)).collect();
         match request.if_unplaced {
             IfUnplaced::Queue => {}
@@ -52,6 +63,11 @@ impl Transaction<'_> {
             _ => pods.iter().zip(prior).for_each(|(pod, prior)| self.dequeue(&pod.key, prior)),
         }
         Ok(())
+    }
+
+    fn array_of(&self, job: &Job) -> Option<Key> {
+        let pods = &self.cluster.model.pods;
+        pods[pods.of_job(job).next()?].record.pod.array()
     }
 
     /// Adds the job to the order, if it waits.
@@ -81,7 +97,9 @@ impl Transaction<'_> {
         unrecorded(match &record.state {
             _ if record.evicted => not_pending("The pod has been evicted, and must be reported gone first."),
             PodState::Reserved(assignment) | PodState::Bound(assignment) => {
-                let is_changed = record.pod.spec.containers != pod.spec.containers;
+                let (old, new) = (&record.pod.spec, &pod.spec);
+                let is_changed = (&old.containers, &old.claims, &old.gpu_fraction)
+                    != (&new.containers, &new.claims, &new.gpu_fraction);
                 let message =
                     if is_changed { "It was placed earlier, and keeps the requests that it had then." } else { "" };
                 let placed = standing(Outcome::Placed, Reason::None).saying(message);
@@ -90,7 +108,7 @@ impl Transaction<'_> {
             PodState::Nominated(_, waiting) => {
                 Decision { victims: waiting.victims.clone(), ..standing(Outcome::Nominated, Reason::Preemption) }
             }
-            PodState::Queued(waiting) => match &waiting.refusal {
+            PodState::Queued(waiting) | PodState::Withheld(_, waiting) => match &waiting.refusal {
                 Some(refusal) => standing(Outcome::Unschedulable, refusal.reason).saying(refusal.message.clone()),
                 None => not_pending("The pod waits for the rest of its gang to be placed."),
             },
@@ -103,8 +121,8 @@ impl Transaction<'_> {
     fn dequeue(&mut self, key: &Key, prior: Prior) {
         let Some(record) = self.cluster.pod(key).filter(|record| record.state.assignment().is_none()) else { return };
         match (prior, &record.state) {
-            (Prior::Unknown, PodState::Queued(_) | PodState::Observed) => self.forget_pod(key),
-            (Prior::Known, PodState::Queued(_)) => {
+            (Prior::Unknown, PodState::Queued(_) | PodState::Withheld(..) | PodState::Observed) => self.forget_pod(key),
+            (Prior::Known, PodState::Queued(_) | PodState::Withheld(..)) => {
                 self.put_pod(PodRecord { state: PodState::Observed, ..record.clone() })
             }
             _ => {}
@@ -114,7 +132,7 @@ impl Transaction<'_> {
     fn withdraw(&mut self, how: IfUnplaced) {
         let answers: Vec<Decision> = self.effects.answered().cloned().collect();
         self.roll_back();
-        self.effects = Effects::default();
+        self.effects = Effects { is_particular: self.effects.is_particular, ..Effects::default() };
         for mut decision in answers {
             let is_new = decision.id.is_some_and(|id| id.revision == self.context.revision);
             if is_new && decision.outcome != Outcome::Unschedulable {
@@ -141,6 +159,6 @@ enum Prior {
 
 impl Prior {
     fn of(record: Option<&PodRecord>) -> Self {
-        record.map_or(Self::Unknown, |record| record.state.waiting().map_or(Self::Known, |_| Self::Waiting))
+        record.map_or(Self::Unknown, |record| record.state.waiting_or_withheld().map_or(Self::Known, |_| Self::Waiting))
     }
 }

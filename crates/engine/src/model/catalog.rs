@@ -3,14 +3,24 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
+use foldhash::HashMap;
+
+use super::label_index::{BySelector, sorted};
+use super::{Multimap, Multiset};
 use crate::*;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
     /// A map for each kind, so that asking after a kind that the cluster lacks costs nothing.
     kinds: [BTreeMap<Key, Object>; Kind::ALL.len()],
-    /// Advances when anything but a node or group changes. Cached results that read the catalog include it.
+    /// Advances when anything but a node, group or resource claim changes. Cached results that read the catalog
+    /// include it.
     pub(crate) version: u64,
+    /// Services and budgets by namespace, and storage capacities by class.
+    by_selector: HashMap<(Kind, Name), BySelector<Key>>,
+    volumes_by_claim: Multimap<Option<Key>, Name>,
+    /// The global defaults among the priority classes, by value.
+    default_classes: Multiset<(i32, Name)>,
 }
 
 macro_rules! look_ups {
@@ -33,7 +43,7 @@ macro_rules! look_ups {
 
 look_ups! {
     Namespace(Namespace): named namespace;
-    PriorityClass(PriorityClass): named priority_class all priority_classes;
+    PriorityClass(PriorityClass): named priority_class;
     RuntimeClass(RuntimeClass): named runtime_class;
     PodGroup(PodGroup): one group;
     ElasticQuota(ElasticQuota): all all_quotas;
@@ -45,18 +55,71 @@ look_ups! {
     StorageClass(StorageClass): named storage_class all storage_classes;
     CSINode(CsiNode): named csi_node;
     CSIDriver(CsiDriver): named csi_driver;
-    CSIStorageCapacity(StorageCapacity): all storage_capacities;
     VolumeAttachment(VolumeAttachment): all attachments;
+    DeviceClass(DeviceClass): all device_classes;
+    ResourceClaim(ResourceClaim): one device_claim all device_claims;
+    ResourceClaimTemplate(ResourceClaimTemplate): one claim_template;
+    Reservation(AdvanceReservation): named reservation all reservations;
 }
 
 impl Catalog {
     pub(super) fn put(&mut self, reference: &ObjectRef, object: Option<Object>) -> Option<Object> {
-        self.version += u64::from(!matches!(reference.kind, Kind::Node | Kind::PodGroup));
-        let objects = &mut self.kinds[reference.kind as usize];
-        match object {
-            Some(object) => objects.insert(reference.key.clone(), object),
-            None => objects.remove(&reference.key),
+        self.version += u64::from(!matches!(reference.kind, Kind::Node | Kind::PodGroup | Kind::ResourceClaim));
+        let previous = self.kinds[reference.kind as usize].remove(&reference.key);
+        previous.iter().for_each(|previous| self.index(reference, previous, -1));
+        if let Some(object) = object {
+            self.index(reference, &object, 1);
+            self.kinds[reference.kind as usize].insert(reference.key.clone(), object);
         }
+        previous
+    }
+
+    /// Adds an object to the indexes, or takes it out when `sign` is -1.
+    fn index(&mut self, ObjectRef { kind, key }: &ObjectRef, object: &Object, sign: i32) {
+        let (scope, Selector(requirements)) = match object {
+            Object::Service(PodSelection { selector, .. })
+            | Object::PodDisruptionBudget(DisruptionBudget { selector: Some(selector), .. }) => {
+                (&key.namespace, selector)
+            }
+            Object::CSIStorageCapacity(StorageCapacity { class, node_topology: Some(nodes), .. }) => (class, nodes),
+            Object::PersistentVolume(it) => return self.volumes_by_claim.add(it.claim.clone(), it.name.clone(), sign),
+            Object::PriorityClass(it) if it.global_default => {
+                return self.default_classes.add((it.value, it.name.clone()), sign);
+            }
+            _ => return,
+        };
+        let scope = (*kind, scope.clone());
+        let index = self.by_selector.entry(scope.clone()).or_default();
+        if sign > 0 {
+            index.insert(requirements, key.clone());
+        } else {
+            index.remove(requirements, key);
+        }
+        if index.is_empty() {
+            self.by_selector.remove(&scope);
+        }
+    }
+
+    /// By key, the objects whose selectors may match the labels.
+    pub(crate) fn candidates(
+        &self,
+        kind: Kind,
+        scope: &Name,
+        labels: &Labels,
+    ) -> impl Iterator<Item = &Object> + use<'_> {
+        let index = self.by_selector.get(&(kind, scope.clone()));
+        let keys = sorted(index.iter().flat_map(|index| index.candidates(labels)).flat_map(Multiset::iter));
+        keys.into_iter().filter_map(move |key| self.get(kind, key))
+    }
+
+    /// By name, the volumes whose `claimRef` is this claim, or that have none.
+    pub(crate) fn volumes_of(&self, claim: Option<&Key>) -> impl Iterator<Item = &PersistentVolume> + use<'_> {
+        let claim = claim.cloned();
+        // Passing over a few volumes costs less than looking one up.
+        let are_common = 8 * self.volumes_by_claim.count(&claim) > self.count(Kind::PersistentVolume);
+        let looked_up = (!are_common).then(|| self.volumes_by_claim.get(&claim).filter_map(|name| self.volume(name)));
+        let scanned = are_common.then(|| self.volumes().filter(move |volume| volume.claim == claim));
+        looked_up.into_iter().flatten().chain(scanned.into_iter().flatten())
     }
 
     pub(crate) fn get(&self, kind: Kind, key: &Key) -> Option<&Object> {
@@ -81,8 +144,9 @@ impl Catalog {
         objects.take_while(move |(key, _)| key.namespace == *namespace).map(|(_, object)| object)
     }
 
-    pub(crate) fn budgets(&self, namespace: &Name) -> impl Iterator<Item = &DisruptionBudget> {
-        let objects = self.within(Kind::PodDisruptionBudget, namespace);
+    /// Those that may cover a pod with these labels.
+    pub(crate) fn budgets(&self, namespace: &Name, labels: &Labels) -> impl Iterator<Item = &DisruptionBudget> {
+        let objects = self.candidates(Kind::PodDisruptionBudget, namespace, labels);
         objects.filter_map(|object| if let Object::PodDisruptionBudget(budget) = object { Some(budget) } else { None })
     }
 
@@ -108,10 +172,8 @@ impl Catalog {
     }
 
     fn priority_class_of(&self, spec: &PodSpec) -> Option<&PriorityClass> {
-        match &spec.priority_class {
-            Some(name) => self.priority_class(name),
-            None => self.priority_classes().filter(|class| class.global_default).min_by_key(|class| class.value),
-        }
+        let default = || self.default_classes.iter().next().map(|(_, name)| name);
+        self.priority_class(spec.priority_class.as_ref().or_else(default)?)
     }
 
     /// The name of a claim's class, which is the default class where the claim names none.

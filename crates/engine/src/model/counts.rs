@@ -4,10 +4,10 @@
 //! terms it matches, so that placing a pod compares no labels.
 
 use foldhash::HashMap;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::label_index::{ByLabel, BySelector, sorted};
 use super::{Catalog, NodeId, Template, TemplateId, Templates};
-use crate::{Name, Operator, PodTerm, Selector};
+use crate::{Labels, Name, Operator, PodTerm, Requirement, Selector};
 
 /// Selectors and terms outlive their pods, so all are dropped once they outnumber templates by this much.
 const SLACK: usize = 4096;
@@ -76,22 +76,21 @@ impl PodClause {
             && (self.namespaces.contains(&pod.namespace) || self.namespace_selector.iter().any(selects_namespace))
     }
 
-    /// Bits that the labels of every matching pod have.
-    fn required_bits(&self) -> u64 {
-        let requirements = self.selector.iter().flat_map(|selector| &selector.0);
-        label_bits(requirements.filter_map(|requirement| match &requirement.operator {
-            Operator::In(values) if values.len() == 1 => Some((&requirement.key, &values[0])),
-            _ => None,
-        }))
+    /// What every matching pod meets, with its namespace counted as a label.
+    fn requirements(&self) -> impl Iterator<Item = Requirement> {
+        let in_namespaces = || Requirement { key: NAMESPACE, operator: Operator::In(self.namespaces.clone()) };
+        let of_labels = self.selector.iter().flat_map(|selector| selector.0.iter().cloned());
+        of_labels.chain(self.namespace_selector.is_none().then(in_namespaces))
     }
 }
 
-/// A one-word Bloom filter, which rules out most pairs of selector and template without comparing text.
-pub(super) fn label_bits<'a>(labels: impl Iterator<Item = (&'a Name, &'a Name)>) -> u64 {
-    labels.fold(0, |bits, (key, value)| {
-        let hash = xxh3_64_with_seed(value.as_bytes(), xxh3_64(key.as_bytes()));
-        bits | 1 << (hash & 63) | 1 << (hash >> 6 & 63)
-    })
+/// No real label has this key. Many namespaces may run the same app, and only this tells their pods apart.
+const NAMESPACE: Name = Name::new_static("");
+
+fn labels_and_namespace(pod: &Template) -> Labels {
+    let mut labels = pod.spec.labels.clone();
+    labels.insert(NAMESPACE, pod.namespace.clone());
+    labels
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -128,29 +127,32 @@ impl CarriedTerm {
 /// Things that select pods, each with counts by node. Append-only, so an index stays valid.
 struct Table<T> {
     rows: Vec<(T, NodeCounts)>,
-    required_bits: Vec<u64>,
+    by_selector: BySelector<usize>,
     ids: HashMap<T, usize>,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { rows: Vec::new(), required_bits: Vec::new(), ids: HashMap::default() }
+        Self { rows: Vec::new(), by_selector: BySelector::default(), ids: HashMap::default() }
     }
 }
 
 impl<T: Clone + Eq + std::hash::Hash> Table<T> {
-    fn push(&mut self, row: T, required_bits: u64, counts: NodeCounts) -> usize {
+    fn push(&mut self, row: T, requirements: &[Requirement], counts: NodeCounts) -> usize {
         self.ids.insert(row.clone(), self.rows.len());
-        self.required_bits.push(required_bits);
+        self.by_selector.insert(requirements, self.rows.len());
         self.rows.push((row, counts));
         self.rows.len() - 1
     }
 
     /// Extends `matched` over the rows added since it was last brought up to date.
     fn catch_up(&self, matched: &mut Matched, pod: &Template, selects: impl Fn(&T) -> bool) {
-        let candidates = (matched.seen..self.rows.len()).filter(|row| self.required_bits[*row] & !pod.label_bits == 0);
-        matched.rows.extend(candidates.filter(|row| selects(&self.rows[*row].0)));
-        matched.seen = self.rows.len();
+        let seen = std::mem::replace(&mut matched.seen, self.rows.len());
+        if seen < self.rows.len() {
+            let labels = labels_and_namespace(pod);
+            let candidates = sorted(self.by_selector.candidates(&labels).flat_map(|rows| rows.starting_at(seen)));
+            matched.rows.extend(candidates.into_iter().filter(|row| selects(&self.rows[**row].0)));
+        }
     }
 }
 
@@ -165,6 +167,7 @@ struct Links {
     selectors: Matched,
     selecting_terms: Matched,
     own_terms: Option<Vec<usize>>,
+    is_indexed: bool,
 }
 
 #[derive(Default)]
@@ -172,8 +175,12 @@ pub(super) struct Counts {
     selectors: Table<Vec<PodClause>>,
     terms: Table<CarriedTerm>,
     links: HashMap<TemplateId, Links>,
+    /// Once any selector is counted, the templates that have had a pod on a node.
+    placed: ByLabel,
     /// How many terms the last reset had to keep.
     terms_in_use: usize,
+    /// A namespace has changed, and with it what selectors match.
+    pub(super) is_stale: bool,
 }
 
 impl Counts {
@@ -181,14 +188,23 @@ impl Counts {
         if let Some(id) = self.selectors.ids.get(clauses) {
             return *id;
         }
-        let bits = clauses.iter().fold(0, |bits, clause| bits | clause.required_bits());
+        if self.selectors.rows.is_empty() {
+            templates.iter().filter(|(_, pod)| !pod.presence.is_empty()).for_each(|pod| self.index(pod));
+        }
+        let requirements: Vec<_> = clauses.iter().flat_map(PodClause::requirements).collect();
         let mut counts = NodeCounts::default();
-        for (_, pod) in templates.iter().filter(|(_, pod)| bits & !pod.label_bits == 0) {
+        for pod in self.placed.candidates(&requirements).into_iter().map(|id| &templates[id]) {
             if clauses.iter().all(|clause| clause.matches(catalog, pod)) {
                 counts.add_all(&pod.presence);
             }
         }
-        self.selectors.push(clauses.to_vec(), bits, counts)
+        self.selectors.push(clauses.to_vec(), &requirements, counts)
+    }
+
+    fn index(&mut self, (id, pod): (TemplateId, &Template)) {
+        if !std::mem::replace(&mut self.links.entry(id).or_default().is_indexed, true) {
+            self.placed.add(&labels_and_namespace(pod), id, 1);
+        }
     }
 
     pub(super) fn matching(&self, counter: usize) -> &NodeCounts {
@@ -219,6 +235,7 @@ impl Counts {
         sign: i32,
     ) {
         if !self.selectors.rows.is_empty() {
+            self.index((id, pod));
             let matched = &mut self.links.entry(id).or_default().selectors;
             self.selectors.catch_up(matched, pod, |clauses| clauses.iter().all(|it| it.matches(catalog, pod)));
             matched.rows.iter().for_each(|row| self.selectors.rows[*row].1.add(node, terminating, sign));
@@ -233,21 +250,24 @@ impl Counts {
         let terms = &mut self.terms;
         let own = self.links.entry(id).or_default().own_terms.get_or_insert_with(|| {
             let register = |term: CarriedTerm| {
-                let bits = term.clause.required_bits();
-                terms.ids.get(&term).copied().unwrap_or_else(|| terms.push(term, bits, NodeCounts::default()))
+                let requirements: Vec<_> = term.clause.requirements().collect();
+                terms.ids.get(&term).copied().unwrap_or_else(|| terms.push(term, &requirements, NodeCounts::default()))
             };
             CarriedTerm::all_of(pod).map(register).collect()
         });
         own.iter().for_each(|row| update(&mut terms.rows[*row].1));
     }
 
-    pub(super) fn forget(&mut self, template: TemplateId) {
-        self.links.remove(&template);
+    pub(super) fn forget(&mut self, (id, pod): (TemplateId, &Template)) {
+        if self.links.remove(&id).is_some_and(|links| links.is_indexed) {
+            self.placed.add(&labels_and_namespace(pod), id, -1);
+        }
     }
 
-    /// Forgets every match, and keeps only the terms of pods that are on nodes.
-    pub(super) fn reset(&mut self, templates: &Templates) {
-        if self.selectors.rows.is_empty() && self.terms.rows.is_empty() {
+    /// If it is stale or overgrown, forgets every match, and keeps only the terms of pods that are on nodes.
+    pub(super) fn tidy(&mut self, templates: &Templates) {
+        let (rows, is_stale) = (self.selectors.rows.len() + self.terms.rows.len(), std::mem::take(&mut self.is_stale));
+        if rows == 0 || (!is_stale && rows <= self.terms_in_use + 4 * templates.iter().len() + SLACK) {
             return;
         }
         *self = Self::default();
@@ -255,11 +275,5 @@ impl Counts {
             self.for_own_terms((id, pod), |carriers| carriers.add_all(&pod.presence));
         }
         self.terms_in_use = self.terms.rows.len();
-    }
-
-    pub(super) fn drop_if_overgrown(&mut self, templates: &Templates) {
-        if self.selectors.rows.len() + self.terms.rows.len() > self.terms_in_use + 4 * templates.iter().len() + SLACK {
-            self.reset(templates);
-        }
     }
 }

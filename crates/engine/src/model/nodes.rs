@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::demand::Demand;
 use super::{BLOCK, ChangeLog, LabelColumn, NodeSet, PodId, ResourceColumn};
-use crate::{Name, Node};
+use crate::{Name, Node, Resources};
 
 /// An index into every node column.
 pub(crate) type NodeId = usize;
@@ -20,12 +20,15 @@ const MOST_LABEL_COLUMNS: usize = 256;
 pub(crate) struct Nodes {
     /// A slot that is not `present` is free, or stands for an unknown node that pods are on.
     objects: Vec<Node>,
+    /// The resources that stand for each node's devices, and if there are any, those together with its own.
+    served: Vec<[Resources; 2]>,
     pods: Vec<Vec<PodId>>,
     ids: HashMap<Name, NodeId>,
     free_slots: Vec<NodeId>,
     pub(crate) present: NodeSet,
     pub(crate) cordoned: NodeSet,
     pub(crate) tainted: NodeSet,
+    pub(crate) lost: NodeSet,
     resources: HashMap<Name, ResourceColumn>,
     labels: RefCell<HashMap<Name, Arc<LabelColumn>>>,
     /// How many nodes have each image.
@@ -69,6 +72,16 @@ impl Nodes {
 
     pub(crate) fn pods(&self, node: NodeId) -> &[PodId] {
         &self.pods[node]
+    }
+
+    /// Its own resources, and those that stand for its devices.
+    pub(crate) fn allocatable(&self, node: NodeId) -> &Resources {
+        let [served, all] = &self.served[node];
+        if served.is_empty() { &self.objects[node].allocatable } else { all }
+    }
+
+    pub(super) fn served(&self, node: NodeId) -> &Resources {
+        &self.served[node][0]
     }
 
     /// `None` when no node offers it.
@@ -129,10 +142,11 @@ impl Nodes {
     fn grow(&mut self) -> NodeId {
         let (first, slots) = (self.slots(), self.slots() + BLOCK);
         self.objects.resize_with(slots, Node::default);
+        self.served.resize_with(slots, Default::default);
         self.pods.resize_with(slots, Vec::new);
         self.tie_break.resize(slots, 0);
         self.free_slots.extend((first + 1..slots).rev());
-        for set in [&mut self.present, &mut self.cordoned, &mut self.tainted] {
+        for set in [&mut self.present, &mut self.cordoned, &mut self.tainted, &mut self.lost] {
             set.grow(slots);
         }
         self.resources.values_mut().for_each(|column| column.grow(slots));
@@ -156,24 +170,36 @@ impl Nodes {
         let object = object.unwrap_or_else(|| Node { name: name.clone(), ..Node::default() });
         self.cordoned.set(node, object.unschedulable);
         self.tainted.set(node, !object.taints.is_empty());
+        self.lost.set(node, object.is_lost());
         self.labels.get_mut().retain(|key, column| column.value(node) == object.labels.get(key));
         self.count_images(node, &object);
+        self.objects[node] = object;
+        let served = if self.present.contains(node) { self.served(node).clone() } else { Resources::new() };
+        self.serve(node, served, demand);
+        self.forget_if_unused(node);
+    }
 
-        let slots = self.slots();
-        for (resource, _) in object.allocatable.iter() {
-            self.resources.entry(resource.clone()).or_default().grow(slots);
+    /// Sizes the node's columns anew, with these resources for its devices. What it offers itself comes first.
+    pub(super) fn serve<'a>(&mut self, node: NodeId, served: Resources, demand: impl Fn(PodId) -> &'a Demand) {
+        let mut all = served.clone();
+        let own = self.objects[node].allocatable.iter().filter(|(_, amount)| **amount > 0 && !served.is_empty());
+        own.for_each(|(resource, amount)| all.insert(resource.clone(), *amount));
+        self.served[node] = [served, all];
+
+        let (slots, mut columns) = (self.slots(), std::mem::take(&mut self.resources));
+        for (resource, _) in self.allocatable(node).iter() {
+            columns.entry(resource.clone()).or_default().grow(slots);
         }
-        self.resources.retain(|resource, column| {
-            column.reset(node, object.allocatable.amount(resource));
+        columns.retain(|resource, column| {
+            column.reset(node, self.allocatable(node).amount(resource));
             column.total_allocatable > 0
         });
-        self.objects[node] = object;
+        self.resources = columns;
         for pod in self.pods[node].clone() {
             self.charge(node, demand(pod), 1);
         }
         self.object_log.push(node);
         self.load_log.push(node);
-        self.forget_if_unused(node);
     }
 
     fn count_images(&mut self, node: NodeId, replacement: &Node) {
@@ -188,20 +214,22 @@ impl Nodes {
         }
     }
 
-    pub(super) fn add_pod(&mut self, node: NodeId, pod: PodId, demand: &Demand) {
+    /// Returns its index among the node's pods.
+    pub(super) fn add_pod(&mut self, node: NodeId, pod: PodId, demand: &Demand) -> u32 {
         self.pods[node].push(pod);
         self.tie_break[node] += RANKS as u64;
         self.charge(node, demand, 1);
         self.load_log.push(node);
+        self.pods[node].len() as u32 - 1
     }
 
-    pub(super) fn remove_pod(&mut self, node: NodeId, pod: PodId, demand: &Demand) {
-        if let Some(index) = self.pods[node].iter().rposition(|other| *other == pod) {
-            self.pods[node].swap_remove(index);
-        }
+    /// Returns the pod that takes over its index.
+    pub(super) fn remove_pod(&mut self, node: NodeId, index: u32, demand: &Demand) -> Option<PodId> {
+        self.pods[node].swap_remove(index as usize);
         self.tie_break[node] -= RANKS as u64;
         self.charge(node, demand, -1);
         self.load_log.push(node);
+        self.pods[node].get(index as usize).copied()
     }
 
     fn charge(&mut self, node: NodeId, demand: &Demand, sign: i128) {

@@ -1,13 +1,16 @@
 //! The pod table.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::ops::Bound;
 
 use foldhash::HashMap;
 use slab::Slab;
 
+use super::arrays::Arrays;
+use super::members::{JobCounts, Members};
 use super::{Membership, NodeId, TemplateId};
-use crate::{Job, Key, Name, PodPhase, PodRecord, PodState, Time};
+use crate::{Job, Key, Name, NodeLoss, PodPhase, PodRecord, PodState, Time};
 
 pub(crate) type PodId = usize;
 
@@ -23,7 +26,7 @@ impl Rank {
     /// A placed pod keeps the rank that it waited with.
     pub(crate) fn of(record: &PodRecord) -> Self {
         let assignment = record.state.assignment();
-        let waited = record.state.waiting().map(|it| (it.since, it.arrival));
+        let waited = record.state.waiting_or_withheld().map(|it| (it.since, it.arrival));
         let (since, arrival) =
             waited.or_else(|| assignment?.submission.map(|it| (it.since, it.arrival))).unwrap_or_else(|| {
                 let known = record.pod.created.or(record.pod.started).or(assignment.map(|it| it.since));
@@ -38,6 +41,8 @@ pub(crate) struct PodSlot {
     pub(crate) template: TemplateId,
     /// The node that it is charged to. Differs from the record's assignment only during a trial.
     pub(crate) node: Option<NodeId>,
+    /// Where it is in that node's list of pods.
+    pub(crate) index_on_node: u32,
     /// Whether that charge is a nominee's, on top of its victims.
     pub(super) is_charged_ahead: bool,
     pub(crate) membership: Membership,
@@ -61,6 +66,10 @@ impl PodSlot {
         self.record.state.waiting().is_some()
     }
 
+    pub(crate) fn is_withheld(&self) -> bool {
+        matches!(self.record.state, PodState::Withheld(..))
+    }
+
     pub(crate) fn job(&self) -> Job {
         Job::of(&self.record.pod)
     }
@@ -79,8 +88,22 @@ impl PodSlot {
             PodState::Finished => self.record.pod.phase == PodPhase::Succeeded && !self.record.superseded,
             PodState::Reserved(_) | PodState::Bound(_) => self.node.is_some() && !self.is_leaving(),
             PodState::Observed => self.record.pod.phase == PodPhase::Running && !self.is_leaving(),
-            PodState::Queued(_) | PodState::Nominated(..) => false,
+            PodState::Queued(_) | PodState::Withheld(..) | PodState::Nominated(..) => false,
         }
+    }
+
+    /// When its reservation lapses, or it is taken off its lost node.
+    pub(super) fn expiry(&self) -> Option<Time> {
+        self.record.state.assignment()?.expires.into_iter().chain(self.loss_deadline()).min()
+    }
+
+    pub(crate) fn loss(&self) -> Option<NodeLoss> {
+        self.record.state.assignment()?.loss
+    }
+
+    /// A pod with a UID that is leaving already has none, since only its cluster can say that it is gone.
+    pub(crate) fn loss_deadline(&self) -> Option<Time> {
+        self.loss().filter(|_| self.record.pod.uid.is_empty() || !self.is_leaving()).map(|loss| loss.until)
     }
 
     /// When it started, or else when it got its assignment.
@@ -98,9 +121,11 @@ pub(crate) struct Pods {
     slots: Slab<PodSlot>,
     ids: HashMap<Key, PodId>,
     /// Whether or not the group itself exists.
-    members: HashMap<Key, BTreeMap<Name, PodId>>,
+    members: HashMap<Key, Members>,
     evicted: BTreeSet<PodId>,
     nominated: BTreeSet<PodId>,
+    withheld: BTreeSet<PodId>,
+    pub(crate) arrays: Arrays,
 }
 
 impl std::ops::Index<PodId> for Pods {
@@ -126,15 +151,49 @@ impl Pods {
 
     /// By name.
     pub(crate) fn members(&self, group: &Key) -> impl Iterator<Item = PodId> + use<'_> {
-        self.members.get(group).into_iter().flat_map(|members| members.values().copied())
+        self.members.get(group).into_iter().flat_map(|members| members.by_name.values().copied())
+    }
+
+    /// By name, from the first key after `after`.
+    pub(crate) fn members_after(&self, group: &Key, after: &Key) -> impl Iterator<Item = PodId> + use<'_> {
+        let start = if group.namespace == after.namespace { Bound::Excluded(&after.name) } else { Bound::Unbounded };
+        let members = self.members.get(group).filter(|_| group.namespace >= after.namespace);
+        members.map(|it| it.by_name.range::<Name, _>((start, Bound::Unbounded))).into_iter().flatten().map(|it| *it.1)
+    }
+
+    /// The job's one pod, or its members.
+    fn parts(&self, job: &Job) -> (Option<PodId>, Option<&Members>) {
+        match job {
+            Job::Pod(key) => (self.id(key).filter(|pod| self.slots[*pod].record.pod.spec.group.is_none()), None),
+            Job::Gang(key) => (None, self.members.get(key)),
+        }
     }
 
     pub(crate) fn of_job(&self, job: &Job) -> impl Iterator<Item = PodId> + use<'_> {
-        let (lone, members) = match job {
-            Job::Pod(key) => (self.id(key).filter(|pod| self.slots[*pod].record.pod.spec.group.is_none()), None),
-            Job::Gang(key) => (None, Some(self.members(key))),
-        };
-        lone.into_iter().chain(members.into_iter().flatten())
+        let (lone, members) = self.parts(job);
+        lone.into_iter().chain(members.into_iter().flat_map(|members| members.by_name.values().copied()))
+    }
+
+    pub(crate) fn counts(&self, job: &Job) -> JobCounts {
+        let (lone, members) = self.parts(job);
+        let mut counts = members.map(|members| members.counts).unwrap_or_default();
+        lone.into_iter().for_each(|pod| counts.add(&self.slots[pod], 1));
+        counts
+    }
+
+    pub(crate) fn group_counts(&self, group: &Key) -> JobCounts {
+        self.members.get(group).map(|members| members.counts).unwrap_or_default()
+    }
+
+    /// The names of the members' owners, sorted.
+    pub(crate) fn owners(&self, group: &Key) -> impl Iterator<Item = &Name> {
+        self.members.get(group).into_iter().flat_map(|members| members.owners.iter())
+    }
+
+    /// The first [expiry](PodSlot::expiry) among the job's pods.
+    pub(crate) fn first_expiry(&self, job: &Job) -> Option<Time> {
+        let (lone, members) = self.parts(job);
+        lone.and_then(|pod| self.slots[pod].expiry()).or_else(|| members?.expiries.iter().next().copied())
     }
 
     pub(crate) fn evicted(&self) -> impl Iterator<Item = PodId> {
@@ -145,11 +204,56 @@ impl Pods {
         self.nominated.iter().copied()
     }
 
+    pub(crate) fn withheld(&self) -> impl Iterator<Item = PodId> {
+        self.withheld.iter().copied()
+    }
+
+    pub(crate) fn has_withheld(&self) -> bool {
+        !self.withheld.is_empty()
+    }
+
+    /// By name.
+    pub(crate) fn withheld_of(&self, job: &Job) -> Vec<PodId> {
+        self.of_job(job).filter(|pod| self.slots[*pod].is_withheld()).take(self.counts(job).withheld).collect()
+    }
+
     /// The job's pods that have no placement, in the order that they came.
     pub(crate) fn waiting(&self, job: &Job) -> Vec<PodId> {
-        let mut waiting: Vec<_> = self.of_job(job).filter(|pod| self.slots[*pod].is_waiting()).collect();
-        waiting.sort_by_key(|pod| self.slots[*pod].rank());
+        let (lone, members) = self.parts(job);
+        let mut waiting: Vec<_> = lone.into_iter().filter(|pod| self.slots[*pod].is_waiting()).collect();
+        waiting.extend(members.into_iter().flat_map(|members| &members.waiting));
+        waiting.sort_by_key(|pod| (self.slots[*pod].rank(), &self.slots[*pod].key().name));
         waiting
+    }
+
+    /// The groups whose running counts differ from those that are made afresh.
+    pub(crate) fn miscounted_groups(&self) -> impl Iterator<Item = &Key> {
+        let mut fresh = HashMap::<Key, Members>::default();
+        for (id, pod, group) in self.iter().filter_map(|(id, pod)| Some((id, pod, pod.record.pod.group()?))) {
+            fresh.entry(group).or_default().add(id, pod, 1);
+        }
+        self.members.iter().filter(move |(group, members)| fresh.get(group) != Some(members)).map(|(group, _)| group)
+    }
+
+    /// Gives back the space of many pods that have gone, such as a large gang that was refused.
+    pub(super) fn shrink_if_sparse(&mut self) {
+        if self.ids.capacity() > 8 * self.ids.len() + 4096 {
+            self.ids.shrink_to_fit();
+            self.slots.shrink_to_fit();
+        }
+    }
+
+    /// A placed member counts toward its gang's minimum only while it is on its node.
+    pub(super) fn set_node(&mut self, pod: PodId, node: Option<NodeId>) {
+        let slot = &mut self.slots[pod];
+        let counted = usize::from(slot.counts_toward_minimum());
+        slot.node = node;
+        let counts = usize::from(slot.counts_toward_minimum());
+        if counts != counted
+            && let Some(members) = slot.record.pod.group().and_then(|group| self.members.get_mut(&group))
+        {
+            members.counts.toward_minimum = members.counts.toward_minimum + counts - counted;
+        }
     }
 
     pub(super) fn slot_mut(&mut self, pod: PodId) -> &mut PodSlot {
@@ -189,20 +293,26 @@ impl Pods {
         if self.slots[id].is_nominated() {
             self.nominated.insert(id);
         }
+        if self.slots[id].is_withheld() {
+            self.withheld.insert(id);
+        }
+        self.arrays.add(&self.slots[id], 1);
         if let Some(group) = record.pod.group() {
-            self.members.entry(group).or_default().insert(record.pod.key.name.clone(), id);
+            self.members.entry(group).or_default().add(id, &self.slots[id], 1);
         }
     }
 
     fn unlist(&mut self, id: PodId) {
         self.evicted.remove(&id);
         self.nominated.remove(&id);
+        self.withheld.remove(&id);
+        self.arrays.add(&self.slots[id], -1);
         let pod = &self.slots[id].record.pod;
         if let Some(group) = pod.group()
             && let Some(members) = self.members.get_mut(&group)
         {
-            members.remove(&pod.key.name);
-            if members.is_empty() {
+            members.add(id, &self.slots[id], -1);
+            if members.by_name.is_empty() {
                 self.members.remove(&group);
             }
         }

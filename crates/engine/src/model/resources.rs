@@ -20,6 +20,7 @@ pub(crate) struct ResourceColumn {
     /// Nodes too large for the `f64` columns to be exact.
     pub(crate) huge: NodeSet,
     pub(crate) total_allocatable: i128,
+    pub(crate) total_requested: i128,
 }
 
 impl ResourceColumn {
@@ -50,6 +51,7 @@ impl ResourceColumn {
     }
 
     fn write(&mut self, node: NodeId, requested: i128, assumed: i128) {
+        self.total_requested += requested - self.requested[node];
         self.requested[node] = requested;
         self.assumed[node] = assumed;
         self.free[node] = saturate(i128::from(self.allocatable[node]) - requested);

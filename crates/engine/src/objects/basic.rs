@@ -8,7 +8,7 @@ pub type Name = smol_str::SmolStr;
 
 pub type Labels = SortedMap<Name>;
 
-/// Amounts by resource name: millicores for [`CPU`], whole units for the rest. Never negative.
+/// Amounts by resource name: thousandths for [`CPU`] and [devices](is_device), whole units for the rest. Never negative.
 pub type Resources = SortedMap<i64>;
 
 pub const CPU: &str = "cpu";
@@ -64,6 +64,16 @@ impl Time {
     /// Zero when `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
+    }
+}
+
+/// In RFC 3339, to the second.
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match jiff::Timestamp::from_microsecond(self.0) {
+            Ok(time) => write!(f, "{time:.0}"),
+            Err(_) => f.write_str("a time beyond the calendar"),
+        }
     }
 }
 
@@ -167,11 +177,40 @@ impl<K: Into<Name>, V> FromIterator<(K, V)> for SortedMap<V> {
     }
 }
 
-/// An amount as people write it: `1500m` or `4` CPUs, `1.5Gi` of memory, `8` GPUs.
+pub fn is_gpu(resource: &str) -> bool {
+    resource.ends_with("/gpu")
+}
+
+/// A GPU, or the devices of a DeviceClass. Pods can share one, so it is counted in thousandths.
+pub fn is_device(resource: &str) -> bool {
+    is_gpu(resource) || resource.ends_with(super::DeviceClass::CHARGED_RESOURCE)
+}
+
+/// The amount that stands for a quantity of 1.
+pub fn unit_of(resource: &str) -> i64 {
+    if resource == CPU || is_device(resource) { 1000 } else { 1 }
+}
+
+/// The amount as Kubernetes counts it, which for devices is in whole ones, and the thousandths of a device left over.
+pub fn split_amount(resource: &str, amount: i64) -> (i64, i64) {
+    // The largest amount stands for any that is too large, and for "unlimited", in either unit.
+    if is_device(resource) && amount != i64::MAX { (amount / 1000, amount % 1000) } else { (amount, 0) }
+}
+
+/// The inverse of [`split_amount`]. It saturates.
+pub fn join_amount(resource: &str, whole: i64, thousandths: i64) -> i64 {
+    if is_device(resource) { whole.saturating_mul(1000).saturating_add(thousandths) } else { whole }
+}
+
+/// An amount as people write it: `1500m` or `4` CPUs, `1.5Gi` of memory, `8` or `0.5` GPUs.
 pub fn format_amount(resource: &str, amount: impl Into<i128>) -> String {
     let amount = amount.into();
     if resource == CPU {
         return if amount % 1000 == 0 { (amount / 1000).to_string() } else { format!("{amount}m") };
+    }
+    if is_device(resource) && amount < i64::MAX.into() {
+        let (sign, size) = (if amount < 0 { "-" } else { "" }, amount.unsigned_abs());
+        return format!("{sign}{}.{:03}", size / 1000, size % 1000).trim_end_matches('0').trim_end_matches('.').into();
     }
     let in_bytes = [MEMORY, EPHEMERAL_STORAGE, "storage"].contains(&resource) || resource.starts_with("hugepages-");
     let units = [(60, "Ei"), (50, "Pi"), (40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")];
@@ -179,4 +218,13 @@ pub fn format_amount(resource: &str, amount: impl Into<i128>) -> String {
         Some((shift, unit)) => format!("{}{unit}", ((amount * 100) >> shift) as f64 / 100.0),
         None => amount.to_string(),
     }
+}
+
+#[test]
+fn devices_are_shown_whole_or_as_decimals() {
+    for resource in ["amd.com/gpu", "nic.example.com.deviceclass.resource.k8s.io/devices"] {
+        let shown = [0, 1, 500, 1250, 10_000, -500, i64::MAX].map(|amount| format_amount(resource, amount));
+        assert_eq!(shown, ["0", "0.001", "0.5", "1.25", "10", "-0.5", "9223372036854775807"]);
+    }
+    assert_eq!([CPU, "example.com/fpga"].map(|resource| format_amount(resource, 1500)), ["1500m", "1500"]);
 }

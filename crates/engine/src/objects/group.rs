@@ -63,4 +63,8 @@ pub struct GroupStatus {
     pub schedule_start_time: Option<Time>,
     /// When the Timeout condition was set. It clears once a member runs.
     pub timed_out: Option<Time>,
+    /// When it was suspended. Members that join meanwhile are suspended too.
+    pub suspended: Option<Time>,
+    /// What it was reprioritised to, which overrides the priority of members that join.
+    pub priority: Option<i32>,
 }

@@ -14,6 +14,13 @@ pub struct Node {
     pub images: SortedMap<i64>,
 }
 
+impl Node {
+    /// Whether it is not Ready, cannot be reached or is out of service. A cordoned node is not lost.
+    pub fn is_lost(&self) -> bool {
+        self.taints.iter().any(|it| it.effect != TaintEffect::PreferNoSchedule && Taint::OF_LOSS.contains(&&*it.key))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TaintEffect {
     NoSchedule,
@@ -26,6 +33,12 @@ pub struct Taint {
     pub key: Name,
     pub value: Name,
     pub effect: TaintEffect,
+}
+
+impl Taint {
+    pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
+    pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+    const OF_LOSS: [&str; 3] = [Self::NOT_READY, Self::UNREACHABLE, "node.kubernetes.io/out-of-service"];
 }
 
 /// Each part that is `None` matches anything: an empty key, the operator `Exists`, an empty effect.
@@ -41,5 +54,11 @@ impl Toleration {
         self.effect.is_none_or(|effect| effect == taint.effect)
             && self.key.as_ref().is_none_or(|key| *key == taint.key)
             && self.value.as_ref().is_none_or(|value| *value == taint.value)
+    }
+
+    /// Whether it is about a node that is not Ready or cannot be reached.
+    pub fn tolerates_node_loss(&self) -> bool {
+        self.effect != Some(TaintEffect::PreferNoSchedule)
+            && self.key.as_ref().is_none_or(|key| [Taint::NOT_READY, Taint::UNREACHABLE].contains(&key.as_str()))
     }
 }

@@ -1,6 +1,7 @@
 //! Any object but a pod, and how to name one.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::*;
 
@@ -55,6 +56,11 @@ objects! {
     Queue(Queue) by |it| Key::global(it.name.clone());
     LocalQueue(LocalQueue) by |it| it.key.clone();
     ResourceFlavor(ResourceFlavor) by |it| Key::global(it.name.clone());
+    DeviceClass(DeviceClass) by |it| Key::global(it.name.clone());
+    ResourceSlice(Arc<ResourceSlice>) by |it| Key::global(it.name.clone());
+    ResourceClaim(ResourceClaim) by |it| it.key.clone();
+    ResourceClaimTemplate(ResourceClaimTemplate) by |it| it.key.clone();
+    Reservation(AdvanceReservation) by |it| Key::global(it.name.clone());
 }
 
 impl Kind {
@@ -77,6 +83,9 @@ impl Kind {
                 | VolumeAttachment
                 | Queue
                 | ResourceFlavor
+                | DeviceClass
+                | ResourceSlice
+                | Reservation
         )
     }
 }

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Key, Labels, Name, NodeAffinity, QueueRef, Resources, Selector, Time, Toleration, Volume, Weighted};
+use super::{
+    GpuFraction, Key, Labels, Name, NodeAffinity, PodClaim, QueueRef, Resources, Selector, SortedMap, Time, Toleration,
+    Volume, Weighted,
+};
 
 /// A pod as a caller gave it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -20,11 +23,18 @@ pub struct Pod {
     pub created: Option<Time>,
     /// `status.startTime`.
     pub started: Option<Time>,
+    /// The ResourceClaims that were made for it, by entry, as its status names them. An empty name says that the entry
+    /// needs none.
+    pub generated_claims: SortedMap<Name>,
 }
 
 impl Pod {
     pub fn group(&self) -> Option<Key> {
         self.spec.group.as_ref().map(|name| self.key.sibling(name))
+    }
+
+    pub fn array(&self) -> Option<Key> {
+        self.spec.array.as_ref().map(|array| self.key.sibling(&array.name))
     }
 
     /// Whether it still needs a node.
@@ -57,6 +67,7 @@ pub struct PodSpec {
     pub group: Option<Name>,
     /// Its role in that group, such as `worker`.
     pub task: Option<Name>,
+    pub array: Option<JobArray>,
     pub owners: Vec<Owner>,
     /// Empty means `default-scheduler`.
     pub scheduler_name: Name,
@@ -74,12 +85,16 @@ pub struct PodSpec {
     /// Of regular containers and sidecars.
     pub host_ports: Vec<HostPort>,
     pub tolerations: Vec<Toleration>,
+    /// It tolerates its node's loss for longer than Kubernetes lets every pod.
+    pub stays_on_lost_node: bool,
     pub node_selector: Labels,
     pub node_affinity: NodeAffinity,
     pub affinity: PodAffinity,
     pub anti_affinity: PodAffinity,
     pub spread: Vec<SpreadConstraint>,
     pub volumes: Vec<Volume>,
+    pub claims: Vec<PodClaim>,
+    pub gpu_fraction: Option<GpuFraction>,
     pub gates: Vec<Name>,
     /// The longest it will run (`activeDeadlineSeconds`), which lets it backfill.
     pub run_seconds: Option<u64>,
@@ -89,9 +104,24 @@ pub struct PodSpec {
     pub preemptible: Option<bool>,
     /// How often it saves its work, which bounds what an eviction loses.
     pub checkpoint_seconds: Option<u32>,
-    /// Constraints that Berth cannot honour, each a whole clause such as "dynamic resource allocation is
-    /// unsupported". Such a pod is not placed, though it counts when someone else places it.
+    /// Constraints that Berth cannot honour, each a whole clause such as "HAMi's vGPU is unsupported". Such a pod
+    /// is not placed, though it counts when someone else places it.
     pub unsupported: Vec<Name>,
+}
+
+impl PodSpec {
+    /// The cap of its array, if it has one.
+    pub(crate) fn max_running(&self) -> Option<u32> {
+        self.array.as_ref()?.max_running
+    }
+}
+
+/// The array that a pod's job is one of.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct JobArray {
+    pub name: Name,
+    /// How many of its jobs may have a node, or be in the backlog, at a time.
+    pub max_running: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

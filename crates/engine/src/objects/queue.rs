@@ -1,6 +1,6 @@
 //! Queues, whichever project's object they came from.
 
-use super::{Key, Labels, Name, Selector};
+use super::{Key, Labels, Name, Resources, Selector, UsageBudget};
 
 /// A node of the tree by which a cluster is shared.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +20,9 @@ pub struct Queue {
     pub min_run_seconds: Option<u32>,
     /// It and the queues below it start no job.
     pub paused: bool,
+    pub budgets: Vec<UsageBudget>,
+    /// The most that the queues of this name may have in all clusters together. The fleet keeps to it, not the engine.
+    pub fleet_limit: Resources,
 }
 
 impl Queue {
@@ -34,10 +37,22 @@ impl Queue {
 
 impl Default for Queue {
     fn default() -> Self {
-        let (name, source, parent, namespaces, namespace_selector, quotas, min_run_seconds, paused) =
+        let (name, source, parent, namespaces, namespace_selector, quotas, min_run_seconds, paused, budgets) =
             Default::default();
         let weight_millis = Self::DEFAULT_WEIGHT_MILLIS;
-        Self { name, source, parent, weight_millis, namespaces, namespace_selector, quotas, min_run_seconds, paused }
+        Self {
+            name,
+            source,
+            parent,
+            weight_millis,
+            namespaces,
+            namespace_selector,
+            quotas,
+            min_run_seconds,
+            paused,
+            budgets,
+            fleet_limit: Resources::new(),
+        }
     }
 }
 

@@ -62,6 +62,18 @@ impl Cache {
         reads: Reads,
         nodes: &'n Nodes,
     ) -> (Loan<T>, Option<&'n [NodeId]>) {
+        let (loan, changed) = self.borrow_with_all_changes(owner, reads, nodes);
+        // A vectorised pass over all nodes beats going node by node over many.
+        (loan, changed.filter(|changed| changed.len() <= nodes.slots() / 8))
+    }
+
+    /// As [`Self::borrow`], for a value that is worked out node by node in any case.
+    pub(crate) fn borrow_with_all_changes<'n, T: Any + Default + Send>(
+        &mut self,
+        owner: &'static str,
+        reads: Reads,
+        nodes: &'n Nodes,
+    ) -> (Loan<T>, Option<&'n [NodeId]>) {
         let (signature, log): (_, &ChangeLog) = match reads {
             Reads::Node(signature) => (signature, &nodes.object_log),
             Reads::Load(signature) => (signature, &nodes.load_log),
@@ -73,9 +85,8 @@ impl Cache {
         let home = Some((slot, log.position(), capacity));
         let kept = self.young.remove(&slot).or_else(|| self.old.remove(&slot));
         match kept.and_then(|(position, value)| Some((position, value.downcast().ok()?))) {
-            // A vectorised pass over all nodes beats going node by node over many.
             Some((position, value)) => {
-                (Loan { value, home }, log.since(position).filter(|it| it.len() <= nodes.slots() / 8))
+                (Loan { value, home }, log.since(position).filter(|it| it.len() <= nodes.slots()))
             }
             None => (Loan { value: Box::default(), home }, None),
         }

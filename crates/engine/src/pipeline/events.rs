@@ -17,7 +17,9 @@ impl Events {
     pub(crate) const STORAGE: Self = Self(8);
     /// Any other object changed. This is rare, and wakes every job.
     pub(crate) const POLICY: Self = Self(16);
-    pub(crate) const ALL: Self = Self(31);
+    /// A device class, resource slice or claim template changed.
+    pub(crate) const DEVICES: Self = Self(32);
+    pub(crate) const ALL: Self = Self(63);
 
     pub(crate) fn of_object(kind: Kind) -> Self {
         use Kind::*;
@@ -30,6 +32,11 @@ impl Events {
             | CSIDriver
             | CSIStorageCapacity
             | VolumeAttachment => Self::STORAGE,
+            // These also change what nodes offer.
+            DeviceClass | ResourceSlice => Self::DEVICES | Self::NODE,
+            ResourceClaimTemplate => Self::DEVICES,
+            // There is one for nearly every pod, so it wakes only the jobs that name it.
+            ResourceClaim => Self::NONE,
             _ => Self::POLICY,
         }
     }

@@ -2,6 +2,7 @@
 
 use super::{Cache, Events, NoFit, Reads, Signature, Subject};
 use crate::model::{Model, NodeId, NodeSet, PodId, Totals, ones};
+use crate::text::{BRIEF, abbreviate};
 use crate::{Allocation, Name, NodeVerdict, Point, Verdict};
 
 /// Why a node fails one filter: a bit for each of that filter's reasons. Text is made only when someone reads it.
@@ -253,14 +254,29 @@ impl<'a> Filters<'a> {
             if !failed.is_empty() {
                 wake_on |= step.filter.wake_on();
             }
-            let mut counts = [0; 64];
-            for node in failed.iter() {
-                step.filter.check(node, Without::NOBODY).reasons().for_each(|reason| counts[reason] += 1);
-            }
+            let counts = if failed.is_empty() { [0; 64] } else { self.count_faults(step, &failed, cache) };
             let counted = counts.into_iter().enumerate().filter(|(_, count)| *count > 0);
             rejections.extend(counted.map(|(reason, count)| (step.filter.reason(reason), count)));
         }
         (rejections, wake_on)
+    }
+
+    /// How many of the nodes have each fault. In a full cluster every pod asks, and few nodes change in between.
+    fn count_faults(&self, step: &Step, failed: &NodeSet, cache: &mut Cache) -> [u32; 64] {
+        let (nodes, mut counts) = (&self.model.nodes, [0; 64]);
+        let (mut known, changed) = cache.borrow_with_all_changes::<Vec<Faults>>(step.plugin, step.reads, nodes);
+        match changed {
+            Some(changed) => changed.iter().for_each(|node| known.value[*node] = Faults::NONE),
+            None => *known.value = vec![Faults::NONE; nodes.slots()],
+        }
+        for node in failed.iter() {
+            if known.value[node].is_none() {
+                known.value[node] = step.filter.check(node, Without::NOBODY);
+            }
+            known.value[node].reasons().for_each(|reason| counts[reason] += 1);
+        }
+        cache.give_back(known);
+        counts
     }
 
     fn first_failure(&self, node: NodeId, without: &Without) -> Option<(&Step<'a>, Faults)> {
@@ -301,13 +317,15 @@ impl<'a> Filters<'a> {
     }
 
     pub(super) fn verdict(&self, node: NodeId) -> Option<NodeVerdict> {
-        let verdict = if let Some((filter, reason, _)) = &self.rejected {
-            Verdict::Rejected { filter, reason: reason.clone(), detail: reason.clone() }
+        let (filter, reason, detail) = if let Some((filter, reason, _)) = &self.rejected {
+            (*filter, reason.clone(), reason.clone())
         } else {
             let (step, faults) = self.first_failure(node, Without::NOBODY)?;
             let reasons: Vec<Name> = faults.reasons().map(|reason| step.filter.reason(reason)).collect();
-            Verdict::Rejected { filter: step.plugin, reason: reasons.join(", "), detail: step.filter.detail(node) }
+            (step.plugin, reasons.join(", "), step.filter.detail(node))
         };
+        let verdict =
+            Verdict::Rejected { filter, reason: abbreviate(reason, BRIEF), detail: abbreviate(detail, BRIEF) };
         let nodes = &self.model.nodes;
         Some(NodeVerdict { node: nodes[node].name.clone(), pods: nodes.pods(node).len() as u32, verdict })
     }

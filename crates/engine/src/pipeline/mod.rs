@@ -14,7 +14,7 @@ pub(crate) use filter::{Faults, Filter, Filtering, Filters, Without};
 pub(crate) use score::{AbsoluteScorer, Range, RelativeScorer, Score, Scoring, UNSCORED};
 
 use crate::model::{Model, NodeId, PodId, Signature, Template, TemplateId};
-use crate::{Allocation, Candidate, Key, Name, NodeVerdict, PodSpec, Profile, Verdicts};
+use crate::{Allocation, Candidate, Hold, Key, Name, NodeVerdict, Pod, PodSpec, Profile, Verdicts, text};
 
 /// The pod being judged, and everything that a plugin may read.
 #[derive(Clone, Copy)]
@@ -22,15 +22,19 @@ pub(crate) struct Subject<'a> {
     pub(crate) model: &'a Model,
     pub(crate) profile: &'a Profile,
     pub(crate) key: &'a Key,
+    pub(crate) pod: &'a Pod,
     pub(crate) template_id: TemplateId,
     pub(crate) template: &'a Template,
     pub(crate) spec: &'a PodSpec,
+    /// The holds whose room and devices it must leave alone.
+    pub(crate) holds: &'a [&'a Hold],
 }
 
 impl<'a> Subject<'a> {
     pub(crate) fn new(model: &'a Model, profile: &'a Profile, pod: PodId) -> Self {
         let (slot, template) = (&model.pods[pod], model.template(pod));
-        Self { model, profile, key: slot.key(), template_id: slot.template, template, spec: &template.spec }
+        let (pod, spec) = (&slot.record.pod, &template.spec);
+        Self { model, profile, key: &pod.key, pod, template_id: slot.template, template, spec, holds: &[] }
     }
 }
 
@@ -55,26 +59,32 @@ pub(crate) struct NoFit {
     /// As kube-scheduler words it.
     pub(crate) message: Name,
     pub(crate) rejections: Arc<[(Name, u32)]>,
+    /// Why the nodes that passed most filters were ruled out. `None` if no node was looked at.
+    pub(crate) last_obstacle: Option<Name>,
     /// What the filters that refused say could help.
     pub(crate) wake_on: Events,
     pub(crate) verdicts: Option<Arc<Verdicts>>,
 }
 
 impl NoFit {
+    /// `rejections` are in the order of the filters.
     pub(crate) fn new(nodes: usize, mut rejections: Vec<(Name, u32)>) -> Self {
-        rejections.sort();
+        let last_obstacle = rejections.last().map(|(reason, _)| reason.clone());
+        // Leaves room in the message for the counts, and for what a gang or queue adds.
+        let dropped = text::keep_commonest(&mut rejections, text::LONGEST * 3 / 4);
         // Sorted as text, so "10 ..." comes before "2 ...", as upstream has it.
         let mut counted: Vec<String> = rejections.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
         counted.sort();
-        Self { rejections: rejections.into(), ..Self::because(nodes, &counted.join(", ")) }
+        counted.extend((dropped > 0).then(|| format!("and {dropped} more reason(s)")));
+        Self { rejections: rejections.into(), last_obstacle, ..Self::because(nodes, &counted.join(", ")) }
     }
 
     fn because(nodes: usize, reasons: &str) -> Self {
         let message = match nodes {
             0 => "no nodes available to schedule pods".into(),
-            _ => format!("0/{nodes} nodes are available: {reasons}.").into(),
+            _ => text::abbreviate(format!("0/{nodes} nodes are available: {reasons}."), text::LONGEST).into(),
         };
-        Self { message, rejections: Arc::default(), wake_on: Events::NODE, verdicts: None }
+        Self { message, rejections: Arc::default(), last_obstacle: None, wake_on: Events::NODE, verdicts: None }
     }
 }
 

@@ -216,12 +216,13 @@ fn relative(
     cache: &mut Cache,
 ) -> Values {
     let reads = scorer.reads();
-    let (mut loan, changed) = cache.borrow::<Column>(plugin, reads, nodes);
+    let (mut loan, changed) = cache.borrow_with_all_changes::<Column>(plugin, reads, nodes);
     let Column { scores, raw, range: normalized_for } = &mut *loan.value;
     // A column that is kept must serve later pods, for which other nodes may be feasible.
     let scope = if reads.is_cached() { &nodes.present } else { feasible };
     if let Some(changed) = changed {
-        changed.iter().for_each(|node| raw[*node] = scorer.raw(*node));
+        // Pods that are packed change one node many times in a row.
+        changed.chunk_by(|a, b| a == b).for_each(|run| raw[run[0]] = scorer.raw(run[0]));
     } else {
         raw.resize(nodes.slots(), UNSCORED);
         scores.resize(nodes.slots(), Score::MIN);

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use super::Planner;
 use super::job::describe_standing;
-use crate::model::{Ledger, Model, NodeSet, Origin, PodId, saturate};
+use crate::model::{Booked, Ledger, Model, NodeSet, Origin, PodId, Protection, saturate};
 use crate::sharing::{Demand, Entitlement, headroom};
-use crate::{Diagnosis, HoldPurpose, Holder, Job, Key, Name, Reason, Shortage, Time, format_amount};
+use crate::text::list;
+use crate::{DeviceClass, Diagnosis, HoldPurpose, Holder, Job, Key, Name, Reason, Shortage, Time, format_amount};
 
 const MOST_HOLDERS: usize = 5;
 
@@ -73,7 +74,7 @@ impl Planner<'_> {
             nominees.flat_map(|it| &it.victims).filter(|key| pods.id(key).is_some_and(|it| pods[it].is_leaving()));
         let victims: Vec<String> = victims.map(ToString::to_string).collect();
         (!victims.is_empty()).then(|| {
-            format!("It has room, and waits for these evicted pods to be reported gone: {}.", victims.join(", "))
+            format!("It has room, and waits for these evicted pods to be reported gone: {}.", list(&victims, ", "))
         })
     }
 
@@ -121,6 +122,8 @@ impl Planner<'_> {
             needed.iter().flat_map(|pod| model.template(*pod).demand.requests.iter()).map(|it| it.0).collect();
         resources.sort();
         resources.dedup();
+        // No node offers it by this name, and its class is listed too.
+        resources.retain(|resource| !resource.starts_with(DeviceClass::IMPLICIT_RESOURCE));
         diagnosis.shortages =
             resources.into_iter().filter_map(|resource| shortage(model, &usable, needed, resource)).collect();
         diagnosis.advice.extend(diagnosis.shortages.iter().map(describe_shortage));
@@ -129,7 +132,14 @@ impl Planner<'_> {
         {
             let on_usable = usable.iter().flat_map(|node| model.nodes.pods(node)).copied();
             let others = on_usable.filter(|pod| Job::of(&model.pods[*pod].record.pod) != *job);
-            diagnosis.holders = holders(model, others, &worst.resource);
+            let others: Vec<PodId> = others.collect();
+            let protected = others.iter().filter(|pod| model.pods[**pod].membership.protection != Protection::None);
+            let amount: i128 = protected.map(|pod| i128::from(request(model, *pod, &worst.resource))).sum();
+            diagnosis.advice.extend((amount > 0).then(|| {
+                let amount = format_amount(&worst.resource, amount);
+                format!("Pods that may not be reclaimed use {amount} {} there.", worst.resource)
+            }));
+            diagnosis.holders = holders(model, others.into_iter(), &worst.resource);
         }
         for hold in self.holds_in_force(needed[0]) {
             let kind = if matches!(hold.job, Job::Gang(_)) { "PodGroup" } else { "Pod" };
@@ -137,8 +147,21 @@ impl Planner<'_> {
                 HoldPurpose::Waiting => "is ahead of it in the queue",
                 HoldPurpose::MinResources => "does not use all its minResources yet",
                 HoldPurpose::Replacement { .. } => "has lost a member and waits for its replacement",
+                HoldPurpose::Move(_) => "is being moved there",
             };
             diagnosis.advice.push(format!("Room is held for {kind} {}, which {why}.", hold.job.key()));
+        }
+        let in_its_way =
+            self.reservations_against(needed[0]).filter(|it| it.nodes.iter().any(|node| usable.contains(node)));
+        for Booked { name, start, end, nodes, .. } in in_its_way.take(MOST_HOLDERS) {
+            let until_then = match start.since(self.context.now).as_secs() {
+                0 => String::new(),
+                seconds => format!(" A job that declares a run time of at most {seconds} s could use it now."),
+            };
+            let nodes = nodes.len();
+            diagnosis
+                .advice
+                .push(format!("Reservation {name} has room on {nodes} node(s) from {start} to {end}.{until_then}"));
         }
     }
 }

@@ -86,14 +86,20 @@ impl HeldRoom<'_> {
         let rooms =
             self.holds.iter().enumerate().filter_map(|(index, it)| Some((index, it.hold.room_on(&nodes[node].name)?)));
         let rooms: Vec<_> = rooms.collect();
-        self.subject.template.demand.requests.iter().filter(|(_, request)| **request > 0).find_map(
-            |(resource, request)| {
+        // Held devices are kept by DynamicResources.
+        let is_own = |resource: &Name| nodes[node].allocatable.amount(resource) > 0;
+        self.subject
+            .template
+            .demand
+            .asked()
+            .iter()
+            .filter(|(resource, request)| **request > 0 && is_own(resource))
+            .find_map(|(resource, request)| {
                 let (first, _) = rooms.iter().find(|(_, room)| room.amount(resource) > 0)?;
                 let held: i128 = rooms.iter().map(|(_, room)| i128::from(room.amount(resource))).sum();
                 let left = i128::from(nodes.free(node, resource)) + without.freed(resource) - held;
                 (i128::from(*request) > left).then_some((resource, held, *first))
-            },
-        )
+            })
     }
 
     fn holder(&self, index: usize) -> String {

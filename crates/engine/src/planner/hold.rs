@@ -1,14 +1,14 @@
 //! Holds: keeping to those of other jobs, and planning a job's own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::gang::{Gang, tolerated_nodes};
 use super::search::Assumed;
 use super::{Planner, Refused};
-use crate::model::{Model, NodeId, NodeSet, PodId, PodSlot, billionths, saturate};
+use crate::model::{Membership, Model, NodeId, NodeSet, PodId, PodSlot, Protection, ROOT, billionths, saturate};
 use crate::sharing::{BindingHold, Limits, holds_to_avoid};
-use crate::{Context, Hold, Job, Name, PodGroup, Resources, Time};
+use crate::{AllocatedDevice, Allocation, Context, Hold, Job, Name, PodGroup, Resources, Time};
 
 /// When a pod on a node will have left, if that is known.
 fn end(pod: &PodSlot) -> Option<Time> {
@@ -36,6 +36,13 @@ pub(super) fn in_force<'a>(
     holds.iter().filter(move |it| !((is_borrowing && it.is_lendable) || ends_in_time(model, context, pod, &it.hold)))
 }
 
+/// The devices of these allocations, with those of a shared claim once.
+pub(crate) fn held_devices<'a>(allocations: impl Iterator<Item = &'a Allocation>) -> Vec<AllocatedDevice> {
+    let mut seen = BTreeSet::new();
+    let claims = allocations.filter_map(Allocation::claim).filter(|binding| seen.insert(&binding.claim));
+    claims.flat_map(|binding| &binding.allocation.devices).filter(|device| !device.admin_access).cloned().collect()
+}
+
 /// What is free on a node beyond these holds.
 pub(super) fn unheld(model: &Model, holds: &[&Hold], node: NodeId, resource: &str) -> i128 {
     let held = holds
@@ -56,12 +63,16 @@ impl Planner<'_> {
         self.holds
             .iter()
             .any(|it| ends_in_time(self.model, self.context, pod, &it.hold) && it.hold.room_on(name).is_some())
+            || self.precedes_reservation(pod, node)
     }
 
-    /// The longest run time that would free the pod of one more hold.
+    /// The longest run time that would free the pod of one more hold or advance reservation.
     pub(super) fn backfill_seconds(&self, pod: PodId) -> Option<u64> {
         let left = self.holds_in_force(pod).filter_map(|it| it.hold.time_left(self.context.now)).max();
-        left.filter(|_| self.context.config.queue().backfill).map(|left| left.as_secs())
+        let starts =
+            self.reservations_against(pod).map(|booked| booked.start).filter(|start| *start > self.context.now);
+        let until_start = starts.max().map(|start| start.since(self.context.now));
+        left.filter(|_| self.context.config.queue().backfill).max(until_start).map(|left| left.as_secs())
     }
 
     /// Tries to place a job outside all held room, then in that of holds which do not bind it, and then in held room that
@@ -74,7 +85,8 @@ impl Planner<'_> {
     ) -> Result<(T, Vec<usize>), Refused> {
         let binding = self.holds.len();
         self.holds.extend(holds_to_avoid(self.model, job, &self.holds));
-        let elsewhere = (self.holds.len() > binding).then(|| place(self).ok()).flatten();
+        let preferred = self.within_preferred_reach(&mut place);
+        let elsewhere = preferred.or_else(|| (self.holds.len() > binding).then(|| place(self).ok())?);
         self.holds.truncate(binding);
         if let Some(placed) = elsewhere {
             return Ok((placed, Vec::new()));
@@ -101,7 +113,9 @@ impl Planner<'_> {
             Job::Gang(key) => self.gang(key, &ready).ok().filter(|gang| gang.need > 0)?,
             Job::Pod(_) => self.gang_of_one(*ready.first()?),
         };
-        let is_limited = !self.model.tree[self.model.pods[ready[0]].membership.queue].limited.is_empty();
+        let Membership { queue, protection, .. } = self.model.pods[ready[0]].membership;
+        let is_limited =
+            !self.model.tree[queue].limited.is_empty() || (queue != ROOT && protection != Protection::None);
         let has_room = is_limited && self.under(Limits::Fixed, |planner| planner.assume_minimum(&gang).is_ok());
         self.undo_to(0);
         let leavers = self.leaving_order(job, &gang, current, is_limited)?;
@@ -116,7 +130,9 @@ impl Planner<'_> {
         }
         amount.raise_to(&gang.group.min_resources);
         let room = room.into_iter().filter(|_| !has_room).collect();
-        Some(Hold { room, amount, start: leavers[..left].last().and_then(|(_, end)| *end), ..*current })
+        let allocations = assumed.iter().take(gang.need).flat_map(|(_, fit)| &fit.allocations);
+        let devices = held_devices(allocations.filter(|_| !has_room));
+        Some(Hold { room, amount, devices, start: leavers[..left].last().and_then(|(_, end)| *end), ..current.clone() })
     }
 
     /// The gang's arrangement once the shortest run of `leavers` that suffices has left, and its length.
@@ -173,24 +189,22 @@ impl Planner<'_> {
         let mut may_evict = self.may_evict(job, &needed);
         let (nodes, pods) = (&self.model.nodes, &self.model.pods);
         let is_own = |pod: &PodSlot| !pod.is_leaving() && pod.record.pod.spec.group.is_some() && pod.job() == *job;
-        let mut order = Vec::new();
+        let (mut order, mut ends) = (Vec::with_capacity(pods.iter().len()), Vec::new());
         // Quota can be freed on any node.
         for (rank, &node) in
             nodes.by_name().iter().enumerate().filter(|(_, node)| is_limited || usable.contains(**node))
         {
             let others = nodes.pods(node).iter().filter(|pod| !is_own(&pods[**pod]));
-            let ends: Vec<_> = others
-                .map(|pod| (*pod, if may_evict(*pod) { Some(Time::default()) } else { end(&pods[*pod]) }))
-                .collect();
+            ends.extend(
+                others.map(|pod| (*pod, if may_evict(*pod) { Some(Time::default()) } else { end(&pods[*pod]) })),
+            );
             let open_ended = ends.iter().filter(|(_, end)| end.is_none()).count();
             let is_held = current.room_on(&nodes[node].name).is_some();
-            order.extend(ends.into_iter().map(|(id, end)| {
-                let place =
-                    (end.unwrap_or(Time(i64::MAX)), open_ended, !is_held, rank, pods[id].start(), pods[id].key());
-                (place, id, end)
-            }));
+            let place = |end: Option<Time>| (end.unwrap_or(Time(i64::MAX)), open_ended, !is_held, rank);
+            order.extend(ends.drain(..).map(|(id, end)| (place(end), id, end)));
         }
-        order.sort_unstable();
+        let on_its_node = |id: PodId| (pods[id].start(), pods[id].key());
+        order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| on_its_node(a.1).cmp(&on_its_node(b.1))));
         Some(order.into_iter().map(|(_, pod, end)| (pod, end)).collect())
     }
 
@@ -231,7 +245,7 @@ impl Planner<'_> {
             left = rest.filter(|(_, amount)| *amount > 0).collect();
             room.extend((!taken.is_empty()).then(|| (nodes[node].name.clone(), taken)));
         }
-        Some(Hold { room: room.into_iter().collect(), amount, start: None, ..*current })
+        Some(Hold { room: room.into_iter().collect(), amount, devices: Vec::new(), start: None, ..current.clone() })
     }
 
     /// The nodes that the pod's own constraints allow, whatever is on them.
@@ -246,7 +260,7 @@ impl Planner<'_> {
     /// Those of them that are large enough.
     pub(super) fn usable_when_empty(&mut self, pod: PodId) -> NodeSet {
         let mut usable = self.allowed_nodes(pod);
-        for (resource, amount) in self.model.template(pod).demand.requests.iter() {
+        for (resource, amount) in self.model.template(pod).demand.room().iter() {
             if let Some(column) = self.model.nodes.resource(resource) {
                 usable.retain(|node| column.allocatable[node] >= *amount);
             }

@@ -7,7 +7,7 @@ use super::{Planner, Refused, Victim};
 use crate::model::{NodeId, NodeSet, PodId};
 use crate::pipeline::{Events, Fit};
 use crate::sharing::{Class, Demand, Entitlement, Limits, binding_holds};
-use crate::{Job, Key, Reason, Time};
+use crate::{Hold, Job, Key, Reason, Time};
 
 /// Spares that borrow are placed in about this many steps, between which other queues are served.
 const SPARE_BATCHES: usize = 16;
@@ -18,8 +18,12 @@ pub(crate) struct Plan {
     pub(crate) actions: Vec<(PodId, Action)>,
     /// The nominees whose room it takes.
     pub(crate) displaced: Vec<PodId>,
+    /// The jobs that it moves, each with the room that it is to come back to.
+    pub(crate) moved: Vec<(Job, Hold)>,
     /// Some spares were left for another attempt, since other jobs may come before them.
     pub(crate) has_more: bool,
+    /// It has room that it does not take, since a waiting job would evict it.
+    pub(crate) has_given_way: bool,
     /// Another job of the same shape could fare differently.
     pub(crate) is_particular: bool,
     /// When a pod in its way will have had its minimum run time.
@@ -46,7 +50,7 @@ pub(crate) struct Placement {
 pub(crate) struct Nomination {
     pub(crate) fit: Fit,
     pub(crate) victims: Vec<Victim>,
-    /// [`Reason::Preemption`] or [`Reason::Reclaim`].
+    /// [`Reason::Preemption`], [`Reason::Reclaim`] or [`Reason::Consolidation`].
     pub(crate) reason: Reason,
     /// Why it did not fit as things stood.
     pub(crate) refused: Refused,
@@ -57,6 +61,16 @@ impl Plan {
         self.actions
             .iter()
             .filter_map(|(_, action)| if let Action::Refuse(refused) = action { Some(refused) } else { None })
+    }
+
+    pub(crate) fn placements(&self) -> impl Iterator<Item = (PodId, &Placement)> {
+        self.actions
+            .iter()
+            .filter_map(|(pod, action)| if let Action::Place(it) = action { Some((*pod, it)) } else { None })
+    }
+
+    pub(crate) fn nominations(&self) -> impl Iterator<Item = &Nomination> {
+        self.actions.iter().filter_map(|(_, action)| if let Action::Nominate(it) = action { Some(it) } else { None })
     }
 
     /// Whether any pod is placed or nominated.
@@ -70,11 +84,15 @@ impl Planner<'_> {
     pub(crate) fn plan(&mut self, job: &Job, waiting: &[PodId]) -> Plan {
         self.explain_among(waiting);
         let mut ready = Vec::with_capacity(waiting.len());
+        let mut last = None::<Refused>;
         for &pod in waiting {
-            match self.inadmissible(pod) {
-                Some(refused) => self.refuse([pod], &refused),
-                None => ready.push(pod),
-            }
+            let Some(refused) = self.inadmissible(pod) else {
+                ready.push(pod);
+                continue;
+            };
+            // Members that are refused alike share one message.
+            let refused = last.take().filter(|last| last.message == refused.message).unwrap_or(refused);
+            self.refuse([pod], last.insert(refused));
         }
         match (job, ready.first()) {
             (Job::Gang(key), _) => self.plan_gang(job, key, &ready),
@@ -91,7 +109,7 @@ impl Planner<'_> {
     }
 
     /// Checks that nominated pods, whose victims are gone, do fit where they were promised room.
-    pub(crate) fn confirm(&mut self, nominees: &[PodId]) -> Result<Vec<(PodId, Action)>, Refused> {
+    pub(crate) fn confirm(&mut self, nominees: &[PodId]) -> Result<Plan, Refused> {
         self.explain_among(nominees);
         let promised: Vec<(PodId, NodeId)> =
             nominees.iter().filter_map(|pod| Some((*pod, self.model.pods[*pod].node?))).collect();
@@ -105,7 +123,7 @@ impl Planner<'_> {
         let assumed = self.under(Limits::Present, |planner| planner.assume_on(promised))?;
         let place =
             |(pod, fit)| (pod, Action::Place(Placement { fit, reason: Reason::VictimsGone, lent_by: Vec::new() }));
-        Ok(assumed.into_iter().map(place).collect())
+        Ok(Plan { actions: assumed.into_iter().map(place).collect(), ..Plan::default() })
     }
 
     /// Assumes each pod on its node, those that must be near others last.
@@ -119,7 +137,7 @@ impl Planner<'_> {
     pub(crate) fn is_fit(&mut self, nominee: PodId) -> bool {
         let node = self.model.pods[nominee].node.filter(|node| self.model.nodes.present.contains(*node));
         let is_large_enough = |planner: &Self, node| {
-            let (model, requests) = (&*planner.model, &planner.model.template(nominee).demand.requests);
+            let (model, requests) = (&*planner.model, planner.model.template(nominee).demand.room());
             let fits =
                 |(resource, amount): (&crate::Name, &i64)| model.nodes[node].allocatable.amount(resource) >= *amount;
             !planner.context.config.all_requests_count() || requests.iter().all(fits)
@@ -149,7 +167,7 @@ impl Planner<'_> {
                 self.place(vec![(pod, fit)], &lenders);
             }
             Err(_) if was_nominated => self.undo_to(mark),
-            Err(refused) if self.preempt_alone(job, pod, domains.last().and_then(Option::as_ref), &refused) => {}
+            Err(refused) if self.evict_for_one(job, pod, domains.last().and_then(Option::as_ref), &refused) => {}
             Err(refused) => {
                 let refused = self.with_standing(job, &[pod], refused);
                 self.refuse([pod], &refused);
@@ -157,6 +175,14 @@ impl Planner<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Returns whether the pod is nominated. Nothing is moved for a spare.
+    fn evict_for_one(&mut self, job: &Job, pod: PodId, domain: Option<&NodeSet>, refused: &Refused) -> bool {
+        match job {
+            Job::Pod(_) => self.consolidate_or_preempt_alone(job, pod, refused),
+            Job::Gang(_) => self.preempt_alone(job, pod, domain, refused),
+        }
     }
 
     fn plan_gang(&mut self, job: &Job, key: &Key, ready: &[PodId]) {
@@ -197,7 +223,7 @@ impl Planner<'_> {
                 }
             }
             Err(refused) if was_nominated => self.refuse_spares(&gang, queued(self), refused),
-            Err(refused) if self.preempt(job, &gang, &refused) => {
+            Err(refused) if self.consolidate_or_preempt(job, &gang, &refused) => {
                 let spares = self.unassumed(ready);
                 match self.plan.actions.last() {
                     Some((_, Action::Place(_))) => self.plan.has_more = !spares.is_empty(),
@@ -288,8 +314,9 @@ impl Planner<'_> {
         // Its own queue's use decides what it is owed, and another's whether there is anything to reclaim.
         refused.wake_on |=
             if entitlement.owed().is_empty() { Events::POD_LEFT } else { Events::POD_LEFT | Events::POD_ADDED };
-        // A queue that uses more is less owed, and its holds then bind fewer jobs.
-        if !self.holds.is_empty() && model.holds.get(job).is_some() {
+        // A queue that uses more is less owed, and its holds then bind fewer jobs. And held quota counts
+        // against the cluster only while a reservation is idle.
+        if !self.holds.is_empty() && (model.holds.get(job).is_some() || refused.reason == Reason::Quota) {
             refused.wake_on |= Events::POD_ADDED;
         }
         if let Some(standing) = describe_standing(model, &entitlement)

@@ -1,5 +1,6 @@
 //! Works out what should happen to a job. It tries things on the model and undoes them; someone else writes the result.
 
+mod booking;
 mod diagnose;
 mod estimate;
 mod filters;
@@ -8,16 +9,20 @@ mod hold;
 mod job;
 mod preempt;
 mod refusal;
+mod reserved;
 mod search;
 mod topology;
 
+pub(crate) use booking::{Booker, Conflict, booked_amount, least_node};
 use filters::{Confine, HeldRoom, QuotaNodes};
+pub(crate) use hold::held_devices;
 pub(crate) use job::{Action, Nomination, Placement, Plan};
 pub(crate) use preempt::{Victim, covering_budgets};
 pub(crate) use refusal::{Refused, missing_profile};
 
 use crate::model::{Model, NodeId, Occupancy, PodId};
 use crate::pipeline::{self, Cache, Detail, Filters, Fit, Subject};
+use crate::plugins::gpu_fractions;
 use crate::sharing::{BindingHold, Limits, NodeKinds};
 use crate::{Context, Reason};
 
@@ -36,6 +41,7 @@ pub(crate) struct Planner<'a> {
     /// Whether the job is being tried in the held room that it may borrow.
     is_borrowing_held_room: bool,
     limits: Limits,
+    reach: reserved::Reach,
     /// Whether the pod to be explained is in this job.
     explaining: bool,
     undo: Vec<Move>,
@@ -53,7 +59,7 @@ impl<'a> Planner<'a> {
         context: &'a Context,
         holds: Vec<BindingHold>,
     ) -> Self {
-        let (is_borrowing_held_room, explaining, undo, steps, plan) = Default::default();
+        let (is_borrowing_held_room, reach, explaining, undo, steps, plan) = Default::default();
         Self {
             model,
             cache,
@@ -61,6 +67,7 @@ impl<'a> Planner<'a> {
             holds,
             is_borrowing_held_room,
             limits: Limits::All,
+            reach,
             explaining,
             undo,
             steps,
@@ -118,8 +125,10 @@ impl<'a> Planner<'a> {
         let holds = hold::in_force(&self.holds, self.is_borrowing_held_room, model, self.context, pod);
         let kinds = NodeKinds::of(model, pod, self.limits, holds.clone());
         let kinds = kinds.map_err(|exceeded| Refused::new(Reason::Quota, exceeded.0.describe(model, exceeded.1)))?;
-        let subject = subject(model, self.context, pod)?;
-        let mut filters = Filters::prepare(&subject);
+        let holds: Vec<_> = holds.filter(|it| !it.hold.room.is_empty()).collect();
+        let held: Vec<_> = holds.iter().map(|it| &*it.hold).collect();
+        let subject = Subject { holds: &held, ..subject(model, self.context, pod)? };
+        let mut filters = plugin_filters(&subject);
         self.plan.is_particular |= !filters.are_node_local();
         if !kinds.are_all() {
             filters.push_front("Quota", Box::new(QuotaNodes { model, queue: model.pods[pod].membership.queue, kinds }));
@@ -127,10 +136,10 @@ impl<'a> Planner<'a> {
         for confine in confines {
             filters.push_front(confine.plugin, Box::new(*confine));
         }
-        let holds: Vec<_> = holds.filter(|it| !it.hold.room.is_empty()).collect();
         if !holds.is_empty() {
             filters.push("BatchQueue", Box::new(HeldRoom { subject, holds }));
         }
+        reserved::add_filters(&mut filters, model, pod, self.reach, self.context.now);
         Ok(read(&subject, filters, self.cache))
     }
 
@@ -141,7 +150,7 @@ impl<'a> Planner<'a> {
         read: impl FnOnce(&Subject, Filters, &mut Cache) -> T,
     ) -> Result<T, Refused> {
         let subject = subject(self.model, self.context, pod)?;
-        Ok(read(&subject, Filters::prepare(&subject), self.cache))
+        Ok(read(&subject, plugin_filters(&subject), self.cache))
     }
 
     fn assume(&mut self, pod: PodId, fit: &Fit) {
@@ -178,6 +187,12 @@ impl Drop for Planner<'_> {
     fn drop(&mut self) {
         self.undo_to(0);
     }
+}
+
+fn plugin_filters<'a>(subject: &Subject<'a>) -> Filters<'a> {
+    let mut filters = Filters::prepare(subject);
+    gpu_fractions::filters(subject).for_each(|filter| filters.push(gpu_fractions::NAME, filter));
+    filters
 }
 
 fn subject<'a>(model: &'a Model, context: &Context<'a>, pod: PodId) -> Result<Subject<'a>, Refused> {

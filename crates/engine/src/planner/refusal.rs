@@ -5,13 +5,16 @@ use std::sync::Arc;
 use super::Planner;
 use crate::model::{Objection, PodId};
 use crate::pipeline::{Events, NoFit};
-use crate::{Config, Name, Point, Reason, Refusal, Verdicts};
+use crate::sharing::runs_below_minimum;
+use crate::text::{LONGEST, abbreviate, list};
+use crate::{Config, Name, Point, Reason, Refusal, Verdicts, WhenSpent, format_amount};
 
 #[derive(Clone)]
 pub(crate) struct Refused {
     pub(crate) reason: Reason,
     pub(crate) message: Name,
     pub(crate) rejections: Arc<[(Name, u32)]>,
+    pub(super) last_obstacle: Option<Name>,
     pub(crate) verdicts: Option<Arc<Verdicts>>,
     /// For a gang, how many of its waiting members did fit.
     pub(crate) members_fit: usize,
@@ -26,10 +29,19 @@ impl Refused {
             | Reason::Unsupported
             | Reason::MissingReference
             | Reason::GroupMissing
+            | Reason::BudgetSpent
             | Reason::GroupIncomplete => Events::NONE,
             _ => Events::NODE | Events::POD_LEFT,
         };
-        Self { reason, message: message.into(), rejections: Arc::default(), verdicts: None, members_fit: 0, wake_on }
+        Self {
+            reason,
+            message: abbreviate(message.into(), LONGEST),
+            rejections: Arc::default(),
+            last_obstacle: None,
+            verdicts: None,
+            members_fit: 0,
+            wake_on,
+        }
     }
 
     /// Whether freed room or quota could change it.
@@ -42,18 +54,19 @@ impl Refused {
 
     pub(crate) fn to_record(&self) -> Refusal {
         let mut essence = format!("{:?}", self.reason);
-        if self.rejections.is_empty() {
-            essence.extend(self.message.chars().filter(|character| !character.is_ascii_digit()));
+        // The other reasons come and go with single nodes, and each cordon would add a record for every waiting pod.
+        match &self.last_obstacle {
+            Some(reason) => essence.push_str(reason),
+            None => essence.extend(self.message.chars().filter(|character| !character.is_ascii_digit())),
         }
-        essence.extend(self.rejections.iter().map(|(reason, _)| reason.as_str()));
         let fingerprint = xxhash_rust::xxh3::xxh3_64(essence.as_bytes());
         Refusal { reason: self.reason, message: self.message.clone(), fingerprint }
     }
 }
 
 impl From<NoFit> for Refused {
-    fn from(NoFit { message, rejections, wake_on, verdicts }: NoFit) -> Self {
-        Self { reason: Reason::NoFit, message, rejections, verdicts, members_fit: 0, wake_on }
+    fn from(NoFit { message, rejections, last_obstacle, wake_on, verdicts }: NoFit) -> Self {
+        Self { reason: Reason::NoFit, message, rejections, last_obstacle, verdicts, members_fit: 0, wake_on }
     }
 }
 
@@ -64,8 +77,27 @@ pub(crate) fn missing_profile(config: &Config, scheduler_name: &str) -> String {
 }
 
 impl Planner<'_> {
+    /// A gang that runs may still replace the members that it needs.
+    fn over_budget(&self, pod: PodId) -> Option<Refused> {
+        let (model, slot) = (&*self.model, &self.model.pods[pod]);
+        let (budget, queue) = model.tree[slot.membership.queue].spent.iter().find(|(budget, _)| {
+            budget.when_spent == WhenSpent::Wait && model.template(pod).demand.requests.amount(&budget.resource) > 0
+        })?;
+        let (queue, hours) = (&model.tree[*queue], format_amount(&budget.resource, budget.hours));
+        let next = budget.period.around(self.context.now).end;
+        let message = format!(
+            "{queue} has used its budget of {hours} {} hours. Its next period begins at {next}.",
+            budget.resource
+        );
+        (!runs_below_minimum(model, &slot.job())).then(|| Refused::new(Reason::BudgetSpent, message))
+    }
+
     pub(super) fn inadmissible(&self, pod: PodId) -> Option<Refused> {
-        let (catalog, slot) = (&self.model.catalog, &self.model.pods[pod]);
+        self.unready(pod).or_else(|| self.over_budget(pod))
+    }
+
+    fn unready(&self, pod: PodId) -> Option<Refused> {
+        let (catalog, slot, template) = (&self.model.catalog, &self.model.pods[pod], self.model.template(pod));
         let pod = &slot.record.pod;
         let spec = &pod.spec;
         let missing = |message| Some(Refused::new(Reason::MissingReference, message));
@@ -73,12 +105,22 @@ impl Planner<'_> {
             return missing(missing_profile(self.context.config, &spec.scheduler_name));
         };
         if !spec.gates.is_empty() && profile.runs(Point::PreEnqueue, "SchedulingGates") {
-            let message =
-                format!("Scheduling is blocked due to non-empty scheduling gates. They are {}.", spec.gates.join(", "));
+            let message = format!(
+                "Scheduling is blocked due to non-empty scheduling gates. They are {}.",
+                list(&spec.gates, ", ")
+            );
             return Some(Refused::new(Reason::Gated, message));
         }
         if !spec.unsupported.is_empty() {
-            return Some(Refused::new(Reason::Unsupported, spec.unsupported.join("; ")));
+            return Some(Refused::new(Reason::Unsupported, list(&spec.unsupported, "; ")));
+        }
+        let is_served =
+            || template.demand.asked().iter().any(|(name, _)| self.model.devices.class_serving(name).is_some());
+        if (!spec.claims.is_empty() || is_served()) && !profile.runs(Point::Filter, "DynamicResources") {
+            return Some(Refused::new(
+                Reason::Unsupported,
+                "it needs devices, and its profile turns DynamicResources off",
+            ));
         }
         if let Some(class) = &spec.priority_class
             && catalog.priority(spec).is_none()

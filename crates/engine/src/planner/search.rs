@@ -74,14 +74,17 @@ impl Planner<'_> {
         let (mut by_template, mut by_signature) = (HashMap::default(), HashMap::default());
         for &pod in members {
             let template = self.model.template(pod);
-            let greedy_is_exact = is_greedy_exact(&template.spec) && !allocations::bind_others(self.model, pod);
-            let identity = (template.serial, allocations::differ_by_pod(&template.spec).then_some(pod));
+            let claims = allocations::claims_likeness(self.model, pod);
+            let identity = (template.serial, allocations::differ_by_pod(&template.spec).then_some(pod), claims);
             // Members of an indexed job differ only in their labels, and should still count as alike.
             let class = *by_template.entry(identity).or_insert_with(|| {
+                let greedy_is_exact =
+                    is_greedy_exact(&self.model.template(pod).spec) && !allocations::bind_others(self.model, pod);
                 let alike = self.with_plugin_filters(pod, |subject, filters, _| {
-                    let signature =
-                        filters.signature().filter(|_| !labels_matter && !allocations::asks_for_any(subject.spec))?;
-                    Some(Signature::of((signature, &subject.template.demand.requests, subject.spec.run_seconds)))
+                    let signature = filters
+                        .signature()
+                        .filter(|_| !labels_matter && !allocations::asks_for_volumes(subject.spec))?;
+                    Some(Signature::of((signature, claims, subject.template.demand.asked(), subject.spec.run_seconds)))
                 });
                 *by_signature.entry(alike.ok().flatten().ok_or(identity)).or_insert_with(|| {
                     classes.push(Class { members: Vec::new(), greedy_is_exact });
@@ -181,7 +184,7 @@ impl Planner<'_> {
         let model = &*self.model;
         let is_short = |resource: &Name| {
             let mut requests: Vec<i64> =
-                members.pods().map(|pod| model.template(pod).demand.requests.amount(resource)).collect();
+                members.pods().map(|pod| model.template(pod).demand.room().amount(resource)).collect();
             requests.sort_unstable();
             let free: i128 = usable.iter().map(|node| i128::from(model.nodes.free(node, resource).max(0))).sum();
             requests.into_iter().take(need).map(i128::from).sum::<i128>() > free

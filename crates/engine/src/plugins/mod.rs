@@ -2,6 +2,9 @@
 
 pub(crate) mod allocations;
 mod balanced_allocation;
+pub(crate) mod dynamic_resources;
+pub(crate) mod gpu_fractions;
+pub(crate) mod gpu_fragmentation;
 mod image_locality;
 mod inter_pod_affinity;
 mod node_affinity;

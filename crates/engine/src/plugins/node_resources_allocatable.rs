@@ -2,7 +2,7 @@
 
 use crate::model::{NodeId, NodeSet, Nodes, saturate};
 use crate::pipeline::{Range, Reads, RelativeScorer, Score, Scoring, Subject};
-use crate::{CPU, MEMORY, Name};
+use crate::{CPU, MEMORY, Name, split_amount};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct AllocatableArgs {
@@ -40,7 +40,9 @@ impl RelativeScorer for Size<'_> {
     fn raw(&self, node: NodeId) -> i64 {
         let (mut sum, mut weights) = (0_i128, 0);
         for (resource, weight) in &self.args.resources {
-            sum = sum.saturating_add(i128::from(self.nodes[node].allocatable.amount(resource)) * i128::from(*weight));
+            // The weights are meant for whole devices, as upstream counts them.
+            let (amount, _) = split_amount(resource, self.nodes[node].allocatable.amount(resource));
+            sum = sum.saturating_add(i128::from(amount) * i128::from(*weight));
             weights += i128::from(*weight);
         }
         let mean = saturate(sum.checked_div(weights).unwrap_or(0));

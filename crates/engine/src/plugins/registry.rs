@@ -139,7 +139,8 @@ static DEFAULTS: &[Plugin] = &[
         .filter(pod_topology_spread::filter)
         .score(pod_topology_spread::score),
     Plugin::new("InterPodAffinity", BOTH).weight(2).filter(inter_pod_affinity::filter).score(inter_pod_affinity::score),
-    Plugin::new("DynamicResources", &[PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBind]),
+    Plugin::new("DynamicResources", &[PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBind])
+        .filter(dynamic_resources::filter),
     Plugin::new("DefaultPreemption", &[PreEnqueue, PostFilter]),
     Plugin::new("NodeResourcesBalancedAllocation", SCORES).score(balanced_allocation::score),
     Plugin::new("ImageLocality", &[Score]).score(image_locality::score),
@@ -148,6 +149,7 @@ static DEFAULTS: &[Plugin] = &[
 
 static OPTIONAL: &[Plugin] = &[
     Plugin::new("NodeResourcesAllocatable", &[Score]).score(node_resources_allocatable::score),
+    Plugin::new(gpu_fragmentation::NAME, &[Score]).score(gpu_fragmentation::score),
     Plugin::new("Coscheduling", &[QueueSort, PreFilter, PostFilter, Reserve, Permit, PostBind]),
     Plugin::new("CapacityScheduling", &[PreFilter, PostFilter, Reserve]),
 ];

@@ -1,10 +1,10 @@
 //! VolumeBinding: bound volumes must reach the node, and each claim that waits for its first consumer must find a
 //! volume there or be able to have one provisioned.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::node_affinity::{any_matches, describe_mismatch};
-use crate::model::{Catalog, Model, NodeId};
+use crate::model::{BySelector, ClassCapacity, Model, NodeId};
 use crate::pipeline::{Events, Faults, Filter, Filtering, Reads, Subject, Without};
 use crate::{
     Allocation, Key, Name, Node, PersistentVolume, PersistentVolumeClaim, StorageClass, Volume, VolumeBinding,
@@ -37,8 +37,7 @@ pub(super) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
     }
     // The smallest claim chooses first.
     unbound.sort_by_key(|(claim, _)| claim.request);
-    let allocated = if unbound.is_empty() { Allocated::default() } else { Allocated::of(model) };
-    let waiting = unbound.into_iter().map(|(claim, class)| Waiting::new(&model.catalog, &allocated, claim, class));
+    let waiting = unbound.into_iter().map(|(claim, class)| Waiting::new(model, claim, class));
     Filtering::run(Binding { model, bound, waiting: waiting.collect() })
 }
 
@@ -61,29 +60,10 @@ fn usable_claim<'a>(pod: &Subject<'a>, volume: &Volume, key: &Key) -> Result<&'a
     }
 }
 
-/// What earlier placements decided for claims that are not bound yet.
-#[derive(Default)]
-struct Allocated<'a> {
-    claim_of_volume: HashMap<&'a Name, Key>,
-    node_of_claim: HashMap<Key, &'a Name>,
-}
-
-impl<'a> Allocated<'a> {
-    fn of(model: &'a Model) -> Self {
-        let mut allocated = Self::default();
-        for (pod, binding) in model.allocations().filter_map(|(pod, it)| Some((pod, it.volume()?))) {
-            let claim = pod.key().sibling(&binding.claim);
-            if model.catalog.claim(&claim).is_none_or(|claim| claim.volume.is_some()) {
-                continue;
-            }
-            if let Some(volume) = &binding.volume {
-                allocated.claim_of_volume.insert(volume, claim);
-            } else if let Some(node) = pod.node {
-                allocated.node_of_claim.insert(claim, &model.nodes[node].name);
-            }
-        }
-        allocated
-    }
+/// The claim that a volume is set aside for, or that an earlier placement chose it for and that is not bound yet.
+fn owner<'a>(model: &'a Model, volume: &'a PersistentVolume) -> Option<&'a Key> {
+    let is_unbound = |claim: &&Key| model.catalog.claim(claim).is_some_and(|claim| claim.volume.is_none());
+    volume.claim.as_ref().or_else(|| model.allocations.claims_of_volume.get(&volume.name).find(is_unbound))
 }
 
 /// A claim that waits for its first consumer.
@@ -94,57 +74,69 @@ struct Waiting<'a> {
     selected_node: Option<&'a Name>,
     /// The volumes that it could have, smallest first.
     volumes: Vec<&'a PersistentVolume>,
+    /// Their positions in that list, by the nodes that they reach.
+    by_affinity: BySelector<usize>,
     /// Those volumes are one that is already set aside for it.
     pre_bound: bool,
+    /// `None` if the class's driver does not report any.
+    capacity: Option<ClassCapacity<'a>>,
 }
 
 impl<'a> Waiting<'a> {
-    fn new(
-        catalog: &'a Catalog,
-        allocated: &Allocated<'a>,
-        claim: &'a PersistentVolumeClaim,
-        class: &'a StorageClass,
-    ) -> Self {
-        let owner =
-            |volume: &'a PersistentVolume| volume.claim.as_ref().or(allocated.claim_of_volume.get(&volume.name));
-        let suitable = || {
-            catalog.volumes().filter(|volume| {
+    fn new(model: &'a Model, claim: &'a PersistentVolumeClaim, class: &'a StorageClass) -> Self {
+        let suitable = |claimed_by| {
+            model.catalog.volumes_of(claimed_by).filter(|volume| {
                 volume.class == class.name
                     && volume.capacity >= claim.request
                     && (volume.mode, &volume.attributes_class) == (claim.mode, &claim.attributes_class)
                     && !volume.terminating
             })
         };
-        let pre_bound = suitable().find(|volume| {
-            owner(volume) == Some(&claim.key) && (volume.claim_uid.is_empty() || volume.claim_uid == claim.uid)
-        });
-        let available = suitable().filter(|volume| {
-            owner(volume).is_none()
+        let is_own = |volume: &&'a PersistentVolume| {
+            owner(model, volume) == Some(&claim.key) && (volume.claim_uid.is_empty() || volume.claim_uid == claim.uid)
+        };
+        let pre_bound = suitable(Some(&claim.key)).chain(suitable(None)).filter(is_own).min_by_key(|it| &it.name);
+        let available = suitable(None).filter(|volume| {
+            owner(model, volume).is_none()
                 && !volume.taken
                 && claim.selector.as_ref().is_none_or(|selector| selector.matches(&volume.labels))
                 && claim.access_modes.iter().all(|mode| volume.access_modes.contains(mode))
         });
         let mut volumes: Vec<_> = pre_bound.map_or_else(|| available.collect(), |volume| vec![volume]);
         volumes.sort_by_key(|volume| volume.capacity);
-        let selected_node = claim.selected_node.as_ref().or(allocated.node_of_claim.get(&claim.key).copied());
-        Self { claim, class, selected_node, volumes, pre_bound: pre_bound.is_some() }
+        let mut by_affinity = BySelector::default();
+        for (position, volume) in volumes.iter().enumerate() {
+            match &volume.node_affinity {
+                Some(terms) => terms.iter().for_each(|term| by_affinity.insert(&term.labels.0, position)),
+                None => by_affinity.insert(&[], position),
+            }
+        }
+        let chosen_node =
+            || model.allocations.nodes_of_claim.get(&claim.key).map(|node| &model.nodes[*node].name).min();
+        let selected_node = claim.selected_node.as_ref().or_else(chosen_node);
+        let driver = model.catalog.csi_driver(&class.provisioner);
+        let capacity = driver.filter(|driver| driver.storage_capacity).map(|_| model.capacity_of(&class.name));
+        Self { claim, class, selected_node, volumes, by_affinity, pre_bound: pre_bound.is_some(), capacity }
     }
 
-    fn obstacle_to_provisioning(&self, catalog: &Catalog, node: &Node) -> Option<usize> {
-        let StorageClass { name, provisioner, allowed_topologies, .. } = self.class;
+    /// The smallest that reaches the node, and that none of the pod's other claims has.
+    fn volume_on(&self, node: &Node, others: &[VolumeBinding]) -> Option<&'a Name> {
+        let is_usable = |position: &&usize| {
+            let volume = self.volumes[**position];
+            any_matches(volume.node_affinity.as_deref(), node)
+                && !others.iter().any(|binding| binding.volume.as_ref() == Some(&volume.name))
+        };
+        let first = self.by_affinity.candidates(&node.labels).filter_map(|set| set.iter().find(is_usable)).min();
+        first.filter(|_| self.selected_node.is_none()).map(|position| &self.volumes[*position].name)
+    }
+
+    fn obstacle_to_provisioning(&self, id: NodeId, node: &Node) -> Option<usize> {
+        let StorageClass { provisioner, allowed_topologies, .. } = self.class;
         let allowed = allowed_topologies.is_empty() || allowed_topologies.iter().any(|it| it.matches(&node.labels));
         if self.pre_bound || provisioner.is_empty() || provisioner == "kubernetes.io/no-provisioner" || !allowed {
             return Some(NO_VOLUME);
         }
-        let tracks_capacity = catalog.csi_driver(provisioner).is_some_and(|driver| driver.storage_capacity);
-        let has_space = || {
-            catalog.storage_capacities().any(|capacity| {
-                capacity.class == *name
-                    && capacity.largest.is_some_and(|largest| largest >= self.claim.request)
-                    && capacity.node_topology.as_ref().is_some_and(|topology| topology.matches(&node.labels))
-            })
-        };
-        (tracks_capacity && !has_space()).then_some(NO_SPACE)
+        self.capacity.as_ref().is_some_and(|it| it.largest(id) < Some(self.claim.request)).then_some(NO_SPACE)
     }
 }
 
@@ -161,21 +153,17 @@ impl<'a> Binding<'a> {
     }
 
     /// A binding for every waiting claim, or the reason and claim that prevent one.
-    fn bind(&self, node: &Node) -> Result<Vec<VolumeBinding>, (usize, &'a Key)> {
+    fn bind(&self, id: NodeId) -> Result<Vec<VolumeBinding>, (usize, &'a Key)> {
+        let node = &self.model.nodes[id];
         if let Some(elsewhere) = self.waiting.iter().find(|it| it.selected_node.is_some_and(|name| *name != node.name))
         {
             return Err((NO_VOLUME, &elsewhere.claim.key));
         }
         let mut bindings = Vec::<VolumeBinding>::new();
         for waiting in &self.waiting {
-            let usable = |volume: &&&PersistentVolume| {
-                waiting.selected_node.is_none()
-                    && any_matches(volume.node_affinity.as_deref(), node)
-                    && !bindings.iter().any(|binding| binding.volume.as_ref() == Some(&volume.name))
-            };
-            let volume = waiting.volumes.iter().find(usable).map(|volume| volume.name.clone());
+            let volume = waiting.volume_on(node, &bindings).cloned();
             if volume.is_none()
-                && let Some(reason) = waiting.obstacle_to_provisioning(&self.model.catalog, node)
+                && let Some(reason) = waiting.obstacle_to_provisioning(id, node)
             {
                 return Err((reason, &waiting.claim.key));
             }
@@ -193,10 +181,10 @@ impl Filter for Binding<'_> {
         Reads::node(self.bound.iter().map(|(_, volume)| volume.map(|it| &it.node_affinity)).collect::<Vec<_>>())
     }
 
-    fn check(&self, node: NodeId, _: &Without) -> Faults {
-        let node = &self.model.nodes[node];
+    fn check(&self, id: NodeId, _: &Without) -> Faults {
+        let node = &self.model.nodes[id];
         let bound = self.unreachable(node).map(|(_, volume)| volume.map_or(VOLUME_MISSING, |_| OUT_OF_REACH));
-        bound.into_iter().chain(self.bind(node).err().map(|(reason, _)| reason)).collect()
+        bound.into_iter().chain(self.bind(id).err().map(|(reason, _)| reason)).collect()
     }
 
     fn wake_on(&self) -> Events {
@@ -213,8 +201,8 @@ impl Filter for Binding<'_> {
         })
     }
 
-    fn detail(&self, node: NodeId) -> String {
-        let node = &self.model.nodes[node];
+    fn detail(&self, id: NodeId) -> String {
+        let node = &self.model.nodes[id];
         let bound = self.unreachable(node).map(|(name, volume)| match volume {
             Some(volume) => {
                 let terms = volume.node_affinity.iter().flatten().map(|term| describe_mismatch(term, node));
@@ -222,7 +210,7 @@ impl Filter for Binding<'_> {
             }
             None => format!("volume {name} does not exist"),
         });
-        let waiting = self.bind(node).err().map(|(reason, claim)| match reason {
+        let waiting = self.bind(id).err().map(|(reason, claim)| match reason {
             NO_SPACE => format!("no storage within reach has room for claim {claim}"),
             _ => format!("claim {claim} has no volume here, and none can be provisioned"),
         });
@@ -230,6 +218,6 @@ impl Filter for Binding<'_> {
     }
 
     fn allocations(&self, node: NodeId) -> Vec<Allocation> {
-        self.bind(&self.model.nodes[node]).unwrap_or_default().into_iter().map(Allocation::Volume).collect()
+        self.bind(node).unwrap_or_default().into_iter().map(Allocation::Volume).collect()
     }
 }

@@ -18,7 +18,8 @@ pub(super) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
         if claim.access_modes.contains(&AccessMode::ReadWriteOncePod) {
             let on_known_node =
                 |user: &PodId| model.pods[*user].node.is_some_and(|it| model.nodes.present.contains(it));
-            other_users.extend(model.claim_users(&claim.key).filter(on_known_node).map(|user| (name, user)));
+            other_users
+                .extend(model.claim_users(&claim.key).into_iter().filter(on_known_node).map(|user| (name, user)));
         }
     }
     if other_users.is_empty() && disks(&pod.spec.volumes).next().is_none() {

@@ -103,6 +103,25 @@ impl Entitlement {
         self.owed.len().checked_sub(depth + 1).map_or(Dimensions::NONE, |index| self.owed[index])
     }
 
+    /// The dimensions in which another job could come to reclaim from it.
+    pub(crate) fn borrowed(&self, model: &Model) -> Dimensions {
+        self.exposed(model) - self.owed.first().copied().unwrap_or_default()
+    }
+
+    /// A pod that uses nothing shared can still be in the way.
+    fn exposed(&self, model: &Model) -> Dimensions {
+        if self.wanted.is_empty() { model.tree.shared } else { self.wanted }
+    }
+
+    /// Whether it would have a ground to reclaim from the other, if that ran.
+    pub(crate) fn could_reclaim_from(&self, model: &Model, other: &Self) -> bool {
+        if self.queue == other.queue {
+            return self.senior.intersects(other.exposed(model) - other.senior);
+        }
+        let depth = model.tree[model.tree.common_ancestor(self.queue, other.queue)].depth;
+        self.owed_below(depth).intersects(other.exposed(model) - other.owed_below(depth))
+    }
+
     pub(crate) fn class(&self, model: &Model) -> Class {
         let own = self.owed.first().copied().unwrap_or_default();
         if self.owed().is_empty() {
@@ -142,6 +161,15 @@ impl Entitlement {
         let owner = model.tree.path(self.queue).zip(&self.owed).find(|(_, owed)| owed.contains(index));
         Some(super::shares::describe_use(model, owner.map_or(self.queue, |(owner, _)| owner), index))
     }
+}
+
+/// Whether any waiting job of the queue could be owed one of these dimensions.
+pub(crate) fn could_be_owed(model: &Model, policy: &QueuePolicy, queue: QueueId, among: Dimensions) -> bool {
+    let (tree, among) = (&model.tree, among & model.tree[queue].deserving);
+    let is_below =
+        |index: usize| tree.path(queue).any(|above| above != ROOT && tree[above].accounts[index].borrowed() < 0);
+    let first = tree[queue].waiting.values().next();
+    first.is_some_and(|first| among.iter().any(is_below) || !senior_in(model, policy, *first, among).is_empty())
 }
 
 /// Those of `among` in which the pod comes before its queue's first borrower.

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Class, Demand, Entitlement, may_preempt};
+use super::{Class, Demand, Entitlement, may_preempt, moves};
 use crate::model::{Dimensions, Holder, Model, PodId, PodSlot, Protection, QueueId, ROOT};
 use crate::{Config, Hold, HoldPurpose, Job, Lending, Name, Resources, Time};
 
@@ -46,11 +46,16 @@ pub(crate) fn binding_holds(model: &Model, config: &Config, job: &Job, pods: &[P
         && model.tree[pod.membership.queue].min_run.is_zero();
     let is_spent = policy.eviction_budget.zip(model.evictions.get(job)).is_some_and(|(most, past)| past.count >= most);
 
-    let mut binding = Vec::new();
-    for (other, hold, holder) in model.holds.with_holders(&model.pods).filter(|(other, ..)| *other != job) {
+    // A gang that is never requeued does not end without its missing members, so a holder would wait for it for ever.
+    let must_be_made_whole = (pod.membership.protection != Protection::None || policy.replacement_timeout.is_none())
+        && runs_below_minimum(model, job);
+    // A moved job only takes back what it had.
+    let passes_waiting_jobs = must_be_made_whole || own_hold.and_then(Hold::for_move).is_some();
+    let mut binding = moves::binding(model, config, job, pods[0], class != Class::Borrowing);
+    for (other, hold, holder) in of_others(model, job) {
         let queue = model.pods[holder.pod].membership.queue;
         let binds = match (queue != pod.membership.queue).then(|| class_of(other, hold, holder).cmp(&class)) {
-            _ if hold.purpose == HoldPurpose::Waiting && policy.hold_after.is_none() => false,
+            _ if hold.purpose == HoldPurpose::Waiting && (policy.hold_after.is_none() || passes_waiting_jobs) => false,
             Some(Ordering::Less) => true,
             Some(Ordering::Greater) => false,
             // Between queues, age says nothing: shares decided who got a hold first.
@@ -84,14 +89,24 @@ pub(crate) fn binding_holds(model: &Model, config: &Config, job: &Job, pods: &[P
     binding
 }
 
+/// The holds of other jobs, but for those that were moved and so need have no pod to be judged by.
+fn of_others<'a>(model: &'a Model, job: &'a Job) -> impl Iterator<Item = (&'a Job, &'a Arc<Hold>, Holder)> {
+    model.holds.with_holders(&model.pods).filter(move |(other, hold, _)| *other != job && hold.for_move().is_none())
+}
+
+pub(crate) fn runs_below_minimum(model: &Model, job: &Job) -> bool {
+    model.group_of(job).is_some_and(|group| model.shortfall(group) > 0)
+        && model.pods.of_job(job).any(|pod| model.pods[pod].is_live())
+}
+
 /// The room of the other holds, which the job may take but should not while it has a choice.
 pub(crate) fn holds_to_avoid(model: &Model, job: &Job, binding: &[BindingHold]) -> Vec<BindingHold> {
-    let others = model.holds.with_holders(&model.pods).filter(|(other, hold, _)| {
-        *other != job && !hold.room.is_empty() && binding.iter().all(|it| it.job != **other)
-    });
-    let only_its_room = |(other, hold, _): (&Job, &Arc<Hold>, _)| BindingHold {
+    let moved = moves::of_others(model, job).map(|(other, hold, _)| (other, Arc::new(hold.clone())));
+    let others = of_others(model, job).map(|(other, hold, _)| (other, hold.clone())).chain(moved);
+    let others = others.filter(|(other, hold)| !hold.room.is_empty() && binding.iter().all(|it| it.job != **other));
+    let only_its_room = |(other, hold): (&Job, Arc<Hold>)| BindingHold {
         job: other.clone(),
-        hold: hold.clone(),
+        hold,
         queue: ROOT,
         dimensions: Dimensions::NONE,
         is_lendable: false,
@@ -107,10 +122,12 @@ fn is_ahead(model: &Model, hold: &Hold, holder: Holder, pod: &PodSlot, job: &Job
         // A job that is only asked about has no place in line, and comes last.
         _ if job.key().name.is_empty() => true,
         HoldPurpose::Waiting => holder.rank < pod.rank(),
-        HoldPurpose::MinResources | HoldPurpose::Replacement { .. } => match model.holds.get(job) {
-            Some(own) if own.purpose != HoldPurpose::Waiting => holder.rank < pod.rank(),
-            _ => holder.rank.priority <= pod.rank().priority,
-        },
+        HoldPurpose::MinResources | HoldPurpose::Replacement { .. } | HoldPurpose::Move(_) => {
+            match model.holds.get(job) {
+                Some(own) if own.purpose != HoldPurpose::Waiting => holder.rank < pod.rank(),
+                _ => holder.rank.priority <= pod.rank().priority,
+            }
+        }
     }
 }
 
@@ -129,11 +146,13 @@ fn dimensions_of(model: &Model, hold: &Hold, holder: Holder) -> Dimensions {
 pub(super) fn held_ahead(model: &Model, job: &Job, pod: &PodSlot, dimension: usize) -> i128 {
     let ahead = model.holds.with_holders(&model.pods).filter(|(other, hold, holder)| {
         model.pods[holder.pod].membership.queue == pod.membership.queue
+            && hold.for_move().is_none()
             && *other != job
             && is_ahead(model, hold, *holder, pod, job)
             && dimensions_of(model, hold, *holder).contains(dimension)
     });
-    ahead.map(|(_, hold, _)| model.tree.amount(&hold.amount, dimension)).sum()
+    ahead.map(|(_, hold, _)| model.tree.amount(&hold.amount, dimension)).sum::<i128>()
+        + moves::held_in(model, job, pod.membership.queue, dimension)
 }
 
 /// Whether fewer holds of blocked jobs bind this one than the policy allows.
@@ -142,6 +161,27 @@ pub(crate) fn has_hold_to_spare(model: &Model, config: &Config, job: &Job, pods:
     let ahead =
         || binding_holds(model, config, job, pods).iter().filter(|it| it.hold.purpose == HoldPurpose::Waiting).count();
     model.holds.iter().len() < most || ahead() < most
+}
+
+/// Whether the job needs a hold on quota although it can have no room. It waits behind other queues' holds, which the
+/// later jobs of its own queue pass for as long as they count as owed.
+pub(crate) fn is_passed_by_its_queue(model: &Model, config: &Config, job: &Job, pods: &[PodId]) -> bool {
+    let Some(pod) = pods.first().map(|pod| &model.pods[*pod]) else { return false };
+    let queue = &model.tree[pod.membership.queue];
+    if queue.deserving.is_empty() {
+        return false;
+    }
+    let holds = binding_holds(model, config, job, pods);
+    let mut later = queue.unfinished.range((pod.rank(), pod.key().clone())..).map(|(_, later)| &model.pods[*later]);
+    !holds.is_empty()
+        && holds.iter().all(|it| it.queue != pod.membership.queue)
+        && (model.holds.get(job).is_some_and(|hold| hold.room.is_empty())
+            || later
+                .any(|later| later.is_live() && later.job() != *job && holds.iter().any(|it| has_passed(later, it))))
+}
+
+fn has_passed(pod: &PodSlot, binding: &BindingHold) -> bool {
+    pod.start() > binding.hold.since && pod.record.state.assignment().is_some_and(|it| it.lent_by.is_empty())
 }
 
 /// When a job that has waited `since` may have a hold, if ever.

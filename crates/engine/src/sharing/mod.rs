@@ -5,12 +5,17 @@
 mod entitlement;
 mod holds;
 mod limits;
+mod moves;
+pub(crate) mod reservations;
 mod shares;
 
-pub(crate) use entitlement::{Class, Demand, Entitlement, senior_in};
-pub(crate) use holds::{BindingHold, binding_holds, has_hold_to_spare, hold_due, holds_to_avoid};
+pub(crate) use entitlement::{Class, Demand, Entitlement, could_be_owed, senior_in};
+pub(crate) use holds::{
+    BindingHold, binding_holds, has_hold_to_spare, hold_due, holds_to_avoid, is_passed_by_its_queue, runs_below_minimum,
+};
 pub(crate) use limits::{Breach, Limits, NodeKinds, headroom};
-pub(crate) use shares::{above_share, describe_use, divide, levels};
+pub(crate) use moves::{controller_of, runs_as_owed};
+pub(crate) use shares::{Borrowings, above_share, describe_use, divide, levels};
 
 use crate::model::{Model, PodId, ROOT};
 use crate::{Config, Point, PreemptionPolicy};

@@ -24,16 +24,22 @@ fn level(model: &Model, queue: QueueId, among: Dimensions, more: &Resources) -> 
     among.iter().filter_map(in_dimension).max().unwrap_or(0)
 }
 
+/// By parent and dimension: what its children borrow, the weight of those that do, and the step in which it is divided.
+pub(crate) type Borrowings = foldhash::HashMap<(QueueId, usize), (i128, i128, i128)>;
+
 /// How far a queue is above its share, in billionths of the cluster, in the dimension where that is furthest. Its share
 /// is what it deserves, and its part by weight of all that it and its siblings borrow.
-pub(crate) fn above_share(model: &Model, queue: QueueId, among: Dimensions) -> i64 {
+pub(crate) fn above_share(model: &Model, queue: QueueId, among: Dimensions, known: &mut Borrowings) -> i64 {
     let (tree, node) = (&model.tree, &model.tree[queue]);
     let in_dimension = |index: usize| {
-        let siblings =
-            tree[node.parent].children.iter().map(|id| (tree[*id].accounts[index].borrowed(), tree[*id].weight));
-        let borrowers = siblings.filter(|(borrowed, _)| *borrowed > 0);
-        let (borrowed, weights) = borrowers.fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + i128::from(it.1)));
-        let part = (borrowed * i128::from(node.weight)).checked_div(weights).unwrap_or(0);
+        let (borrowed, weights, step) = *known.entry((node.parent, index)).or_insert_with(|| {
+            let siblings =
+                tree[node.parent].children.iter().map(|id| (tree[*id].accounts[index].borrowed(), tree[*id].weight));
+            let borrowers = siblings.filter(|(borrowed, _)| *borrowed > 0);
+            let step = tree.dimensions[index].step(borrowers.clone().map(|(borrowed, _)| borrowed));
+            borrowers.fold((0, 0, step), |sum, it| (sum.0 + it.0, sum.1 + i128::from(it.1), step))
+        });
+        let part = (borrowed * i128::from(node.weight)).checked_div(weights).unwrap_or(0) / step * step;
         billionths(node.accounts[index].borrowed() - part, tree.dimensions[index].capacity)
     };
     among.iter().filter_map(in_dimension).max().unwrap_or(0)
@@ -76,6 +82,11 @@ pub(crate) fn divide(model: &Model, dimension: usize, wanted: &[i128]) -> Vec<i1
         usable[tree[id].parent] += usable[id] - wanted[id];
     }
 
+    let fill = |total: i128, claims: Vec<(i128, i128)>| {
+        let step = tree.dimensions[dimension].step(claims.iter().map(|(most, _)| *most).chain([total]));
+        let claims = claims.into_iter().map(|(most, weight)| (most / step, weight)).collect();
+        fill(total / step, claims).into_iter().map(|part| part * step).collect::<Vec<_>>()
+    };
     let mut shares = vec![0; usable.len()];
     shares[ROOT] = tree.dimensions[dimension].capacity;
     for parent in tree.ids() {

@@ -23,7 +23,7 @@ fn can_fit(free: &mut [Size], members: &[Size], need: usize) -> bool {
 }
 
 fn resources([gpus, cpus]: Size) -> Resources {
-    [(GPU, gpus), (CPU, cpus * 1000)].into_iter().collect()
+    [(GPU, gpus * ONE_GPU), (CPU, cpus * 1000)].into_iter().collect()
 }
 
 #[test]

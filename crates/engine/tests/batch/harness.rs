@@ -6,6 +6,8 @@ use std::time::Duration;
 use berth_engine::*;
 
 pub(crate) const GPU: &str = "nvidia.com/gpu";
+/// The engine counts GPUs in thousandths. The builders take whole ones.
+pub(crate) const ONE_GPU: i64 = 1000;
 
 pub(crate) fn key(name: &str) -> Key {
     let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
@@ -13,7 +15,13 @@ pub(crate) fn key(name: &str) -> Key {
 }
 
 pub(crate) fn gpus(count: i64) -> Resources {
-    [(GPU, count)].into_iter().collect()
+    [(GPU, count * ONE_GPU)].into_iter().collect()
+}
+
+#[track_caller]
+pub(crate) fn whole_gpus(amount: i64) -> i64 {
+    assert_eq!(amount % ONE_GPU, 0, "{amount} thousandths are not whole GPUs");
+    amount / ONE_GPU
 }
 
 pub(crate) fn node(name: &str, gpus: i64) -> Object {
@@ -24,7 +32,7 @@ pub(crate) fn labelled_node<const N: usize>(name: &str, gpus: i64, labels: [(&st
     Object::Node(Node {
         name: name.into(),
         labels: labels.into_iter().map(|(key, value)| (key, value.into())).collect(),
-        allocatable: [(CPU, 64_000), (MEMORY, 256 << 30), (PODS, 110), (GPU, gpus)].into_iter().collect(),
+        allocatable: [(CPU, 64_000), (MEMORY, 256 << 30), (PODS, 110), (GPU, gpus * ONE_GPU)].into_iter().collect(),
         ..Node::default()
     })
 }
@@ -35,7 +43,7 @@ pub(crate) fn quota(namespace: &str, min: i64, max: Option<i64>) -> Object {
 }
 
 pub(crate) fn pod(name: &str, gpus: i64) -> Pod {
-    let requests = [(CPU, 1000), (MEMORY, 1 << 30), (GPU, gpus)].into_iter().collect();
+    let requests = [(CPU, 1000), (MEMORY, 1 << 30), (GPU, gpus.saturating_mul(ONE_GPU))].into_iter().collect();
     let spec = PodSpec { containers: vec![Container { requests, ..Container::default() }], ..PodSpec::default() };
     Pod { key: key(name), spec: Arc::new(spec), ..Pod::default() }
 }
@@ -142,11 +150,16 @@ impl World {
         let context = Context::new(&self.config, self.now, self.revision + 1);
         let effects = self.cluster.execute(command, &context);
         if self.audited && !effects.as_ref().is_ok_and(Effects::is_empty) {
-            let replayed = reload(&self.stored).execute(command, &context);
+            let logged = effects.as_ref().map_or_else(|_| command.clone(), |effects| command.clone().trimmed(effects));
+            let replayed = reload(&self.stored).execute(&logged, &context);
             assert_eq!(decided(&replayed), decided(&effects), "a fresh load decides {command:?} otherwise");
             self.stored.restore(effects.clone().unwrap_or_default().changes);
-            assert_eq!(self.stored.snapshot(), self.cluster.snapshot(), "the changes of {command:?} are incomplete");
+            let stored = self.stored.snapshot();
+            assert_eq!(stored, self.cluster.snapshot(), "the changes of {command:?} are incomplete");
             assert_eq!(self.cluster.check(), [""; 0]);
+            assert!(self.cluster.list_pods(&PodFilter::default(), &Key::default()).eq(&stored.pods));
+            let differing = self.stored.subjects().find(|it| self.stored.facts(it) != self.cluster.facts(it));
+            assert_eq!(differing.map(|subject| subject.to_string()), None, "after {command:?}");
         }
         let effects = effects?;
         self.revision += u64::from(!effects.is_empty());
@@ -250,7 +263,7 @@ impl World {
 
     pub(crate) fn free_gpus(&self, node: &str) -> i64 {
         let report = self.cluster.node(node).unwrap();
-        report.node.allocatable.amount(GPU) - report.requested.amount(GPU)
+        whole_gpus(report.node.allocatable.amount(GPU) - report.requested.amount(GPU))
     }
 
     pub(crate) fn outcomes_of(&self, pod: &str) -> Vec<Outcome> {

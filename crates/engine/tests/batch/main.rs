@@ -2,10 +2,17 @@
 
 mod backfill;
 mod brute_force;
+mod budgets;
+mod consolidation;
+mod devices;
+mod faults;
 mod gangs;
 mod harness;
 mod holds;
+mod jobs;
 mod lifecycle;
+mod lists;
+mod lost_nodes;
 mod nominations;
 mod pods;
 mod preemption;
@@ -13,7 +20,10 @@ mod questions;
 mod queue;
 mod quota;
 mod reclaim;
+mod reservations;
+mod shapes;
 mod sharing;
 mod simulation;
 mod topology;
 mod tree;
+mod volumes;

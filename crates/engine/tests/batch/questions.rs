@@ -22,6 +22,17 @@ fn a_verdict_shows_the_state_in_the_middle_of_a_gang() {
 }
 
 #[test]
+fn a_nodes_size_is_scored_in_whole_gpus() {
+    let allocatable = AllocatableArgs { mode: AllocatableMode::Most, resources: vec![(GPU.into(), 1)] };
+    let mut profile = Profile::new(DEFAULT_SCHEDULER_NAME, PluginArgs { allocatable, ..PluginArgs::default() });
+    profile.enable(Point::Score, Plugin::named("NodeResourcesAllocatable").unwrap(), 1.try_into().unwrap()).unwrap();
+    let mut world = cluster([node("a", 8)]);
+    world.config = Config::new(vec![profile], QueuePolicy::default());
+    let verdict = verdicts(&mut world, pod("p", 1).into_input(), "p").remove(0).verdict;
+    assert!(matches!(&verdict, Verdict::Scored { scores, .. } if scores[0].raw == 8), "{verdict:?}");
+}
+
+#[test]
 fn every_member_of_a_refused_gang_has_the_verdicts_that_refused_it() {
     assert_eq!(verdicts(&mut cluster([node("a", 8)]), gang("train", &[8, 8, 8]), "train-0").len(), 1);
 }

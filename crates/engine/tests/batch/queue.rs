@@ -8,6 +8,11 @@ fn line(world: &World) -> Vec<String> {
     world.cluster.queue(&world.config).map(|entry| entry.job.key().name.to_string()).collect()
 }
 
+fn cordoned(name: &str, unschedulable: bool) -> Object {
+    let Object::Node(node) = node(name, 1) else { unreachable!() };
+    Object::Node(Node { unschedulable, ..node })
+}
+
 #[test]
 fn jobs_wait_by_priority_then_age_across_a_restart() {
     let mut world = cluster([]);
@@ -29,6 +34,23 @@ fn a_retry_with_the_same_outcome_is_not_recorded() {
     world.restart();
     world.add([node("c", 2)]);
     assert_eq!(world.outcomes_of("p"), [Unschedulable, Placed]);
+}
+
+#[test]
+fn cordoning_a_node_records_nothing_for_pods_that_no_other_node_fits() {
+    let mut world = cluster([node("a", 1), node("b", 1)]);
+    world.apply(Input { objects: Vec::new(), pods: (2..12).map(|gpus| pod(&format!("p{gpus}"), gpus)).collect() });
+    world.apply(gang("train", &[2, 2]));
+    let recorded = world.history.len();
+    for unschedulable in [true, false, true] {
+        world.add([cordoned("a", unschedulable)]);
+    }
+    assert_eq!(world.history.len(), recorded);
+
+    // With the last node, the cordon is what stops them.
+    world.add([cordoned("b", true)]);
+    assert_eq!(world.history.len(), recorded + 12);
+    assert!(world.cluster.queue(&world.config).all(|entry| entry.message.contains("2 node(s) were unschedulable")));
 }
 
 #[test]

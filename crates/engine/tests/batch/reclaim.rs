@@ -82,7 +82,7 @@ fn borrowing_idle_cpu_does_not_forfeit_deserved_gpus() {
     let min = |name: &str, cpus: i64| {
         Object::ElasticQuota(ElasticQuota {
             key: Key::new(name, "quota"),
-            min: [(GPU, 4), (CPU, cpus * 1000)].into_iter().collect(),
+            min: [(GPU, 4 * ONE_GPU), (CPU, cpus * 1000)].into_iter().collect(),
             ..Default::default()
         })
     };

@@ -13,7 +13,7 @@ pub(crate) fn nodes(count: usize) -> Vec<Object> {
 
 /// A queue that deserves so many GPUs, and that the namespace of the same name joins.
 pub(crate) fn team(name: &str, deserved: i64) -> Queue {
-    let quota = Quota { resource: GPU.into(), deserved, ..Quota::default() };
+    let quota = Quota { resource: GPU.into(), deserved: deserved * ONE_GPU, ..Quota::default() };
     Queue { name: name.into(), namespaces: vec![name.into()], quotas: vec![quota], ..Queue::default() }
 }
 
@@ -34,12 +34,12 @@ impl BuildQueue for Queue {
     }
 
     fn limit(mut self, gpus: i64) -> Self {
-        self.quotas[0].limit = Some(gpus);
+        self.quotas[0].limit = Some(gpus * ONE_GPU);
         self
     }
 
     fn reserved(mut self, gpus: i64) -> Self {
-        self.quotas[0].reserved = gpus;
+        self.quotas[0].reserved = gpus * ONE_GPU;
         self
     }
 }
@@ -104,7 +104,7 @@ impl World {
     pub(crate) fn gpus_used(&self) -> Vec<i64> {
         let gpus =
             |report: QueueReport| report.resources.iter().filter(|it| it.resource == GPU).map(|it| it.used).sum();
-        self.cluster.queues().into_iter().map(gpus).collect()
+        self.cluster.queues().into_iter().map(gpus).map(whole_gpus).collect()
     }
 
     /// Over and over, a pod like `small` comes and the oldest of `running` ends. Returns after how many rounds
@@ -127,4 +127,28 @@ impl World {
             })
             .map(|round| round + 1)
     }
+}
+
+#[test]
+fn shortest_first_reorders_only_the_borrowers_of_one_priority() {
+    let order = |borrower_order| {
+        let mut world = cluster([node("a", 1)])
+            .policy(|policy| (policy.borrower_order, policy.hold_after) = (borrower_order, None));
+        world.apply(pod("running", 1).priority(1));
+        world.apply(pod("open-ended", 1));
+        world.apply(pod("long", 1).runs_for(86_400));
+        world.apply(pod("short", 1).runs_for(600));
+        world.apply(pod("shorter", 1).runs_for(60));
+        world.apply(pod("urgent", 1).runs_for(86_400).priority(1));
+        let listed: Vec<_> = world.cluster.queue(&world.config).map(|entry| entry.job.key().name.to_string()).collect();
+        let next = |_| {
+            let ended = world.placed()[0].to_owned();
+            world.delete(&[&ended]);
+            world.placed()[0].to_owned()
+        };
+        assert_eq!((0..5).map(next).collect::<Vec<_>>(), listed);
+        listed
+    };
+    assert_eq!(order(BorrowerOrder::OldestFirst), ["urgent", "open-ended", "long", "short", "shorter"]);
+    assert_eq!(order(BorrowerOrder::ShortestFirst), ["urgent", "short", "shorter", "long", "open-ended"]);
 }

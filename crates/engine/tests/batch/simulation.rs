@@ -215,7 +215,7 @@ impl Simulation {
             *teams.entry(&record.pod.key.namespace).or_default() += gpus;
             *gangs.entry(record.pod.group().unwrap()).or_default() += u32::from(!record.evicted);
         }
-        assert!(nodes.values().all(|gpus| *gpus <= 8), "a node is overfilled: {nodes:?}");
+        assert!(nodes.values().all(|gpus| *gpus <= 8 * ONE_GPU), "a node is overfilled: {nodes:?}");
         for (group, staying) in gangs {
             assert!(
                 staying == 0 || staying >= cluster.group(&group).unwrap().group.minimum(),

@@ -7,7 +7,7 @@ use crate::harness::*;
 use crate::sharing::*;
 
 fn large_node(gpus: i64) -> Object {
-    let allocatable = [(CPU, 1_000_000), (MEMORY, 1 << 50), (PODS, 1000), (GPU, gpus)].into_iter().collect();
+    let allocatable = [(CPU, 1_000_000), (MEMORY, 1 << 50), (PODS, 1000), (GPU, gpus * ONE_GPU)].into_iter().collect();
     Object::Node(Node { name: "large".into(), allocatable, ..Node::default() })
 }
 
@@ -24,9 +24,23 @@ fn what_is_left_above_deserved_is_divided_by_weight_in_one_call_and_in_the_backl
         world.add((!waits_first).then(|| large_node(100)));
         world.submit(together([pods("b/b", 100, 1).priority(5), pods("a/a", 100, 1)]));
         world.add([large_node(100)]);
-        let shares: Vec<_> = world.cluster.queues().iter().map(|it| it.resources[0].share).collect();
+        let shares: Vec<_> = world.cluster.queues().iter().map(|it| whole_gpus(it.resources[0].share)).collect();
         assert_eq!((world.gpus_used(), shares), (vec![55, 45], vec![55, 45]));
     }
+}
+
+#[test]
+fn shares_are_whole_gpus_unless_a_queue_has_a_fraction() {
+    let shares = |deserved: i64| {
+        let mut first = team("a", 0);
+        first.quotas[0].deserved = deserved;
+        let mut world = shared(nodes(1), [first, team("b", 0), team("c", 0)]);
+        world.submit(together([pods("a/a", 8, 1), pods("b/b", 8, 1), pods("c/c", 8, 1)]));
+        let mut shares: Vec<_> = world.cluster.queues().iter().map(|it| it.resources[0].share).collect();
+        shares.sort_unstable();
+        shares
+    };
+    assert_eq!((shares(0), shares(500)), (vec![2000, 3000, 3000], vec![2500, 2500, 3000]));
 }
 
 #[test]
@@ -84,11 +98,11 @@ fn what_is_reserved_is_never_lent_not_even_to_work_in_no_queue() {
 
 #[test]
 fn a_quota_on_one_kind_of_node_limits_and_reclaims_only_there() {
-    let of_model = |model: &str, deserved, limit| Quota {
+    let of_model = |model: &str, deserved: i64, limit: Option<i64>| Quota {
         resource: GPU.into(),
         node_labels: [("model", model.into())].into_iter().collect(),
-        deserved,
-        limit,
+        deserved: deserved * ONE_GPU,
+        limit: limit.map(|gpus| gpus * ONE_GPU),
         ..Quota::default()
     };
     let nodes = [("fast-0", "fast"), ("fast-1", "fast"), ("slow-0", "slow")]
@@ -110,7 +124,8 @@ fn a_quota_on_one_kind_of_node_limits_and_reclaims_only_there() {
 #[test]
 fn a_cluster_queue_borrows_within_its_cohort_and_runs_only_on_its_flavors() {
     let cluster_queue = |name: &str| {
-        let quota = Quota { resource: GPU.into(), flavor: Some("fast".into()), deserved: 4, ..Quota::default() };
+        let quota =
+            Quota { resource: GPU.into(), flavor: Some("fast".into()), deserved: 4 * ONE_GPU, ..Quota::default() };
         Queue {
             name: name.into(),
             source: QueueSource::ClusterQueue,

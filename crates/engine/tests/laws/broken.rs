@@ -13,6 +13,7 @@ const NONE: [&str; 0] = [];
 
 /// Its namespace has the same name.
 pub(crate) fn team(name: &str, reserved: i64, deserved: i64, limit: Option<i64>) -> Object {
+    let (reserved, deserved, limit) = (reserved * ONE_GPU, deserved * ONE_GPU, limit.map(|gpus| gpus * ONE_GPU));
     let quotas = vec![Quota { resource: GPU.into(), reserved, deserved, limit, ..Quota::default() }];
     Object::Queue(Queue { name: name.into(), namespaces: vec![name.into()], quotas, ..Queue::default() })
 }
@@ -33,14 +34,18 @@ fn failed_at_rest(state: &State) -> Vec<&'static str> {
 
 /// For a step that gives each pod its node, and evicts `victims`.
 fn failed_by(state: &State, pods: &[(&str, &str)], victims: &[&str]) -> Vec<&'static str> {
-    let grant = Grant {
+    failed(state, Moment::Grant(&grant(state, pods, victims)))
+}
+
+fn grant(state: &State, pods: &[(&str, &str)], victims: &[&str]) -> Grant {
+    Grant {
         ask: state.ask(&pods.iter().map(|(pod, _)| state.pod(pod).unwrap()).collect::<Vec<_>>()),
         nodes: pods.iter().map(|(_, node)| state.node(node).unwrap()).collect(),
         kind: if victims.is_empty() { GrantKind::Start } else { GrantKind::Nomination },
         victims: victims.iter().map(|pod| state.pod(pod).unwrap()).collect(),
+        moves: Vec::new(),
         lent_by: Vec::new(),
-    };
-    failed(state, Moment::Grant(&grant))
+    }
 }
 
 fn started(mut state: State, pod: &str, node: &str) -> State {
@@ -138,8 +143,7 @@ fn law_4_is_broken_by_evicting_an_evictor() {
 #[test]
 fn law_4_is_broken_by_a_start_that_a_waiting_job_undoes() {
     let (_, mut state) = two_borrowers();
-    state.past.just_started.push(("young".into(), vec!["owed".into()]));
-    state.past.latest_grant = "young".into();
+    state.past.just_started.push(("young".into(), state.clone().into()));
     assert_eq!(failed_by(&state, &[("owed", "a")], &["young"]), ["law 4"]);
 }
 
@@ -198,4 +202,21 @@ fn law_8_is_broken_by_starting_evicting_or_leaving_a_part_of_a_gang() {
     let state = with_untried(&mut world, pod("high", 4).priority(9));
     assert_eq!(failed_by(&state, &[("high", "a")], &["pair-0"]), ["law 8"]);
     assert_eq!(failed_by(&state, &[("high", "a")], &["pair-0", "pair-1"]), NONE);
+}
+
+#[test]
+fn an_unlawful_move_is_caught() {
+    let failed_by_move = |small: Pod, most: u8, destination: &str| {
+        let mut world = cluster([node("a", 8), node("b", 4), node("c", 2)]).policy(|it| it.max_moved_pods = most);
+        world.apply(small.on("a"));
+        let state = with_untried(&mut world, pod("large", 8));
+        let moves = vec![(state.pod("small").unwrap(), state.node(destination).unwrap())];
+        failed(&state, Moment::Grant(&Grant { moves, ..grant(&state, &[("large", "a")], &["small"]) }))
+    };
+    let small = || pod("small", 4);
+    assert_eq!(failed_by_move(small(), 1, "b"), NONE);
+    assert_eq!(failed_by_move(small(), 0, "b"), ["moves"]);
+    assert_eq!(failed_by_move(small(), 1, "c"), ["moves"]);
+    assert_eq!(failed_by_move(small().priority(1), 1, "b"), ["moves"]);
+    assert_eq!(failed_by_move(small().spec(|spec| spec.preemptible = Some(false)), 1, "b"), ["moves"]);
 }

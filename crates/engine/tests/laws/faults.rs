@@ -120,7 +120,7 @@ fn a_nominee_gives_up_its_room_to_the_members_that_start_instead() {
     world.apply(elastic);
     world.apply(Input { objects: Vec::new(), pods: later });
     let staying = world.cluster.pods().filter(|it| it.state.assignment().is_some() && !it.evicted);
-    assert!(staying.map(|it| it.pod.spec.containers[0].requests.amount(GPU)).sum::<i64>() <= 8);
+    assert!(staying.map(|it| it.pod.spec.containers[0].requests.amount(GPU)).sum::<i64>() <= 8 * ONE_GPU);
 }
 
 #[test]
@@ -191,4 +191,96 @@ fn a_job_is_reclaimed_as_soon_as_one_ahead_of_it_makes_it_a_borrower() {
     assert_eq!(world.evicted(), [""; 0]);
     world.apply(pod("red/too-large", 5).priority(1));
     assert_eq!(world.evicted(), ["early"]);
+}
+
+#[test]
+fn a_job_does_not_start_if_that_would_let_a_waiting_job_evict_it() {
+    let mut world = cluster([node("a", 8), team("red", 0, 2, None), team("blue", 0, 8, None)]);
+    world.apply(pod("red/within", 2));
+    world.apply(pod("blue/owed", 8));
+    let answers = world.schedule_with(Schedule {
+        input: pod("red/borrower", 4).into_input(),
+        if_unplaced: IfUnplaced::Queue,
+        ..Schedule::default()
+    });
+    assert_eq!(answers[0].message, "There is room for it, but pod/blue/owed waits and would evict it at once.");
+    assert_eq!((world.placed(), world.evicted()), (vec!["within"], vec![]));
+    world.delete(&["blue/owed"]);
+    assert_eq!(world.placed(), ["borrower", "within"]);
+}
+
+#[test]
+fn of_two_jobs_that_would_each_evict_the_other_one_starts_and_stays() {
+    let mut world = cluster([team("red", 0, 8, None), with_cpus(team("blue", 0, 0, None), 64), node("a", 8)]);
+    world.apply(Input { objects: Vec::new(), pods: ["red/one", "blue/two"].map(|it| sized(pod(it, 0), 8, 64)).into() });
+    world.wait(1000);
+    assert_eq!((world.placed().len(), world.evicted()), (1, vec![]));
+}
+
+#[test]
+fn a_job_behind_another_queues_hold_is_not_passed_for_ever_by_its_own_queue() {
+    let teams = [team("red", 0, 4, None), team("blue", 0, 0, None)];
+    let mut world = cluster(teams.into_iter().chain([node("a", 8)])).policy(|policy| policy.max_holds = 1);
+    world.apply(pod("red/first", 2));
+    world.apply(pod("blue/holder", 8));
+    world.wait(400);
+    world.apply(pod("red/large", 8));
+    world.apply(pod("red/second", 2));
+    world.wait(400);
+    world.delete(&["red/first"]);
+    world.apply(pod("red/third", 2));
+    world.delete(&["red/second"]);
+    assert_eq!(world.placed(), ["holder"]);
+    world.delete(&["blue/holder"]);
+    assert_eq!(world.placed(), ["large"]);
+}
+
+#[test]
+fn a_hold_does_not_keep_out_the_replacement_of_a_gang_that_it_waits_for() {
+    let mut world = cluster([node("a", 8)]);
+    let serving = gang("serve", &[2, 2]).spec(|spec| spec.preemptible = Some(false));
+    world.apply(serving.clone());
+    world.apply(pod("large", 8).priority(1));
+    world.wait(400);
+    world.delete(&["serve-1"]);
+    world.wait(400);
+    world.apply(serving.pods[1].clone());
+    assert_eq!(world.placed(), ["serve-0", "serve-1"]);
+}
+
+#[test]
+fn a_job_that_is_not_preemptible_holds_what_its_like_use_on_other_nodes() {
+    let mut world = cluster([node("large", 8), node("small", 4), team("red", 0, 8, None)]);
+    let protected = |name, gpus| pod(name, gpus).spec(|spec| spec.preemptible = Some(false));
+    world.apply(protected("red/running", 2).on("small"));
+    world.apply(protected("red/next", 8));
+    world.wait(400);
+    assert_eq!(world.holders(), ["next"]);
+}
+
+#[test]
+fn a_gang_finds_victims_that_no_member_would_choose_alone() {
+    let mut world = cluster([node("a", 4), node("b", 4), team("red", 0, 3, None), team("blue", 0, 8, None)]);
+    for (name, gpus, node) in [("red/one", 1, "a"), ("red/three", 3, "a"), ("red/four", 4, "b")] {
+        world.apply(pod(name, gpus).on(node));
+    }
+    world.apply(gang("blue/train", &[4, 4]));
+    assert_eq!(world.evicted(), ["four", "one", "three"]);
+}
+
+#[test]
+fn a_nominee_whose_node_is_deleted_stops_counting_for_its_queue_at_once() {
+    let mut world = cluster([node("a", 8), team("red", 0, 8, None)]);
+    world.apply(pod("low", 8));
+    world.apply(pod("red/owed", 8));
+    world.try_execute(&Command::Delete(vec![removal(Kind::Node, Key::global("a"))])).unwrap();
+    assert!(!is_nominated(&world, "red/owed"));
+}
+
+#[test]
+fn a_job_does_not_give_way_to_one_that_will_not_wait() {
+    let mut world = cluster([node("a", 8), team("red", 0, 2, None), team("blue", 0, 8, None)]);
+    world.apply(pod("red/within", 2));
+    world.schedule(Input { objects: Vec::new(), pods: vec![pod("blue/owed", 8), pod("red/borrower", 4)] });
+    assert_eq!(world.placed(), ["borrower", "within"]);
 }

@@ -1,5 +1,7 @@
 //! Cuts a command's decisions into steps, each with the state in which it was taken.
 
+use std::rc::Rc;
+
 use berth_engine::{Decision, Name, Outcome, Reason};
 
 use crate::model::{Ask, Holds, Past, ROOT, State, Status, View};
@@ -12,6 +14,8 @@ pub(crate) struct Grant {
     pub(crate) kind: GrantKind,
     /// The pods that it evicts, and the nominees that it displaces.
     pub(crate) victims: Vec<usize>,
+    /// The victims that it moves, each with the node that is to take it.
+    pub(crate) moves: Vec<(usize, usize)>,
     pub(crate) lent_by: Vec<Name>,
 }
 
@@ -47,6 +51,8 @@ fn undecided(before: &State, after: &State) -> State {
                     if (was.status, pod.status) == (Status::Leaving, Status::Stuck) { pod.status } else { was.status };
                 (pod.status, pod.node, pod.since) = (status, was.node.and_then(node), was.since);
                 pod.lent_by.clone_from(&was.lent_by);
+                pod.gives_way |= was.gives_way;
+                pod.decided = was.decided;
             }
             None => (pod.status, pod.node, pod.lent_by) = (Status::Waiting, None, Vec::new()),
         }
@@ -63,9 +69,15 @@ fn undecided(before: &State, after: &State) -> State {
 pub(crate) fn replay(before: &State, decisions: &[Decision], after: &mut State, mut judge: impl FnMut(&State, &Grant)) {
     let mut state = undecided(before, after);
     let (mut pods, mut nodes, mut victims, mut displaced) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut moves = Vec::new();
     for decision in decisions {
         let Some(id) = decision.pod.as_ref().and_then(|key| state.pod(&key.name)) else { continue };
         match decision.outcome {
+            Outcome::Evicted if decision.reason == Reason::Consolidation => {
+                let destination = decision.message.trim_end_matches('.').rsplit(' ').next().unwrap();
+                moves.push((id, state.node(destination).unwrap()));
+                victims.push(id);
+            }
             Outcome::Evicted if decision.preemptor.is_some() => victims.push(id),
             Outcome::Evicted => state.pods[id].status = Status::Leaving,
             Outcome::Released if decision.message.ends_with("needs the room.") => displaced.push(id),
@@ -89,7 +101,8 @@ pub(crate) fn replay(before: &State, decisions: &[Decision], after: &mut State, 
                     victims.append(&mut displaced);
                 }
                 let lent_by = after.pods[id].lent_by.clone();
-                let grant = Grant { ask, nodes, kind, victims: std::mem::take(&mut victims), lent_by };
+                let (victims, moves) = (std::mem::take(&mut victims), std::mem::take(&mut moves));
+                let grant = Grant { ask, nodes, kind, victims, moves, lent_by };
                 judge(&state, &grant);
                 carry_out(&mut state, &grant);
             }
@@ -100,7 +113,7 @@ pub(crate) fn replay(before: &State, decisions: &[Decision], after: &mut State, 
     assert!(displaced.is_empty(), "{:?} were displaced for nobody\n{state}", state.names(&displaced));
     if let Some(&pod) = pods.first() {
         let kind = if after.pods[pod].status == Status::Nominated { GrantKind::Nomination } else { GrantKind::Start };
-        judge(&state, &Grant { ask: state.ask(&pods), nodes, kind, victims, lent_by: Vec::new() });
+        judge(&state, &Grant { ask: state.ask(&pods), nodes, kind, victims, moves, lent_by: Vec::new() });
     }
 
     let short = after.jobs(Status::Running).into_iter().filter(|pod| after.shortfall(pod) > 0);
@@ -113,8 +126,17 @@ pub(crate) fn replay(before: &State, decisions: &[Decision], after: &mut State, 
     after.past = Past { latest_change: after.now, ..state.past };
 }
 
-fn carry_out(state: &mut State, grant: &Grant) {
+pub(crate) fn carry_out(state: &mut State, grant: &Grant) {
     let job = &grant.ask.job;
+    // Reading: of jobs that would each evict the next at once, one starts, and one that gave way to it cannot evict it.
+    for (waiting, _) in state.bans.iter().filter(|(_, started)| started == job) {
+        if state.pods.iter().any(|pod| pod.job == *waiting && pod.gives_way) {
+            state.past.evictions.insert((job.clone(), waiting.clone()), state.now);
+        }
+    }
+
+    state.hold_for_moves(&grant.moves);
+    state.bans.extend(grant.moves.iter().map(|(pod, _)| (state.pods[*pod].job.clone(), job.clone())));
     for &victim in &grant.victims {
         let pod = &mut state.pods[victim];
         if pod.status == Status::Running || pod.queue != ROOT {
@@ -125,13 +147,17 @@ fn carry_out(state: &mut State, grant: &Grant) {
             _ => pod.status = Status::Leaving,
         }
     }
-    let waiting: Vec<_> = state.jobs(Status::Waiting).into_iter().map(|pod| pod.job.clone()).collect();
+
     for (&id, &node) in grant.ask.pods.iter().zip(&grant.nodes) {
         let pod = &mut state.pods[id];
         pod.status = if grant.kind == GrantKind::Nomination { Status::Nominated } else { Status::Running };
         (pod.node, pod.since, pod.is_new, pod.lent_by) = (Some(node), state.now, true, grant.lent_by.clone());
-        state.past.just_started.extend((pod.status == Status::Running).then(|| (pod.name.clone(), waiting.clone())));
     }
-    state.past.latest_grant = job.clone();
     state.holds.retain(|hold| hold.job != *job);
+    if grant.kind != GrantKind::Nomination {
+        let mut then = state.clone();
+        then.pods.iter_mut().for_each(|pod| pod.is_new = false);
+        let then = Rc::new(then);
+        state.past.just_started.extend(grant.ask.pods.iter().map(|pod| (state.pods[*pod].name.clone(), then.clone())));
+    }
 }

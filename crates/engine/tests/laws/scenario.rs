@@ -34,7 +34,7 @@ pub(crate) fn one_in(random: &mut Rng, count: u8) -> bool {
 
 /// With no memory, so that the model need know only two resources.
 pub(crate) fn sized(pod: Pod, gpus: i64, cpus: i64) -> Pod {
-    pod.spec(|spec| spec.containers[0].requests = [(GPU, gpus), (CPU, 1000 * cpus)].into_iter().collect())
+    pod.spec(|spec| spec.containers[0].requests = [(GPU, gpus * ONE_GPU), (CPU, 1000 * cpus)].into_iter().collect())
 }
 
 fn draw_policy(random: &mut Rng) -> QueuePolicy {
@@ -49,6 +49,7 @@ fn draw_policy(random: &mut Rng) -> QueuePolicy {
         backfill: !one_in(random, 5),
         lend_held_room_to: pick(random, &[Lending::LowerPriority, Lending::SamePriority]),
         borrowers: pick(random, &[Borrowers::AnyJob, Borrowers::LatestJobs]),
+        borrower_order: pick(random, &[BorrowerOrder::OldestFirst, BorrowerOrder::ShortestFirst]),
         eviction_budget: pick(random, &[None, None, Some(1)]),
         share_tolerance_percent: pick(random, &[0, 0, 20]),
         ..QueuePolicy::default()
@@ -62,7 +63,7 @@ impl Scenario {
             Node {
                 name: format!("n{index}").into(),
                 labels: [(KIND, KINDS[index % 2].into())].into_iter().collect(),
-                allocatable: [(GPU, gpus), (CPU, 4000 * gpus), (PODS, 110)].into_iter().collect(),
+                allocatable: [(GPU, gpus * ONE_GPU), (CPU, 4000 * gpus), (PODS, 110)].into_iter().collect(),
                 ..Node::default()
             }
         };
@@ -115,7 +116,7 @@ impl Scenario {
     }
 
     fn add_elastic_quotas(&mut self, random: &mut Rng) {
-        let (count, gpus) = (random.i64(2..=3), self.capacity(GPU, None));
+        let (count, gpus) = (random.i64(2..=3), whole_gpus(self.capacity(GPU, None)));
         for index in 0..count {
             let (name, min) = (format!("e{index}"), random.i64(1..=gpus * 3 / 2 / count));
             self.objects.push(quota(&name, min, random.bool().then(|| random.i64(min..=gpus))));
@@ -129,7 +130,7 @@ impl Scenario {
         for index in 0..count {
             let name: Name = format!("{}{index}", parent.map_or("q", Name::as_str)).into();
             let draw = |above: &Quota| {
-                let unit = if above.resource == CPU { 1000 } else { 1 };
+                let unit = unit_of(&above.resource);
                 let (whole, part) = (above.deserved / unit, above.deserved / unit / count);
                 let deserved = if one_in(random, 6) { 0 } else { random.i64(part / 2..=(part * 3 / 2 + 1).min(whole)) };
                 let reserved = if one_in(random, 6) { random.i64(0..=deserved.min(part)) } else { 0 };
@@ -183,7 +184,7 @@ impl Scenario {
         };
         let kind = (self.has_kinds && random.bool()).then(|| pick(random, &KINDS));
         // Most declare more time than they need, and a few less.
-        let declared = random.bool().then(|| seconds * random.u64(9..20) / 10);
+        let declared = random.bool().then(|| seconds * pick(random, &[9, 12, 15, 19, 60]) / 10);
         let (checkpoint, has_budget) = (one_in(random, 3).then(|| random.u32(30..200)), one_in(random, 4));
         let preemptible = one_in(random, 10).then_some(false);
         input = input.priority(random.i32(0..self.priorities));

@@ -63,9 +63,10 @@ pub(crate) struct Simulation {
 
 impl Simulation {
     /// Stops at the first command after which a check has failed.
-    pub(crate) fn run(seed: u64) -> Referee {
+    pub(crate) fn run(seed: u64, max_moved_pods: u8) -> Referee {
         let mut random = Rng::with_seed(seed);
-        let scenario = Scenario::draw(&mut random);
+        let mut scenario = Scenario::draw(&mut random);
+        scenario.policy.max_moved_pods = max_moved_pods;
         let mut world = scenario.world();
         world.audited = seed.is_multiple_of(16);
         let (deadline, (work, events, numbers)) = (world.now + DEADLINE, Default::default());

@@ -102,7 +102,7 @@ fn the_search_seldom_misses_the_cheapest_victims() {
             "| {shape}, {ground} | {} | {none_found:.1}% | {worse:.1}% | {dearer:.1}% | x{median:.2}; x{most:.2} |",
             tally.cases
         );
-        let ceiling = if *shape == "Gang" { 8.0 } else { 1.5 };
+        let ceiling = if *shape == "Gang" { 2.0 } else { 1.0 };
         assert!(tally.cases >= 100, "too few cases tell nothing");
         assert!(none_found <= ceiling && worse <= ceiling && dearer <= ceiling && median <= 3.0);
     }

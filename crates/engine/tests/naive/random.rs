@@ -102,7 +102,7 @@ impl Random {
             (CPU, self.pick(&[2000, 7900, 32_000])),
             (MEMORY, memory),
             (PODS, self.pick(&[3, 110])),
-            (GPU, self.pick(&[0, 4])),
+            (GPU, self.pick(&[0, 4000])),
         ];
         Object::Node(Node {
             name,
@@ -185,7 +185,7 @@ impl Random {
     fn container(&mut self, role: ContainerRole) -> Container {
         let amounts = [(CPU, self.pick(&[0, 50, 333, 1500])), (MEMORY, self.pick(&[0, 129_000_000, 1 << 30]))];
         let mut requests: Resources = amounts.into_iter().filter(|_| self.below(5) > 0).collect();
-        self.one_in(8, |_| requests.insert(GPU, 1));
+        self.one_in(8, |_| requests.insert(GPU, 1000));
         Container { role, image: self.pick(&IMAGES).0.into(), requests }
     }
 

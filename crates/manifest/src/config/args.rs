@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use berth_engine::{
-    AllocatableMode, Borrowers, FitStrategy, Labels, Lending, Name, Plugin, PluginArgs, QueueOrder, QueuePolicy,
+    AllocatableMode, BorrowerOrder, Borrowers, FitStrategy, Labels, Lending, Name, Plugin, PluginArgs, QueueOrder,
+    QueuePolicy,
 };
 
 use crate::common::node_affinity;
@@ -175,12 +176,14 @@ fn batch_queue(field: Field) -> Result<QueuePolicy> {
     only(field, &[
         "order", "holdAfterSeconds", "maxHolds", "backfill", "lendHeldRoomTo", "borrowers", "nominationTimeoutSeconds",
         "replacementTimeoutSeconds", "usageHalfLifeSeconds", "restartCostSeconds", "evictionBudget",
-        "shareTolerancePercent", "borrowerHoldAfterSeconds",
+        "shareTolerancePercent", "borrowerHoldAfterSeconds", "borrowerOrder", "maxMovedPods", "nodeLossTimeoutSeconds",
     ])?;
     let default = QueuePolicy::default();
     let orders = [("Priority", QueueOrder::Priority), ("FairShare", QueueOrder::FairShare)];
     let lendings = [("LowerPriority", Lending::LowerPriority), ("SamePriority", Lending::SamePriority)];
     let borrowers = [("AnyJob", Borrowers::AnyJob), ("LatestJobs", Borrowers::LatestJobs)];
+    let borrower_orders =
+        [("OldestFirst", BorrowerOrder::OldestFirst), ("ShortestFirst", BorrowerOrder::ShortestFirst)];
     let seconds =
         |key, least| field.get(key).integer(least..=i32::MAX as u64).map(|seconds| seconds.map(Duration::from_secs));
     let seconds_or_off = |key| -> Result<_> {
@@ -194,8 +197,10 @@ fn batch_queue(field: Field) -> Result<QueuePolicy> {
         backfill: field.get("backfill").optional(Field::flag)?.unwrap_or(default.backfill),
         lend_held_room_to: field.get("lendHeldRoomTo").choice(&lendings)?.unwrap_or(default.lend_held_room_to),
         borrowers: field.get("borrowers").choice(&borrowers)?.unwrap_or(default.borrowers),
+        borrower_order: field.get("borrowerOrder").choice(&borrower_orders)?.unwrap_or(default.borrower_order),
         nomination_timeout: seconds("nominationTimeoutSeconds", 1)?.unwrap_or(default.nomination_timeout),
         replacement_timeout: seconds_or_off("replacementTimeoutSeconds")?.unwrap_or(default.replacement_timeout),
+        node_loss_timeout: seconds_or_off("nodeLossTimeoutSeconds")?.unwrap_or(default.node_loss_timeout),
         usage_half_life: seconds("usageHalfLifeSeconds", 0)?.filter(|span| !span.is_zero()),
         restart_cost: seconds("restartCostSeconds", 0)?.unwrap_or(default.restart_cost),
         eviction_budget: field.get("evictionBudget").integer(0..=1000)?.filter(|count| *count > 0),
@@ -203,6 +208,7 @@ fn batch_queue(field: Field) -> Result<QueuePolicy> {
             .get("shareTolerancePercent")
             .integer(0..=100)?
             .unwrap_or(default.share_tolerance_percent),
+        max_moved_pods: field.get("maxMovedPods").integer(0..=64)?.unwrap_or(default.max_moved_pods),
     })
 }
 

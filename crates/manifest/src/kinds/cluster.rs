@@ -1,6 +1,8 @@
 //! Nodes, namespaces, classes and disruption budgets.
 
-use berth_engine::{DisruptionBudget, Key, Name, Namespace, Node, PODS, PriorityClass, RuntimeClass, Taint};
+use berth_engine::{
+    DisruptionBudget, Key, Name, Namespace, Node, PODS, PriorityClass, RuntimeClass, Taint, TaintEffect,
+};
 
 use crate::common::{TAINT_EFFECTS, label_selector, labels, resources, toleration};
 use crate::error::Result;
@@ -9,7 +11,8 @@ use crate::pod::PREEMPTION_POLICIES;
 use crate::quantity::validate_resource_name;
 use crate::syntax::Field;
 
-const HIGHEST_USER_PRIORITY: i32 = 1_000_000_000;
+/// Only the system's own classes are above it.
+pub const HIGHEST_USER_PRIORITY: i32 = 1_000_000_000;
 
 pub(super) fn node(name: Name, object: Field) -> Result<Node> {
     let (spec, status) = (object.get("spec"), object.get("status"));
@@ -28,14 +31,29 @@ pub(super) fn node(name: Name, object: Field) -> Result<Node> {
         let size = image.get("sizeBytes").integer(i64::MIN..=i64::MAX)?.unwrap_or(0).max(0);
         images.extend(image.get("names").list(|name| Ok((name.name(any_text)?, size)))?);
     }
-    Ok(Node {
+    let mut node = Node {
         name,
         labels: labels(object.get("metadata").get("labels"))?,
         allocatable,
         taints: spec.get("taints").list(taint)?,
         unschedulable: spec.get("unschedulable").flag()?,
         images: images.into_iter().collect(),
-    })
+    };
+    let implied = readiness_taint(status.get("conditions")).filter(|_| !node.is_lost());
+    node.taints.extend(implied);
+    Ok(node)
+}
+
+/// The taint that Kubernetes' node controller gives a node that is not Ready.
+fn readiness_taint(conditions: Field) -> Option<Taint> {
+    let conditions = conditions.items().inspect_err(|error| conditions.warn(format!("is not used: {}", error.problem)));
+    let status = conditions.ok()?.find(|it| matches!(it.get("type").text(), Ok("Ready")))?.get("status");
+    let key = match (status.text(), status.flag()) {
+        (Ok("Unknown"), _) => Taint::UNREACHABLE,
+        (_, Ok(false)) if status.is_set() => Taint::NOT_READY,
+        _ => return None,
+    };
+    Some(Taint { key: key.into(), value: Name::default(), effect: TaintEffect::NoSchedule })
 }
 
 fn taint(field: Field) -> Result<Taint> {

@@ -2,12 +2,12 @@
 
 use berth_engine::{ElasticQuota, Key, Kind, Name, PodGroup, PreemptionPolicy, Resources, Topology, format_amount};
 
-use crate::common::resources;
+use crate::common::fractional_resources;
 use crate::error::{Error, Result, quoted};
 use crate::limits::MAX_RESOURCES;
 use crate::markers::{Markers, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY};
 use crate::names::{validate_label_key, validate_label_value, validate_name, validate_namespace, validate_uid};
-use crate::pod::{NO_DYNAMIC_RESOURCES, PREEMPTION_POLICIES};
+use crate::pod::PREEMPTION_POLICIES;
 use crate::syntax::Field;
 
 /// The API group of scheduler-plugins, and its former one.
@@ -84,7 +84,7 @@ pub(super) fn pod_group(api_group: &str, key: Key, object: Field) -> Result<PodG
 
 fn minimum(spec: Field, group: &mut PodGroup) -> Result<()> {
     group.min_member = spec.get("minMember").integer(0..=MOST)?.unwrap_or(0);
-    group.min_resources = resources(spec.get("minResources"), validate_label_key)?;
+    group.min_resources = fractional_resources(spec.get("minResources"), validate_label_key)?;
     spec.get("minMember").check(check_minimum(group))
 }
 
@@ -160,7 +160,7 @@ fn native(spec: Field, group: &mut PodGroup) -> Result<()> {
         }
     }
     if spec.get("resourceClaims").items()?.next().is_some() {
-        group.unsupported.push(NO_DYNAMIC_RESOURCES.into());
+        group.unsupported.push("a group's own resourceClaims are unsupported; name the claim in each pod".into());
     }
     if !spec.get("parentCompositePodGroupName").text()?.is_empty() {
         group.unsupported.push("composite pod groups are unsupported".into());
@@ -181,8 +181,8 @@ fn native(spec: Field, group: &mut PodGroup) -> Result<()> {
 
 pub(super) fn elastic_quota(key: Key, object: Field) -> Result<ElasticQuota> {
     let spec = object.get("spec").known(&["min", "max"])?;
-    let min = resources(spec.get("min"), validate_label_key)?;
-    let max: Resources = resources(spec.get("max"), validate_label_key)?;
+    let min = fractional_resources(spec.get("min"), validate_label_key)?;
+    let max: Resources = fractional_resources(spec.get("max"), validate_label_key)?;
     if let Some((name, most)) = max.iter().find(|(name, most)| min.amount(name) > **most) {
         return Err(spec
             .get("min")

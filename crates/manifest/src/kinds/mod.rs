@@ -1,15 +1,19 @@
 //! Every kind that is read, other than pods.
 
 mod cluster;
+mod device;
 mod group;
 mod queue;
+mod reservation;
 mod storage;
 mod workload;
 
 use berth_engine::{Key, Kind, Object};
+pub use cluster::HIGHEST_USER_PRIORITY;
+pub(crate) use device::{DeviceReader, unread_device_type};
 pub use group::validate_pod_group;
 use queue::kueue;
-pub use queue::validate_queue;
+pub use queue::{parse_period, validate_queue};
 pub(crate) use workload::{Controller, Workload, owned_by_controllers};
 
 use crate::error::Result;
@@ -45,7 +49,9 @@ fn is_in_group(kind: Kind, group: &str) -> bool {
         ElasticQuota => group::PLUGINS.contains(&group),
         PodGroup => group::PLUGINS.contains(&group) || [group::VOLCANO, group::NATIVE].contains(&group),
         Queue => queue::GROUPS.contains(&group),
+        Reservation => group == queue::BERTH,
         LocalQueue | ResourceFlavor => group == kueue::GROUP,
+        DeviceClass | ResourceSlice | ResourceClaim | ResourceClaimTemplate => group == device::GROUP,
     }
 }
 
@@ -58,7 +64,14 @@ pub(crate) fn name_rule(kind: Kind) -> Rule {
 }
 
 /// `None` for a pod, which is no [`Object`]. `given_kind` is the kind as the manifest has it.
-pub(crate) fn read(kind: Kind, given_kind: &str, group: &str, key: Key, object: Field) -> Result<Option<Object>> {
+pub(crate) fn read(
+    kind: Kind,
+    given_kind: &str,
+    group: &str,
+    key: Key,
+    object: Field,
+    devices: &mut DeviceReader,
+) -> Result<Option<Object>> {
     Ok(Some(match kind {
         Kind::Pod => return Ok(None),
         Kind::Node => Object::Node(cluster::node(key.name, object)?),
@@ -71,6 +84,7 @@ pub(crate) fn read(kind: Kind, given_kind: &str, group: &str, key: Key, object: 
         Kind::Queue => Object::Queue(queue::read(given_kind, group, key.name, object)?),
         Kind::LocalQueue => Object::LocalQueue(kueue::local_queue(key, object)?),
         Kind::ResourceFlavor => Object::ResourceFlavor(kueue::flavor(key.name, object)?),
+        Kind::Reservation => Object::Reservation(reservation::read(key.name, object)?),
         Kind::Service => Object::Service(workload::service(key, object)?),
         Kind::ReplicationController => Object::ReplicationController(workload::replication_controller(key, object)?),
         Kind::ReplicaSet => Object::ReplicaSet(workload::selection(key, object)?),
@@ -82,5 +96,9 @@ pub(crate) fn read(kind: Kind, given_kind: &str, group: &str, key: Key, object: 
         Kind::CSIDriver => Object::CSIDriver(storage::csi_driver(key.name, object)?),
         Kind::CSIStorageCapacity => Object::CSIStorageCapacity(storage::capacity(key, object)?),
         Kind::VolumeAttachment => Object::VolumeAttachment(storage::attachment(key.name, object)?),
+        Kind::DeviceClass => Object::DeviceClass(devices.class(key.name, object)?),
+        Kind::ResourceSlice => Object::ResourceSlice(devices.slice(key.name, object)?.into()),
+        Kind::ResourceClaim => Object::ResourceClaim(devices.claim(key, object)?),
+        Kind::ResourceClaimTemplate => Object::ResourceClaimTemplate(devices.template(key, object)?),
     }))
 }

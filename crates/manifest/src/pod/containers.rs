@@ -3,6 +3,7 @@
 use berth_engine::{CPU, Container, ContainerRole, HostPort, MEMORY, PodSpec, Resources, format_amount};
 use foldhash::{HashMap, HashSet};
 
+use super::claims;
 use crate::common::resources;
 use crate::error::{Result, quoted};
 use crate::limits::MAX_RESOURCES;
@@ -23,6 +24,7 @@ pub(super) fn read(spec: Field, pod: &mut PodSpec) -> Result<()> {
     for (list, role) in [("initContainers", ContainerRole::Init), ("containers", ContainerRole::Main)] {
         for field in spec.get(list).items()? {
             let container = container(field, role)?;
+            claims::check_uses(field.get("resources").get("claims"), &pod.claims)?;
             if container.role != ContainerRole::Init {
                 for port in field.get("ports").items()? {
                     pod.host_ports.extend(host_port(port, host_network)?);
@@ -84,6 +86,9 @@ fn requests_and_limits(field: Field) -> Result<(Resources, Resources)> {
 /// Once a pod has limits of its own, a missing request is what its containers ask for, or else the limit.
 fn pod_level_requests(field: Field, containers: &[Container]) -> Result<Resources> {
     let (mut requests, limits) = requests_and_limits(field)?;
+    if field.get("claims").items()?.next().is_some() {
+        return Err(field.get("claims").invalid("cannot be set for a whole pod"));
+    }
     let needed = peak_requests(containers);
     for (part, amounts) in [("requests", &requests), ("limits", &limits)] {
         for (name, amount) in amounts.iter() {

@@ -1,6 +1,8 @@
 //! Pods and pod templates.
 
+mod claims;
 mod containers;
+mod gpus;
 mod placement;
 mod volumes;
 
@@ -8,6 +10,7 @@ use std::sync::Arc;
 
 use berth_engine::{Key, Name, Owner, Pod, PodPhase, PodSpec, PreemptionPolicy};
 use foldhash::HashSet;
+pub use gpus::Requests;
 pub(crate) use placement::spread_constraints;
 pub(crate) use volumes::{migrated_provisioner, migrated_volume};
 
@@ -20,7 +23,12 @@ use crate::syntax::Field;
 
 pub(crate) const PREEMPTION_POLICIES: &[(&str, PreemptionPolicy)] =
     &[("PreemptLowerPriority", PreemptionPolicy::PreemptLowerPriority), ("Never", PreemptionPolicy::Never)];
-pub(crate) const NO_DYNAMIC_RESOURCES: &str = "dynamic resource allocation is unsupported";
+
+/// The labels by which a pod joins a PodGroup, the current one first.
+pub const GROUP_LABELS: [&str; 2] = ["scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io"];
+
+/// For how long the API server has every pod tolerate its node's loss.
+const DEFAULT_TOLERATION_SECONDS: i64 = 300;
 
 const PHASES: &[(&str, PodPhase)] = &[
     ("Pending", PodPhase::Pending),
@@ -102,6 +110,7 @@ pub(crate) fn read(key: Key, object: Field, specs: &mut Specs, is_report: bool) 
         terminating: metadata.get("deletionTimestamp").time()?.is_some(),
         created: metadata.get("creationTimestamp").time()?,
         started: status.get("startTime").time()?,
+        generated_claims: claims::generated(status)?,
     })
 }
 
@@ -139,6 +148,7 @@ pub(crate) fn spec(metadata: Field, spec: Field) -> Result<PodSpec> {
         overhead: resources(spec.get("overhead"), validate_resource_name)?,
         node_selector: labels(spec.get("nodeSelector"))?,
         volumes: volumes::read(spec.get("volumes"))?,
+        claims: claims::read(spec.get("resourceClaims"))?,
         gates: spec.get("schedulingGates").list(gate)?,
         run_seconds: spec.get("activeDeadlineSeconds").integer(1..=i32::MAX as u64)?,
         ..identity(metadata, spec)?
@@ -147,6 +157,8 @@ pub(crate) fn spec(metadata: Field, spec: Field) -> Result<PodSpec> {
         pod.scheduler_name = Name::default();
     }
     containers::read(spec, &mut pod)?;
+    let is_placed = spec.get("nodeName").text().is_ok_and(|node| !node.is_empty());
+    gpus::read(metadata.get("annotations"), is_placed, &mut pod)?;
     tolerations(spec.get("tolerations"), &mut pod)?;
 
     let affinity = spec.get("affinity");
@@ -158,9 +170,6 @@ pub(crate) fn spec(metadata: Field, spec: Field) -> Result<PodSpec> {
     }
     pod.spread = spread_constraints(spec.get("topologySpreadConstraints"), &pod.labels)?;
 
-    if spec.get("resourceClaims").items()?.next().is_some() {
-        pod.unsupported.push(NO_DYNAMIC_RESOURCES.into());
-    }
     if spec.get("workloadRef").is_set() {
         pod.unsupported.push("spec.workloadRef is unsupported; name a PodGroup in spec.schedulingGroup".into());
     }
@@ -173,7 +182,13 @@ fn tolerations(list: Field, pod: &mut PodSpec) -> Result<()> {
         // Later releases of Kubernetes have these, and a pod that they placed must still count.
         match field.get("operator").text()? {
             "Gt" | "Lt" => compares = true,
-            _ => pod.tolerations.push(toleration(field)?),
+            _ => {
+                let toleration = toleration(field)?;
+                let seconds = field.get("tolerationSeconds").integer(i64::MIN..=i64::MAX)?;
+                pod.stays_on_lost_node |=
+                    toleration.tolerates_node_loss() && seconds.is_none_or(|it| it > DEFAULT_TOLERATION_SECONDS);
+                pod.tolerations.push(toleration);
+            }
         }
     }
     pod.unsupported.extend(compares.then(|| "the toleration operators Gt and Lt are unsupported".into()));
@@ -199,8 +214,8 @@ fn group(metadata: Field, spec: Field) -> Result<Option<Name>> {
     let (labels, annotations) = (metadata.get("labels"), metadata.get("annotations"));
     let mut group: Option<Name> = None;
     for field in [
-        labels.get("scheduling.x-k8s.io/pod-group"),
-        labels.get("pod-group.scheduling.sigs.k8s.io"),
+        labels.get(GROUP_LABELS[0]),
+        labels.get(GROUP_LABELS[1]),
         annotations.get("scheduling.k8s.io/group-name"),
         annotations.get("scheduling.volcano.sh/group-name"),
         spec.get("schedulingGroup").known(&["podGroupName"])?.get("podGroupName"),

@@ -9,6 +9,7 @@ use berth_engine::{Name, Time};
 use super::tree::{Tree, Value};
 use crate::error::{Error, Result, quoted, suggestion};
 use crate::limits::{MAX_ENTRIES, MAX_TEXT, MAX_WARNINGS};
+use crate::meter::VALUE_BYTES;
 use crate::names::Rule;
 
 /// A value, or the lack of one. As in Kubernetes, `null` is the same as leaving a field out, and what is left out
@@ -40,6 +41,11 @@ impl<'a> Field<'a> {
     /// The same value, as the start of paths.
     pub(crate) fn rooted(self) -> Self {
         Self { root: self.node, ..self }
+    }
+
+    /// At most about how much is kept of the document, with its aliases expanded.
+    pub(crate) fn document_bytes(self) -> usize {
+        self.tree.text_len() + VALUE_BYTES * self.tree.nodes.len()
     }
 
     fn at(self, node: usize) -> Self {
@@ -125,6 +131,12 @@ impl<'a> Field<'a> {
         Ok(entries.map(|field| (field.tree.text(field.tree.nodes[field.node as usize].key), field)))
     }
 
+    /// Refuses a list or map that is longer than its kind allows.
+    pub(crate) fn at_most(self, most: usize) -> Result<Self> {
+        let is_too_long = self.size() > most + 1 && self.tree.children(self.node as usize).nth(most).is_some();
+        if is_too_long { Err(self.invalid(format!("has more than {most} entries"))) } else { Ok(self) }
+    }
+
     pub(crate) fn list<T>(self, read: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
         if self.is_set() { self.items()?.map(read).collect() } else { Ok(Vec::new()) }
     }
@@ -141,13 +153,18 @@ impl<'a> Field<'a> {
 /// Reading scalars.
 impl<'a> Field<'a> {
     pub(crate) fn text(self) -> Result<&'a str> {
+        self.text_up_to(MAX_TEXT)
+    }
+
+    #[inline]
+    pub(crate) fn text_up_to(self, longest: usize) -> Result<&'a str> {
         let text = match self.value()? {
             Value::Text(span) => self.tree.text(span),
             Value::Null => "",
             _ => return Err(self.mismatch("text")),
         };
-        if text.len() > MAX_TEXT {
-            Err(self.invalid(format!("is longer than {MAX_TEXT} bytes")))
+        if text.len() > longest {
+            Err(self.invalid(format!("is longer than {longest} bytes")))
         } else if text.contains('\0') {
             Err(self.invalid("contains a NUL character"))
         } else {
@@ -229,7 +246,11 @@ impl<'a> Field<'a> {
         self.optional(|field| {
             let text = field.text()?;
             let time = text.parse::<jiff::Timestamp>().map(|time| Time(time.as_microsecond()));
-            time.map_err(|_| field.invalid(format!("{} is not a time such as 2025-01-31T09:00:00Z", quoted(text))))
+            let is_local = || text.parse::<jiff::civil::DateTime>().is_ok();
+            let cause = || if is_local() { ": it has no time zone" } else { "" };
+            time.map_err(|_| {
+                field.invalid(format!("{} is not a time such as 2025-01-31T09:00:00Z{}", quoted(text), cause()))
+            })
         })
     }
 

@@ -7,14 +7,14 @@ use std::borrow::Cow;
 
 use encoding_rs::UTF_8;
 pub(crate) use field::Field;
-use serde::de::DeserializeSeed;
+use serde::de::{DeserializeSeed, IgnoredAny};
 use serde_saphyr::ExternalMessageSource;
 use serde_saphyr::granit_parser::ErrorKind;
 pub(crate) use tree::Tree;
 use tree::{Builder, Sink};
 
 use crate::error::{Error, Result};
-use crate::limits::{MAX_ALIASED_VALUES, MAX_DEPTH, MAX_VALUES};
+use crate::limits::{MAX_ALIASED_TEXT, MAX_ALIASED_VALUES, MAX_DEPTH, MAX_VALUES, aliased_values};
 
 /// Gives each document to `sink`.
 ///
@@ -66,13 +66,17 @@ fn looks_like_json(text: &str) -> bool {
 fn stream_json(text: &str, sink: Sink) -> Result<serde_json::Result<()>> {
     let mut json = serde_json::Deserializer::from_str(text);
     let mut builder = Builder::new(Some(sink));
+    // When more follows, `end` costs as much as all the text before it. So after the first document, a second parser
+    // tells whether there is another.
+    let mut later = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>().skip(1);
+    let mut is_first = true;
     loop {
         if let Err(error) = builder.document().deserialize(&mut json) {
             return builder.failure.map_or(Ok(Err(error)), Err);
         }
         builder.finish_document()?;
-        if json.end().is_ok() {
-            return Ok(Ok(()));
+        if (std::mem::take(&mut is_first) && json.end().is_ok()) || later.next().is_none() {
+            return Ok(json.end());
         }
     }
 }
@@ -82,8 +86,6 @@ fn invalid_json(error: &serde_json::Error) -> Box<Error> {
 }
 
 fn parse_yaml(text: &str) -> Result<Vec<Tree>> {
-    // A few hundred bytes must not cost as much to refuse as the largest file costs to read.
-    let aliased_values = MAX_ALIASED_VALUES.min(50_000 + 100 * text.len());
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
@@ -94,10 +96,10 @@ fn parse_yaml(text: &str) -> Result<Vec<Tree>> {
             max_aliases: MAX_ALIASED_VALUES,
             max_merge_keys: MAX_ALIASED_VALUES,
             max_recorded_anchor_events: MAX_ALIASED_VALUES,
-            max_total_scalar_bytes: text.len() + 32 * MAX_ALIASED_VALUES,
+            max_total_scalar_bytes: text.len() + MAX_ALIASED_TEXT,
             enforce_alias_anchor_ratio: false,
         },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: aliased_values },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: aliased_values(text.len()) },
         legacy_octal_numbers: true,
         // `yes` and `n` stay text, and `Field::flag` takes them where a boolean belongs.
         strict_booleans: true,

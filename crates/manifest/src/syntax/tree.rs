@@ -60,6 +60,10 @@ impl Tree {
         (end - start) as usize == key.len() && self.text.as_bytes()[start as usize..end as usize] == *key.as_bytes()
     }
 
+    pub(super) fn text_len(&self) -> usize {
+        self.text.len()
+    }
+
     pub(super) fn children(&self, parent: usize) -> impl Iterator<Item = usize> + Clone {
         let within = move |index: usize| (index < self.nodes[parent].end as usize).then_some(index);
         std::iter::successors(within(parent + 1), move |&child| within(self.nodes[child].end as usize))

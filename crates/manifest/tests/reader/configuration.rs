@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_engine::{AllocatableMode, Borrowers, Config, Lending, Point, QueueOrder, QueuePolicy};
+use berth_engine::{AllocatableMode, BorrowerOrder, Borrowers, Config, Lending, Point, QueueOrder, QueuePolicy};
 
 use crate::config;
 
@@ -95,7 +95,7 @@ fn the_queue_policy_comes_from_batch_queue() {
             "order: FairShare, holdAfterSeconds: 0, maxHolds: 64, backfill: false, lendHeldRoomTo: SamePriority,
              borrowers: LatestJobs, nominationTimeoutSeconds: 1, replacementTimeoutSeconds: 2,
              usageHalfLifeSeconds: 3, restartCostSeconds: 0, evictionBudget: 4, shareTolerancePercent: 5,
-             borrowerHoldAfterSeconds: 6"
+             borrowerHoldAfterSeconds: 6, borrowerOrder: ShortestFirst, maxMovedPods: 7, nodeLossTimeoutSeconds: 8"
         ),
         QueuePolicy {
             order: QueueOrder::FairShare,
@@ -105,12 +105,15 @@ fn the_queue_policy_comes_from_batch_queue() {
             backfill: false,
             lend_held_room_to: Lending::SamePriority,
             borrowers: Borrowers::LatestJobs,
+            borrower_order: BorrowerOrder::ShortestFirst,
             nomination_timeout: Duration::from_secs(1),
             replacement_timeout: Some(Duration::from_secs(2)),
+            node_loss_timeout: Some(Duration::from_secs(8)),
             usage_half_life: Some(Duration::from_secs(3)),
             restart_cost: Duration::ZERO,
             eviction_budget: Some(4),
             share_tolerance_percent: 5,
+            max_moved_pods: 7,
         }
     );
 }

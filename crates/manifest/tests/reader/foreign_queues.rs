@@ -201,7 +201,6 @@ fn a_setting_that_berth_does_not_honour_gets_a_warning_that_names_it() {
         (annotated("volcano.sh/hierarchy"), r#"hierarchy"]"#),
         (annotated("volcano.sh/nodegroup-resource-limits"), r#"limits"]"#),
         (kai("limit: -1", "priority: 200"), "spec.priority"),
-        (kai("quota: 0.5, limit: -1", ""), "spec.resources.gpu.quota"),
         (kai("limit: -1", "").replace("name: q", "name: q, labels: {kai.scheduler/node-pool: a}"), r#"pool"]"#),
     ] {
         let warned = warned_fields(&text);
@@ -249,5 +248,17 @@ fn a_queue_that_cannot_be_read_is_refused_with_its_field() {
     ] {
         let error = refusal(&text);
         assert!(error.field.ends_with(field) && error.problem.contains(words), "{text}: {error}");
+    }
+}
+
+#[test]
+fn a_queue_of_any_project_may_deserve_a_part_of_a_gpu() {
+    for text in [
+        manifest("berth.dev/v1", "Queue", "resources: [{name: nvidia.com/gpu, deserved: 1.5}]"),
+        cluster_queue(&gpus("nominalQuota: 1500m")),
+        volcano("deserved: {nvidia.com/gpu: 1.4999}"),
+        kai("quota: 1.5, limit: -1", ""),
+    ] {
+        assert_eq!(queue(&text).quotas[0].deserved, 1500, "{text}");
     }
 }

@@ -86,7 +86,7 @@ fn a_constraint_that_cannot_be_honoured_is_never_dropped() {
     for (version, spec, words) in [
         (VOLCANO, "minMember: 3, networkTopology: {highestTierAllowed: 1}", "networkTopology"),
         (VOLCANO, "minMember: 3, subGroupPolicy: [{name: a}]", "subGroupPolicy"),
-        (NATIVE, "schedulingPolicy: {basic: {}}, resourceClaims: [{name: a}]", "dynamic resource"),
+        (NATIVE, "schedulingPolicy: {basic: {}}, resourceClaims: [{name: a}]", "resourceClaims"),
         (NATIVE, "schedulingPolicy: {basic: {}}, parentCompositePodGroupName: a", "composite"),
         (NATIVE, "schedulingPolicy: {basic: {}}, preemptionPolicy: Never", "preemptionPolicy"),
     ] {

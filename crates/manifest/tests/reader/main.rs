@@ -1,8 +1,10 @@
 //! The reader, through its public functions.
 
 mod configuration;
+mod devices;
 mod foreign_queues;
 mod fuzz;
+mod gpus;
 mod groups;
 mod limits;
 mod markers;

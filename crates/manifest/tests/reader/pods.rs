@@ -84,12 +84,6 @@ fn what_the_api_server_refuses_is_refused() {
 }
 
 #[test]
-fn a_pod_with_resource_claims_is_marked_unsupported() {
-    let spec = spec("containers: [{}], resourceClaims: [{name: gpu, resourceClaimName: gpu}]");
-    assert_eq!(spec.unsupported, ["dynamic resource allocation is unsupported"]);
-}
-
-#[test]
 fn an_in_tree_disk_is_the_same_csi_volume_inline_and_as_a_persistent_volume() {
     let inline = spec(
         "containers: [{}], volumes: [{name: a, awsElasticBlockStore: {volumeID: vol-1}}, {name: b, emptyDir: {}}]",

@@ -17,7 +17,10 @@ pub(crate) fn queue(text: &str) -> Queue {
     queue
 }
 
+/// GPUs are given whole.
 pub(crate) fn quota(resource: &str, reserved: i64, deserved: i64, limit: Option<i64>) -> Quota {
+    let amount = |whole| berth_engine::join_amount(resource, whole, 0);
+    let (reserved, deserved, limit) = (amount(reserved), amount(deserved), limit.map(amount));
     Quota { resource: resource.into(), reserved, deserved, limit, ..Quota::default() }
 }
 
@@ -80,7 +83,7 @@ fn a_mistake_in_a_queue_is_refused_with_its_field() {
         ("resources: [{name: gpu}]", "spec.resources[0].name", "nvidia.com/gpu"),
         ("resources: [{name: cpu, limits: 1}]", "spec.resources[0].limits", r#""limit""#),
         ("resources: [{name: cpu, deserved: -1}]", "spec.resources[0].deserved", "negative"),
-        ("resources: [{name: a.b/gpu, limit: 0.5}]", "spec.resources[0].limit", "whole"),
+        ("resources: [{name: a.b/fpga, limit: 0.5}]", "spec.resources[0].limit", "whole"),
         ("resources: [{name: cpu, reserved: 2, deserved: 1}]", "spec.resources[0].reserved", "2 is more than deserved"),
         ("resources: [{name: cpu, reserved: 2, limit: 1}]", "spec.resources[0].reserved", "2 is more than limit"),
         ("resources: [{name: cpu, deserved: 2, limit: 1}]", "spec.resources[0].deserved", "2 is more than limit"),
@@ -171,5 +174,5 @@ fn the_example_tree_divides_the_gpus_of_the_example_cluster() {
             _ => {}
         }
     }
-    assert_eq!((gpus, deserved), (32, 32));
+    assert_eq!((gpus, deserved), (32_000, 32_000));
 }

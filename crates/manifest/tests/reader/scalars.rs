@@ -27,7 +27,9 @@ fn quantities_are_exact_and_round_up() {
         ("memory", "9007199254740993", 9_007_199_254_740_993),
         ("memory", "0e2000000000", 0),
         ("memory", "1e-2000000000", 1),
-        ("nvidia.com/gpu", "2000m", 2),
+        ("nvidia.com/gpu", "2000m", 2000),
+        ("nvidia.com/gpu", "1E", i64::MAX),
+        ("example.com/fpga", "2000m", 2),
     ] {
         assert_eq!(parse_quantity(resource, text), Ok(amount), "{text}");
     }

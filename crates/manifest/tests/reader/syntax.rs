@@ -72,6 +72,16 @@ fn an_object_without_a_name_is_told_by_its_position() {
 }
 
 #[test]
+fn a_fault_in_any_line_of_json_is_told_by_its_line() {
+    let nodes = ["a", "b"].map(|name| format!(r#"{{"kind": "Node", "metadata": {{"name": "{name}"}}}}"#)).join("\n");
+    assert_eq!(read(&format!("{nodes}\n\n")).input.objects.len(), 2);
+    for fault in [r#"{"kind": "#, r#""unclosed}"#, "nullx", "}", r#"{"a": 1, "a": 2}"#] {
+        let problem = refusal(&format!("{nodes}\n{fault}")).problem;
+        assert!(problem.starts_with("invalid JSON") && problem.contains("at line 3"), "{fault}: {problem}");
+    }
+}
+
+#[test]
 fn what_is_no_manifest_is_refused() {
     for (text, words) in [
         ("just words", "expected a map"),

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use berth_engine::DecisionId;
-use berth_store::{Batch, Checkpoint, Cursor, Error as StoreError, Head, Lease, Store};
+use berth_store::{Batch, Cursor, Error as StoreError, Head, Store};
 use berth_telemetry::{self as telemetry, LeaseChange, Stage};
 use tokio::sync::mpsc;
 
+use super::checkpoints::Checkpoints;
 use super::handle::Worker;
-use super::round::{Round, Snapshot, Waiter};
+use super::round::{Round, Waiter};
 use crate::error::{Error, Result};
-use crate::leases::Leases;
 use crate::threads::{blocking, lock};
 
 /// A batch takes no more rounds once it has this many records and decisions.
@@ -23,11 +23,10 @@ const LIGHT_BATCH: usize = 256;
 
 pub(super) struct Committer {
     pub(super) store: Store,
-    pub(super) leases: Arc<Leases>,
     pub(super) worker: Arc<Worker>,
-    pub(super) lease: Lease,
     pub(super) head: Head,
     pub(super) rounds: mpsc::Receiver<Round>,
+    pub(super) checkpoints: Checkpoints,
 }
 
 impl Committer {
@@ -35,7 +34,7 @@ impl Committer {
     pub(super) async fn run(mut self) {
         while let Some(mut batch) = self.next_batch().await {
             let before = self.head;
-            let stored = if batch.writes() { self.commit(&mut batch).await } else { self.confirm_lease().await };
+            let stored = if batch.writes() { self.commit(&mut batch).await } else { self.confirm_current().await };
             drop(batch.tickets);
             if let Err(error) = stored {
                 for waiter in batch.waiters {
@@ -50,9 +49,6 @@ impl Committer {
                 };
                 drop(done.send(Ok(cursor)));
             }
-            if let Some(snapshot) = batch.snapshot {
-                self.save_checkpoint(snapshot);
-            }
         }
     }
 
@@ -62,8 +58,7 @@ impl Committer {
             () = self.worker.aborted.cancelled() => None,
             round = self.rounds.recv() => round,
         }?;
-        // A checkpoint belongs at the end of a batch.
-        while batch.snapshot.is_none() && batch.weight < FULL_BATCH {
+        while !batch.ends_batch && batch.weight < FULL_BATCH {
             let Ok(round) = self.rounds.try_recv() else { break };
             batch.append(round);
         }
@@ -71,6 +66,7 @@ impl Committer {
     }
 
     async fn commit(&mut self, batch: &mut Round) -> Result<()> {
+        let lease = self.worker.lease().ok_or(Error::OwnerChanging)?;
         let started = Instant::now();
         let is_light = batch.weight <= LIGHT_BATCH;
         let (cluster, sync_id) = (self.worker.cluster.clone(), batch.sync_id.take());
@@ -78,7 +74,7 @@ impl Committer {
         let encode = move || (Batch::encode(&cluster, &entries, &claims, sync_id.as_deref()), entries);
         let (encoded, entries) = if is_light { encode() } else { blocking(encode).await? };
 
-        let committed = self.store.commit(&self.lease, &self.head, &encoded).await;
+        let committed = self.store.commit(lease, &self.head, &encoded).await;
         telemetry::stage(Stage::Commit, started, batch.waiters.iter().map(|waiter| waiter.caller.trace()));
         if matches!(committed, Err(StoreError::ClaimsLost(_))) {
             for waiter in batch.waiters.extract_if(.., |waiter| waiter.claims_job) {
@@ -87,6 +83,8 @@ impl Committer {
         }
         self.head = committed.map_err(|error| self.refusal(error))?;
         self.worker.committed.send_replace(Some(self.head));
+        lock(&self.worker.setbacks).commits.succeed();
+        self.checkpoints.note_commit(encoded.log_size, batch.record_count);
 
         telemetry::metrics().batch(entries.len());
         for entry in &entries {
@@ -107,37 +105,22 @@ impl Committer {
                 Error::OwnerChanging
             }
             StoreError::Diverged | StoreError::ClaimsLost(_) => Error::OwnerChanging,
-            error => error.into(),
+            error => {
+                let error = Error::from(error);
+                lock(&self.worker.setbacks).commits.fail(error.clone());
+                error
+            }
         }
     }
 
     /// A batch of reads commits nothing, so only this stops a former owner from answering from outdated memory.
-    async fn confirm_lease(&self) -> Result<()> {
-        let now = Instant::now();
-        if now < *lock(&self.worker.leased_until) {
+    /// It writes nothing, so that reads go on when leases cannot be renewed.
+    async fn confirm_current(&self) -> Result<()> {
+        // One that serves only reads may have loaded before it had the lease.
+        let is_leased = !self.worker.is_read_only() && Instant::now() < *lock(&self.worker.leased_until);
+        if is_leased || self.store.cluster(self.worker.cluster()).await?.is_some_and(|row| row.head == self.head) {
             return Ok(());
         }
-        if self.leases.renew(std::slice::from_ref(&self.lease)).await?.is_empty() {
-            return Err(Error::OwnerChanging);
-        }
-        self.worker.extend_lease(now + self.leases.duration);
-        Ok(())
-    }
-
-    /// A failure costs only a longer load until the next checkpoint.
-    fn save_checkpoint(&self, Snapshot { records, permit }: Snapshot) {
-        let (store, cluster, head) = (self.store.clone(), self.worker.cluster.clone(), self.head);
-        tokio::spawn(async move {
-            let started = Instant::now();
-            let saved = async {
-                let checkpoint = blocking(move || Checkpoint::encode(records)).await?;
-                store.save_checkpoint(&cluster, &head, &checkpoint).await.map_err(Error::from)
-            };
-            match saved.await {
-                Ok(_) => telemetry::stage(Stage::Checkpoint, started, []),
-                Err(error) => tracing::warn!(%cluster, %error, "could not save a checkpoint"),
-            }
-            drop(permit);
-        });
+        Err(Error::OwnerChanging)
     }
 }

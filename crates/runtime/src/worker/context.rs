@@ -1,9 +1,10 @@
 //! What a call can do on a cluster's worker.
 
-use std::time::{Duration, SystemTime};
+use std::time::Instant;
 
-use berth_engine::{Cluster, Command, Config, Context, ENGINE_VERSION, Effects, Time};
-use berth_store::{Claim, Entry, Loaded, Origin, PassedOver, Request};
+use berth_engine::{Cluster, Command, Config, Context, Decision, ENGINE_VERSION, Effects, Time};
+use berth_memory::Footprint;
+use berth_store::{CLOCK_TOLERANCE, Claim, Entry, Loaded, Origin, PassedOver, Request};
 
 use super::round::Round;
 use super::settings::Settings;
@@ -12,38 +13,62 @@ use crate::error::{Closed, Error, Result};
 use crate::queue_access::QueueAccess;
 use crate::requests::Ticket;
 
-/// Storing this much of a reply takes about as long as storing a record.
-const REPLY_BYTES_PER_RECORD: usize = 1024;
+/// Storing this much of a reply, or of messages, takes about as long as storing a record.
+const BYTES_PER_RECORD: usize = 1024;
 
 /// A cluster as the engine has it, which may be ahead of Postgres.
 pub(super) struct Model {
     pub(super) cluster: Cluster,
     pub(super) settings: Settings,
     pub(super) revision: u64,
-    pub(super) changed_since_checkpoint: usize,
+    /// The refusal that every change gets, if the worker serves only reads.
+    pub(super) read_only: Option<Error>,
+    pub(super) clock: fn() -> Time,
     time: Time,
+    /// The clock's last reading, and when that was by the monotonic clock.
+    reading: (Time, Instant),
+    /// What the time would be, had the clock not stepped forward. It is kept until a command has said so.
+    unstepped: Option<Time>,
     sync_id: String,
 }
 
 impl Model {
-    pub(super) fn new(loaded: Loaded, settings: Settings) -> Self {
-        let Loaded { cluster, head, sync_id, changed_since_checkpoint } = loaded;
-        Self { cluster, settings, revision: head.revision, changed_since_checkpoint, time: head.time, sync_id }
+    pub(super) fn new(loaded: Loaded, settings: Settings, read_only: Option<Error>, clock: fn() -> Time) -> Self {
+        let Loaded { cluster, head, sync_id, .. } = loaded;
+        let (revision, time, reading) = (head.revision, head.time, (clock(), Instant::now()));
+        Self { cluster, settings, revision, read_only, clock, time, reading, unstepped: None, sync_id }
     }
 
-    /// Never runs backwards, even when the last owner's clock was ahead of this one.
+    /// It stands still while the clock is behind it, as when the last owner's clock was a little ahead of this one.
     pub(super) fn advance_clock(&mut self) -> Time {
-        self.time = self.time.max(wall_clock());
+        let (last, then) = std::mem::replace(&mut self.reading, ((self.clock)(), Instant::now()));
+        let expected = self.time.max(last + (self.reading.1 - then));
+        if self.reading.0 > expected + CLOCK_TOLERANCE {
+            self.unstepped.get_or_insert(expected);
+        }
+        self.time = self.time.max(self.reading.0);
         self.time
+    }
+
+    /// Whether its time came from a clock that has since been put back. The database's clock must agree, or else it
+    /// is this replica's that is wrong now.
+    pub(super) fn is_ahead_of(&self, database_clock: Time) -> bool {
+        self.time > database_clock.max((self.clock)()) + CLOCK_TOLERANCE
+    }
+
+    /// The next command must be [`Command::SetClockBack`].
+    pub(super) fn set_clock_back(&mut self) {
+        self.time = (self.clock)();
+    }
+
+    /// When it next has work of its own. Time limits run even while it takes no new work.
+    pub(super) fn next_wake(&self) -> Option<Time> {
+        if self.takes_work() { self.cluster.next_wake() } else { self.cluster.next_deadline() }
     }
 
     pub(super) fn takes_work(&self) -> bool {
         !self.settings.cordoned && !self.settings.stale
     }
-}
-
-pub fn wall_clock() -> Time {
-    Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or(Duration::ZERO)
 }
 
 /// One call's exclusive use of a cluster, at one instant.
@@ -61,7 +86,14 @@ pub struct CallContext<'a> {
 impl<'a> CallContext<'a> {
     pub(super) fn new(name: &'a str, model: &'a mut Model, round: &'a mut Round, caller: &'a Caller) -> Self {
         model.advance_clock();
-        Self { name, model, first_entry: round.entries.len(), round, caller, unstored: Effects::default() }
+        let step = model.unstepped.take();
+        let mut cx = Self { name, model, first_entry: 0, round, caller, unstored: Effects::default() };
+        if let Some(from) = step {
+            tracing::warn!(cluster = name, %from, "the clock has stepped forward; nobody is billed for the step");
+            cx.model.unstepped = cx.execute(Command::SetClockForward { from }).err().map(|_| from);
+        }
+        cx.first_entry = cx.round.entries.len();
+        cx
     }
 
     /// The cluster's name.
@@ -73,8 +105,21 @@ impl<'a> CallContext<'a> {
         &self.model.cluster
     }
 
+    /// Of the call.
+    pub fn footprint(&self) -> &Footprint {
+        self.caller.footprint()
+    }
+
     pub fn config(&self) -> &Config {
         &self.model.settings.config
+    }
+
+    pub(crate) fn shared_config(&self) -> (std::sync::Arc<Config>, u64) {
+        (self.model.settings.config.clone(), self.model.settings.profile_version)
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.model.settings.stale
     }
 
     pub fn now(&self) -> Time {
@@ -88,8 +133,9 @@ impl<'a> CallContext<'a> {
 
     /// For the engine's trials, which borrow the cluster mutably but must leave it as it was.
     pub fn ask<R>(&mut self, question: impl FnOnce(&mut Cluster, &Context) -> R) -> R {
+        let is_closed = !self.model.takes_work();
         let Model { cluster, settings, revision, time, .. } = &mut *self.model;
-        question(cluster, &Context::new(&settings.config, *time, *revision + 1))
+        question(cluster, &Context { is_closed, ..Context::new(&settings.config, *time, *revision + 1) })
     }
 
     /// What a command would do. Nothing is changed.
@@ -118,26 +164,30 @@ impl<'a> CallContext<'a> {
     /// As [`Self::execute`], recording why other clusters did not get the job.
     pub fn execute_among(&mut self, command: Command, passed_over: Vec<PassedOver>) -> Result<&Effects> {
         let check = self.access_check(&command)?;
-        let effects = self.ask(|cluster, context| cluster.execute_if(&command, context, check))?;
+        self.model.read_only.clone().map_or(Ok(()), Err)?;
+        let caller = Some(self.caller.name());
+        let effects =
+            self.ask(|cluster, context| cluster.execute_if(&command, &Context { caller, ..*context }, check))?;
         if effects.is_empty() {
             self.unstored = effects;
             return Ok(&self.unstored);
         }
         self.model.revision += 1;
-        self.model.changed_since_checkpoint += effects.changes.len();
-        self.round.weight += effects.changes.len() + effects.decisions.len();
+        let text: usize = effects.decisions.iter().map(Decision::text_len).sum();
+        self.round.weight += effects.changes.len() + effects.decisions.len() + text / BYTES_PER_RECORD;
         let origin = Origin {
             time: self.model.time,
             profile_version: self.model.settings.profile_version,
             caller: self.caller.name().into(),
             trace_id: self.caller.trace().id().unwrap_or_default().into(),
             request_id: Default::default(),
+            is_closed: !self.model.takes_work(),
         };
         let entry = Entry {
             revision: self.model.revision,
             origin,
             engine_version: ENGINE_VERSION,
-            command,
+            command: command.trimmed(&effects),
             effects,
             passed_over,
         };
@@ -183,7 +233,7 @@ impl<'a> CallContext<'a> {
         let revision = self.round.entries[self.first_entry..].last().map(|entry| entry.revision);
         let (id, body_hash) = (ticket.id().into(), ticket.digest());
         let reply = reply.encode_to_vec();
-        self.round.weight += reply.len() / REPLY_BYTES_PER_RECORD;
+        self.round.weight += reply.len() / BYTES_PER_RECORD;
         self.round.claims.push(Claim::Request(Request { id, body_hash, revision, reply }));
         self.round.tickets.push(ticket);
     }

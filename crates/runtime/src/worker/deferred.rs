@@ -53,7 +53,9 @@ pub(super) fn may_free_room(Effects { changes, decisions, .. }: &Effects) -> boo
         || changes.objects.iter().any(|object| !matches!(object, Object::PodGroup(_)))
         || changes.holds.iter().any(|(_, hold)| hold.is_none())
         || changes.pods.iter().any(|record| record.state == PodState::Finished)
-        || decisions.iter().any(|decision| matches!(decision.outcome, Outcome::Released | Outcome::Expired))
+        || decisions
+            .iter()
+            .any(|decision| matches!(decision.outcome, Outcome::Released | Outcome::Expired | Outcome::Resumed))
 }
 
 #[cfg(test)]

@@ -1,8 +1,9 @@
 //! What the rest of the replica sees of a worker: its inbox, its lease, and the signals that end it.
 
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use berth_forecast::Estimates;
 use berth_store::{ClusterRow, Cursor, Head, Lease, Replica, Store};
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -10,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::context::CallContext;
 use super::round::Done;
+use super::setbacks::Setbacks;
 use super::settings::Settings;
 use crate::caller::Caller;
 use crate::error::{Error, Result};
@@ -30,9 +32,22 @@ pub struct Worker {
     pub(super) successor: OnceLock<Option<Replica>>,
     /// Why the model could not be loaded.
     pub(super) failure: OnceLock<Error>,
+    /// Why it serves only reads, if it does. Once the database can be written, a new worker takes its place.
+    pub(super) read_only: OnceLock<Error>,
+    pub(super) setbacks: Arc<Mutex<Setbacks>>,
+    pub(crate) last_forecast: tokio::sync::Mutex<Option<LastForecast>>,
     pub(super) draining: CancellationToken,
     pub(super) aborted: CancellationToken,
     pub(super) ended: CancellationToken,
+}
+
+/// Of the whole backlog.
+pub(crate) struct LastForecast {
+    pub(crate) estimates: Arc<Estimates>,
+    /// The revision and the version of the profile.
+    pub(crate) of: (u64, u64),
+    pub(crate) ended: Instant,
+    pub(crate) took: Duration,
 }
 
 /// When a call runs.
@@ -54,7 +69,7 @@ pub(super) struct Task {
 
 impl Worker {
     /// Also gives the other end of the inbox.
-    pub(super) fn new(cluster: &str) -> (Arc<Self>, mpsc::Receiver<Task>) {
+    pub(super) fn new(cluster: &str, setbacks: Arc<Mutex<Setbacks>>) -> (Arc<Self>, mpsc::Receiver<Task>) {
         let (inbox, tasks) = mpsc::channel(MAX_CALLS_PER_CLUSTER);
         let worker = Arc::new(Self {
             cluster: cluster.into(),
@@ -65,6 +80,9 @@ impl Worker {
             committed: watch::Sender::new(None),
             successor: OnceLock::new(),
             failure: OnceLock::new(),
+            read_only: OnceLock::new(),
+            setbacks,
+            last_forecast: Default::default(),
             draining: CancellationToken::new(),
             aborted: CancellationToken::new(),
             ended: CancellationToken::new(),
@@ -103,13 +121,13 @@ impl Worker {
             true => old.config,
             false => profiles::config(store, row.profile_version).await?,
         };
-        let &ClusterRow { profile_version, cordoned, stale, .. } = row;
+        let &ClusterRow { profile_version, cordoned, stale, database_time, .. } = row;
         self.settings.send_if_modified(|settings| {
             if settings.read_at > Some(read_at) {
                 return false;
             }
             let before = (settings.profile_version, settings.cordoned, settings.stale);
-            *settings = Settings { read_at: Some(read_at), config, profile_version, cordoned, stale };
+            *settings = Settings { read_at: Some(read_at), database_time, config, profile_version, cordoned, stale };
             before != (profile_version, cordoned, stale)
         });
         Ok(())
@@ -148,8 +166,17 @@ impl Worker {
         self.aborted.cancel();
     }
 
+    /// So that a new cluster of this name does not inherit them.
+    pub(crate) fn forget_setbacks(&self) {
+        *lock(&self.setbacks) = Setbacks::default();
+    }
+
     pub(crate) fn is_draining(&self) -> bool {
         self.draining.is_cancelled()
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.read_only.get().is_some()
     }
 
     pub(crate) fn has_ended(&self) -> bool {

@@ -1,8 +1,7 @@
 //! What the runner passes to the committer.
 
-use berth_engine::Changes;
 use berth_store::{Claim, Cursor, Entry};
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::oneshot;
 
 use crate::caller::Caller;
 use crate::error::Result;
@@ -22,8 +21,10 @@ pub(super) struct Round {
     /// Keep repeats of these requests waiting until the commit has ended.
     pub(super) tickets: Vec<Ticket>,
     pub(super) waiters: Vec<Waiter>,
-    /// The state at the round's end.
-    pub(super) snapshot: Option<Snapshot>,
+    /// How many records the cluster has at the round's end.
+    pub(super) record_count: usize,
+    /// No later round may share its commit.
+    pub(super) ends_batch: bool,
 }
 
 pub(super) struct Waiter {
@@ -35,14 +36,9 @@ pub(super) struct Waiter {
     pub(super) done: Done,
 }
 
-pub(super) struct Snapshot {
-    pub(super) records: Changes,
-    pub(super) permit: OwnedSemaphorePermit,
-}
-
 impl Round {
     pub(super) fn is_empty(&self) -> bool {
-        !self.writes() && self.waiters.is_empty() && self.snapshot.is_none()
+        !self.writes() && self.waiters.is_empty()
     }
 
     pub(super) fn writes(&self) -> bool {
@@ -56,6 +52,7 @@ impl Round {
         self.weight += later.weight;
         self.tickets.extend(later.tickets);
         self.waiters.extend(later.waiters);
-        self.snapshot = later.snapshot;
+        self.record_count = later.record_count;
+        self.ends_batch = later.ends_batch;
     }
 }

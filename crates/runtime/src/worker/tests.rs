@@ -6,15 +6,24 @@ use std::time::Duration;
 
 use berth_embedded::Embedded;
 use berth_engine::{Command, Input, Key, Kind, Node, Object, ObjectRef, Removal, Schedule};
+use berth_memory::{Budget, MIB};
 use berth_store::Store;
+use tempfile::TempDir;
 use tokio::sync::oneshot;
 
 use super::{CallContext, CallOrder, Worker};
 use crate::{Caller, Error, Result, Runtime};
 
+/// The directory must outlive the database.
+pub(super) async fn database() -> (Embedded, TempDir) {
+    let home = tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o755)).tempdir().unwrap();
+    (Embedded::start(&home.path().join("data")).await.unwrap(), home)
+}
+
 async fn replica(database: &Embedded) -> Runtime {
     let store = Store::connect(&database.url()).await.unwrap();
-    Runtime::new(store, "127.0.0.1:7420".into(), Duration::from_secs(600), Default::default(), Default::default())
+    let (credentials, readiness) = Default::default();
+    Runtime::new(store, "127.0.0.1:7420".into(), Duration::from_secs(600), credentials, readiness, Budget::new(MIB))
 }
 
 async fn worker(runtime: &Runtime, cluster: &str) -> Arc<Worker> {
@@ -30,8 +39,7 @@ fn add_node(cx: &mut CallContext, name: &str) -> Result<u32> {
 
 #[tokio::test]
 async fn a_cluster_that_hangs_and_then_panics_loses_only_that_call_and_stalls_no_other() {
-    let home = tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o755)).tempdir().unwrap();
-    let database = Embedded::start(&home.path().join("data")).await.unwrap();
+    let (database, _home) = database().await;
     let runtime = replica(&database).await;
     let (broken, healthy) = (worker(&runtime, "broken").await, worker(&runtime, "healthy").await);
     let caller = Caller::system();
@@ -66,27 +74,26 @@ async fn a_cluster_that_hangs_and_then_panics_loses_only_that_call_and_stalls_no
     database.stop().await;
 }
 
-fn read(yaml: &str) -> Input {
+pub(super) fn read(yaml: &str) -> Input {
     let source = berth_manifest::Source { name: "test.yaml", bytes: yaml.as_bytes() };
     berth_manifest::read(&[source], Default::default()).unwrap().input
 }
 
-fn pod(name: &str) -> Input {
+pub(super) fn pod(name: &str) -> Input {
     read(&format!("{{apiVersion: v1, kind: Pod, metadata: {{name: {name}}}, spec: {{containers: [{{name: c}}]}}}}"))
 }
 
-fn schedule(cx: &mut CallContext, name: &str) -> Result<()> {
+pub(super) fn schedule(cx: &mut CallContext, name: &str) -> Result<()> {
     cx.execute(Command::Schedule(Schedule { input: pod(name), ..Schedule::default() })).map(drop)
 }
 
-fn is_placed(cx: &CallContext, name: &str) -> Result<bool> {
+pub(super) fn is_placed(cx: &CallContext, name: &str) -> Result<bool> {
     Ok(cx.cluster().pod(&Key::new("default", name)).is_some_and(|pod| pod.state.placement().is_some()))
 }
 
 #[tokio::test]
 async fn a_new_job_right_behind_a_release_waits_for_the_retries() {
-    let home = tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o755)).tempdir().unwrap();
-    let database = Embedded::start(&home.path().join("data")).await.unwrap();
+    let (database, _home) = database().await;
     let runtime = replica(&database).await;
     let (worker, caller) = (worker(&runtime, "default").await, Caller::system());
     let fill = |cx: &mut CallContext| {

@@ -1,11 +1,12 @@
 //! What the headings of a jobs file mean.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use berth_engine::{CPU, MEMORY, Name, PODS};
 
 use crate::Scenario;
 use crate::error::suggestion;
+use crate::units::class_resource;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Column {
@@ -22,6 +23,8 @@ pub(super) enum Column {
     NodeSelector,
     Tolerations,
     Resource(Name),
+    /// Of the DeviceClass with this name.
+    Devices(Name),
     /// No heading, as when each line ends in a separator. Its cells must be empty.
     Unnamed,
     /// Such as remarks.
@@ -51,18 +54,17 @@ impl Column {
         FIXED.into_iter().find(|(name, _)| letters(name) == heading).map(|(_, column)| column)
     }
 
-    /// A heading is a resource only if some node offers that. One that looks like a misspelt column is an error.
-    pub(super) fn named(heading: &str, offered: &BTreeSet<&Name>) -> Result<Self, String> {
-        let in_any_case = || offered.iter().find(|name| name.eq_ignore_ascii_case(heading));
-        let resource =
-            || offered.get(&Name::from(heading)).or_else(in_any_case).map(|it| Self::Resource((*it).clone()));
-        let valid = || offered.iter().map(|name| name.as_str()).chain(FIXED.iter().map(|(name, _)| *name));
+    /// A heading is a resource only if the cluster offers that. One that looks like a misspelt column is an error.
+    pub(super) fn named(heading: &str, offered: &BTreeMap<Name, Self>) -> Result<Self, String> {
+        let in_any_case = || offered.iter().find(|(name, _)| name.eq_ignore_ascii_case(heading)).map(|it| it.1);
+        let resource = || offered.get(heading).or_else(in_any_case).cloned();
+        let valid = || offered.keys().map(|name| name.as_str()).chain(FIXED.iter().map(|(name, _)| *name));
         match Self::fixed(heading).or_else(resource) {
             Some(column) => Ok(column),
             None if heading.is_empty() => Ok(Self::Unnamed),
             None if !looks_meant(heading, valid()) => Ok(Self::Ignored),
             None => Err(format!(
-                "it is neither a column of a jobs file nor a resource that a node offers{}",
+                "it is neither a column of a jobs file nor a resource that the cluster offers{}",
                 suggestion(heading, valid())
             )),
         }
@@ -73,10 +75,14 @@ impl Column {
     }
 }
 
-/// The resources that a job could ask for in any of the scenarios.
-pub(super) fn offered(scenarios: &[Scenario]) -> BTreeSet<&Name> {
+/// The resources that a job could ask for in any of the scenarios, each with its column.
+pub(super) fn offered(scenarios: &[Scenario]) -> BTreeMap<Name, Column> {
     let amounts = scenarios.iter().flat_map(Scenario::nodes).flat_map(|node| node.allocatable.iter());
-    amounts.map(|(resource, _)| resource).filter(|resource| *resource != PODS).collect()
+    let classes = || scenarios.iter().flat_map(Scenario::device_classes);
+    let served = classes().filter_map(|class| class.extended_resource.as_ref());
+    let resources = amounts.map(|(resource, _)| resource).filter(|resource| *resource != PODS).chain(served);
+    let devices = classes().map(|class| (class_resource(&class.name), Column::Devices(class.name.clone())));
+    resources.map(|resource| (resource.clone(), Column::Resource(resource.clone()))).chain(devices).collect()
 }
 
 /// Whether a heading has the form of a resource's name, or is a valid one misspelt, cut short or added to.

@@ -6,13 +6,14 @@ mod sheet;
 
 use std::collections::BTreeSet;
 
-use berth_engine::{CPU, Labels, Name, Resources};
-use berth_manifest::{Source, parse_quantity, validate_namespace};
+use berth_engine::{CPU, Labels, Name, ResourceClaim, is_gpu, unit_of};
+use berth_manifest::{Requests, Source, validate_namespace};
 use columns::Column;
 use foldhash::HashMap;
 use sheet::{Row, Sheet};
 
 use crate::error::{quoted, suggestion};
+use crate::units::class_resource;
 use crate::{Error, Scenario, Seconds};
 
 const MOST_JOBS: usize = 1_000_000;
@@ -35,12 +36,28 @@ pub(crate) struct Job {
     pub(crate) checkpoint: Option<Seconds>,
     pub(crate) members: u32,
     /// Of each member.
-    pub(crate) requests: Resources,
+    pub(crate) requests: Requests,
+    /// How many devices each member claims, by the name of their DeviceClass.
+    pub(crate) devices: Vec<(Name, u32)>,
     pub(crate) priority: Option<i32>,
     pub(crate) preemptible: Option<bool>,
     pub(crate) node_selector: Labels,
     /// The keys of taints.
     pub(crate) tolerations: Vec<Name>,
+}
+
+impl Job {
+    /// Each member's amounts in all, by the names under which queues are charged for them.
+    pub(crate) fn demand(&self) -> impl Iterator<Item = (Name, i64)> {
+        let amounts = self.requests.amounts.iter().map(|(resource, amount)| (resource.clone(), *amount));
+        let fraction = self.requests.gpu_fraction.iter().map(|it| (it.resource.clone(), it.share.into()));
+        let devices = self.devices.iter().map(|(class, count)| {
+            let resource = class_resource(class);
+            let amount = i64::from(*count) * unit_of(&resource);
+            (resource, amount)
+        });
+        amounts.chain(fraction).chain(devices)
+    }
 }
 
 /// At least one job, of which at least one requests something.
@@ -71,9 +88,9 @@ impl Jobs {
         let mut list = reader.jobs()?;
         list.sort_by_key(|job| job.submit);
 
-        let requested: BTreeSet<_> = list.iter().flat_map(|job| job.requests.iter()).map(|(name, _)| name).collect();
-        let mut resources: Vec<_> = requested.into_iter().cloned().collect();
-        resources.sort_by_key(|name| (!name.ends_with("/gpu"), !name.contains('/'), name != CPU));
+        let requested: BTreeSet<_> = list.iter().flat_map(Job::demand).map(|(name, _)| name).collect();
+        let mut resources: Vec<_> = requested.into_iter().collect();
+        resources.sort_by_key(|name| (!is_gpu(name), !name.contains('/'), name != CPU));
         if list.is_empty() {
             return Err(in_file("there are no jobs below the header".into()));
         } else if resources.is_empty() {
@@ -184,11 +201,20 @@ impl<'a> Reader<'a> {
             Column::Namespace => job.namespace = validate_namespace(text).map(|()| Some(text.into()))?,
             Column::NodeSelector => job.node_selector = cells::labels(text)?,
             Column::Tolerations => job.tolerations = cells::keys(text)?,
-            Column::Resource(resource) => match parse_quantity(resource, &number()?)? {
-                0 => {}
-                i64::MAX => return Err(format!("{} is too large: an amount must fit in 63 bits", quoted(text))),
-                amount => job.requests.insert(resource.clone(), amount),
-            },
+            Column::Resource(resource) => {
+                job.requests.add(resource, &number()?)?;
+                match job.requests.amounts.get(resource) {
+                    Some(0) => _ = job.requests.amounts.remove(resource),
+                    Some(&i64::MAX) => {
+                        return Err(format!("{} is too large: an amount must fit in 63 bits", quoted(text)));
+                    }
+                    _ => {}
+                }
+            }
+            Column::Devices(class) => {
+                let count = cells::whole_number(&number()?, 0..=ResourceClaim::MOST_DEVICES as i64)? as u32;
+                job.devices.extend((count > 0).then(|| (class.clone(), count)));
+            }
             Column::Ignored => {}
             Column::Unnamed => return Err(format!("{} is in a column without a heading", quoted(text))),
         }

@@ -1,4 +1,4 @@
-use berth_engine::{Config, Input, Node, Object, Queue, Quota};
+use berth_engine::{Config, Input, Node, Object, Queue, Quota, unit_of};
 use berth_manifest::Source;
 use berth_simulator::{Error, Jobs, Scenario, simulate};
 use serde_json::Value;
@@ -6,13 +6,14 @@ use serde_json::Value;
 pub(crate) const GPU: &str = "nvidia.com/gpu";
 
 pub(crate) fn node(name: &str) -> Node {
-    let allocatable = [(GPU, 8), ("cpu", 64_000), ("memory", 1 << 40), ("hugepages-2Mi", 1 << 30), ("pods", 110)];
+    let allocatable =
+        [(GPU, 8 * unit_of(GPU)), ("cpu", 64_000), ("memory", 1 << 40), ("hugepages-2Mi", 1 << 30), ("pods", 110)];
     let labels = [("name", name.into())].into_iter().collect();
     Node { name: name.into(), labels, allocatable: allocatable.into_iter().collect(), ..Node::default() }
 }
 
 pub(crate) fn queue(name: &str, deserved: i64) -> Queue {
-    let quota = Quota { resource: GPU.into(), deserved, ..Quota::default() };
+    let quota = Quota { resource: GPU.into(), deserved: deserved * unit_of(GPU), ..Quota::default() };
     Queue { name: name.into(), quotas: vec![quota], ..Queue::default() }
 }
 

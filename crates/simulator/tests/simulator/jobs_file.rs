@@ -54,7 +54,7 @@ fn a_bad_cell_is_named_by_file_line_and_column() {
         ("preemptible", "maybe", r#""maybe" is neither true nor false"#),
         ("node_selector", "h100", r#""h100" is not KEY=VALUE"#),
         ("node_selector", "a=b a=c", r#""a" is given twice"#),
-        ("nvidia.com/gpu", "0,5", r#""0.5" is not a whole number"#),
+        ("nvidia.com/gpu", "1,5", r#""1.5" is neither a whole number nor a fraction below 1"#),
         ("memory", "1e40", r#""1e40" is too large: an amount must fit in 63 bits"#),
     ];
     for (column, cell, problem) in cases {
@@ -121,4 +121,33 @@ fn a_duration_above_the_limit_gets_a_warning() {
         jobs.warnings(),
         [r#"jobs.csv: 1 job(s), such as "b", have a duration above their limit, and run to their end"#]
     );
+}
+
+#[test]
+fn a_garbled_file_is_run_or_refused_in_printable_words() {
+    #[rustfmt::skip]
+    const TOKENS: &[&str] = &[
+        "", ",", ";", "\t", "\n", "\r", "\"", " ", "-", ".", "=", "/", "e9", "1h", "é", "\u{1b}", "\u{feff}", "0", "1,000",
+        "NaN", "99999999999999999999", ",limit", ",priority", ",cpu",
+    ];
+    let (scenario, mut accepted) = (cluster(2), 0);
+    for seed in 0..1500 {
+        let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), CLEAN.as_bytes().to_vec());
+        for _ in 0..random.usize(1..4) {
+            let start = random.usize(..=bytes.len());
+            let end = (start + random.usize(..4)).min(bytes.len());
+            bytes.splice(start..end, random.choice(TOKENS).unwrap().bytes());
+        }
+        match read(&scenario, &bytes) {
+            Ok(jobs) => {
+                assert!(berth_simulator::simulate(&scenario, &jobs, |_| {}).is_ok(), "seed {seed}");
+                accepted += 1;
+            }
+            Err(error) => {
+                let message = error.to_string();
+                assert!(message.starts_with("jobs.csv: ") && !message.contains(char::is_control), "{seed}: {message}");
+            }
+        }
+    }
+    assert!(accepted > 30, "only {accepted} files reached the simulation");
 }

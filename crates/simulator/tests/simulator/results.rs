@@ -1,4 +1,4 @@
-use berth_engine::{ElasticQuota, Key, Node, Object, Queue};
+use berth_engine::{ElasticQuota, Key, Node, Object, Queue, unit_of};
 use berth_simulator::{Results, Run, Scenario, report, simulate};
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ fn results(scenarios: &[Scenario], csv: &str) -> Results {
     with_runs(scenarios, csv, Results::new)
 }
 
-fn figures(scenarios: &[Scenario], csv: &str) -> Value {
+pub(crate) fn figures(scenarios: &[Scenario], csv: &str) -> Value {
     serde_json::to_value(results(scenarios, csv)).unwrap()
 }
 
@@ -85,7 +85,7 @@ fn jobs_that_never_start_are_named_and_left_out_of_the_waits() {
 fn a_job_without_a_queue_is_counted_in_that_of_its_namespace() {
     let (mut with_queue, mut with_quota) = (cluster(1), cluster(1));
     with_queue.apply(objects([Object::Queue(Queue { namespaces: vec!["ml".into()], ..queue("red", 8) })]));
-    let min = [(GPU, 8)].into_iter().collect();
+    let min = [(GPU, 8 * unit_of(GPU))].into_iter().collect();
     with_quota.apply(objects([Object::ElasticQuota(ElasticQuota { key: Key::new("ml", "q"), min, ..<_>::default() })]));
     let figures = figures(&[with_queue, with_quota], "name,namespace,submit,duration,nvidia.com/gpu\na,ml,0,10,1");
     assert_eq!(figures["baseline"]["queues"]["red"]["jobs"], 1);
@@ -116,4 +116,17 @@ fn users_text_stays_text_in_the_report_of_a_run_that_takes_no_time() {
     let page = page(&[cluster(1)], "name,submit,duration,nvidia.com/gpu\n<script>alert(1)</script>,0,10,9");
     assert!(page.contains("Job &lt;script&gt;alert(1)&lt;/script&gt; never started") && page.contains("&lt;i&gt;.csv"));
     assert!(!page.contains("<script") && !page.contains("NaN"));
+}
+
+#[test]
+fn a_job_counts_for_the_deepest_queue_that_lists_its_namespace() {
+    let listing = |name, parent: Option<&str>| Queue {
+        namespaces: vec!["ml".into()],
+        parent: parent.map(Into::into),
+        ..queue(name, 0)
+    };
+    let mut scenario = cluster(1);
+    scenario.apply(objects([listing("child", Some("parent")), listing("parent", None)].map(Object::Queue)));
+    let figures = figures(&[scenario], "name,namespace,submit,duration,cpu\na,ml,0,60,1");
+    assert_eq!(figures["baseline"]["queues"]["child"]["jobs"], 1);
 }

@@ -1,7 +1,9 @@
 use std::time::Duration;
 
-use berth_engine::{Node, Object, Taint, TaintEffect};
-use berth_simulator::simulate;
+use berth_engine::{
+    Config, DEFAULT_SCHEDULER_NAME, Node, Object, PluginArgs, Profile, QueuePolicy, Taint, TaintEffect,
+};
+use berth_simulator::{Scenario, simulate};
 use serde_json::json;
 
 use crate::harness::*;
@@ -164,4 +166,19 @@ fn a_declared_limit_lets_a_job_use_room_that_is_held() {
         timeline(&cluster(2), csv).into_iter().find(|line| line.ends_with("started filler")).unwrap()
     };
     assert_eq!([start_of_filler("500"), start_of_filler("5000")], ["1000 started filler", "2100 started filler"]);
+}
+
+#[test]
+fn a_moved_job_starts_again_at_once_on_another_node() {
+    // The default scores spread the first two over both nodes.
+    let csv = "name,submit,duration,nvidia.com/gpu
+        first,0,1000,4
+        second,10,1000,4
+        large,100,50,8";
+    let profile = Profile::with_default_plugins(DEFAULT_SCHEDULER_NAME, PluginArgs::default());
+    let config = Config::new(vec![profile], QueuePolicy { max_moved_pods: 1, ..QueuePolicy::default() });
+    let scenario = Scenario::new(config, objects(["n0", "n1"].map(|name| Object::Node(node(name)))));
+    assert_eq!(timeline(&scenario, csv)[2..5], ["100 evicted second", "100 started large", "100 started second"]);
+    let evicted = &events(&scenario, csv)[2];
+    assert_eq!([&evicted["by"], &evicted["reason"]], ["large", "consolidation"]);
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use berth_engine::{self as engine, Candidate, Decision, Key, Name, Outcome};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::amounts::Resources;
+use super::devices::{ClaimBinding, SharedGpus};
 use super::form::{Form, Time};
 use super::macros::{enums, structs};
 
@@ -13,7 +15,9 @@ enums! {
         None,
         NoFit, Gated, Unsupported, MissingReference, NotPending, GroupMissing, GroupIncomplete, MinResources,
         GangCannotFit, SearchGaveUp, Quota, Withdrawn, Preemption, Reclaim, VictimsGone, Backfill, Finished, Removed,
-        Requested, Replaced, Requeued, Timeout,
+        Requested, Replaced, Requeued, Timeout, SetAside, Consolidation,
+        AdvanceReservation, BudgetSpent,
+        Cancelled, Suspended, ArrayCap, NodeLost, Recalled,
     }
 
     enum GroupPhase { Pending, Scheduling, Running, Finished, Failed, }
@@ -38,6 +42,15 @@ structs! {
         expires: Option<Time> = optional,
         volumes: Vec<Allocation> as allocations = optional,
         phase: Option<GroupPhase> = optional,
+        terms: Option<Box<PodTerms>> = optional,
+    }
+
+    struct PodTerms {
+        requests: Resources = optional,
+        priority: i32 = optional,
+        queue: Name = optional,
+        submitted: Time,
+        started: Option<Time> = optional,
     }
 }
 
@@ -46,18 +59,24 @@ structs! {
 #[serde(untagged)]
 pub(super) enum Allocation {
     Volume(VolumeBinding),
+    Claim(ClaimBinding),
+    Gpus(SharedGpus),
 }
 
 impl Form<engine::Allocation> for Allocation {
     fn write<S: Serializer>(allocation: &engine::Allocation, serializer: S) -> Result<S::Ok, S::Error> {
         match allocation {
             engine::Allocation::Volume(binding) => VolumeBinding::write(binding, serializer),
+            engine::Allocation::Claim(binding) => ClaimBinding::write(binding, serializer),
+            engine::Allocation::Gpus(gpus) => SharedGpus::write(gpus, serializer),
         }
     }
 
     fn into_engine(self) -> engine::Allocation {
         match self {
             Self::Volume(binding) => engine::Allocation::Volume(binding.into_engine()),
+            Self::Claim(binding) => engine::Allocation::Claim(binding.into_engine()),
+            Self::Gpus(gpus) => engine::Allocation::Gpus(gpus.into_engine()),
         }
     }
 }
@@ -83,6 +102,10 @@ outcomes! {
     Expired "expired",
     PhaseChanged "phase_changed",
     RoomHeld "room_held",
+    Cancelled "cancelled",
+    Suspended "suspended",
+    Resumed "resumed",
+    Reprioritised "reprioritised",
 }
 
 /// Revision and position.
@@ -125,6 +148,7 @@ pub(crate) struct Detail {
     expires: Option<engine::Time>,
     allocations: Vec<engine::Allocation>,
     phase: Option<engine::GroupPhase>,
+    terms: Option<Box<engine::PodTerms>>,
 }
 
 impl Detail {
@@ -149,6 +173,7 @@ impl Detail {
             expires,
             allocations,
             phase,
+            terms,
         } = decision;
         let mut plugins = Vec::with_capacity(8);
         for (plugin, _) in candidates.iter().flat_map(|candidate| &candidate.scores) {
@@ -173,6 +198,7 @@ impl Detail {
             expires: *expires,
             allocations: allocations.clone(),
             phase: *phase,
+            terms: terms.clone(),
         }
     }
 
@@ -194,6 +220,7 @@ impl Detail {
             expires: self.expires,
             allocations: self.allocations,
             phase: self.phase,
+            terms: self.terms,
             ..Decision::default()
         }
     }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use berth_engine::{self as engine, Name, SortedMap};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// The stored form of the engine's type `E`.
 ///
@@ -52,7 +52,7 @@ macro_rules! stored_as_they_are {
     )*};
 }
 
-stored_as_they_are!(bool, u16, u32, u64, i32, i64, Name, String, (Name, i64, Vec<Option<i64>>));
+stored_as_they_are!(bool, u16, u32, u64, i32, i64, i128, Name, String, (Name, i64, Vec<Option<i64>>));
 
 impl<F: Form<E>, E> Form<Option<E>> for Option<F> {
     fn write<S: Serializer>(value: &Option<E>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -75,6 +75,21 @@ impl<F: Form<E>, E> Form<Box<E>> for Box<F> {
 
     fn into_engine(self) -> Box<E> {
         Box::new(F::into_engine(*self))
+    }
+}
+
+/// A value that the engine keeps behind an `Arc`. Each holder writes it in full.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(super) struct Shared<F>(F);
+
+impl<F: Form<E>, E> Form<Arc<E>> for Shared<F> {
+    fn write<S: Serializer>(value: &Arc<E>, serializer: S) -> Result<S::Ok, S::Error> {
+        F::write(value, serializer)
+    }
+
+    fn into_engine(self) -> Arc<E> {
+        Arc::new(self.0.into_engine())
     }
 }
 
@@ -111,7 +126,6 @@ impl<F: Form<A>, G: Form<B>, A, B> Form<(A, B)> for (F, G) {
 /// Sorted by name.
 pub(super) type Map<F> = Vec<(Name, F)>;
 pub(super) type Labels = Map<Name>;
-pub(super) type Resources = Map<i64>;
 
 impl<F: Form<E>, E> Form<SortedMap<E>> for Map<F> {
     fn write<S: Serializer>(map: &SortedMap<E>, serializer: S) -> Result<S::Ok, S::Error> {

@@ -11,14 +11,19 @@
 //!
 //! Calls between replicas carry the same JSON, through `#[serde(with = "berth_store::format")]`.
 
+mod amounts;
+mod budgets;
 mod commands;
 mod decisions;
+mod devices;
 mod form;
 mod macros;
 mod objects;
 mod pods;
 mod queues;
 mod records;
+mod reservations;
+mod runs;
 mod specs;
 mod storage;
 #[cfg(test)]
@@ -59,8 +64,14 @@ stored! {
     engine::Command => commands::Command,
     engine::Input => commands::Input,
     engine::Reason => decisions::Reason,
+    engine::Resources => amounts::Resources,
+    engine::RunEvent => runs::RunEvent,
+    engine::RunTerms => runs::RunTerms,
     engine::Schedule => commands::Schedule,
+    engine::Progress => commands::Progress,
+    engine::Target => commands::Target,
     engine::Time => form::Time,
+    engine::Verb => commands::Verb,
     Option<engine::Time> => Option<form::Time>,
     Vec<engine::Job> => Vec<commands::Job>,
 }

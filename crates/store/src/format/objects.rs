@@ -1,10 +1,13 @@
-//! Every kind of object but pods, queues and storage.
+//! Every kind of object but pods, queues, reservations, storage and devices.
 
 use berth_engine::Name;
 
-use super::form::{Key, Labels, Map, Resources, Time};
+use super::amounts::Resources;
+use super::devices::{DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice};
+use super::form::{Key, Labels, Map, Shared, Time};
 use super::macros::{enums, structs};
 use super::queues::{LocalQueue, Queue, ResourceFlavor};
+use super::reservations::AdvanceReservation;
 use super::specs::{PreemptionPolicy, QueueRef, Selector, Taint, Toleration};
 use super::storage::{
     CsiDriver, CsiNode, PersistentVolume, PersistentVolumeClaim, StorageCapacity, StorageClass, VolumeAttachment,
@@ -33,12 +36,18 @@ enums! {
         Queue(body: Queue),
         LocalQueue(body: LocalQueue),
         ResourceFlavor(body: ResourceFlavor),
+        DeviceClass(body: DeviceClass),
+        ResourceSlice(body: Shared<ResourceSlice>),
+        ResourceClaim(body: ResourceClaim),
+        ResourceClaimTemplate(body: ResourceClaimTemplate),
+        Reservation(body: AdvanceReservation),
     }
 
     enum Kind {
         Pod, Node, Namespace, PriorityClass, RuntimeClass, PodGroup, ElasticQuota, PodDisruptionBudget, Service,
         ReplicationController, ReplicaSet, StatefulSet, PersistentVolume, PersistentVolumeClaim, StorageClass, CSINode,
-        CSIDriver, CSIStorageCapacity, VolumeAttachment, Queue, LocalQueue, ResourceFlavor,
+        CSIDriver, CSIStorageCapacity, VolumeAttachment, Queue, LocalQueue, ResourceFlavor, DeviceClass, ResourceSlice,
+        ResourceClaim, ResourceClaimTemplate, Reservation,
     }
 }
 

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serializer};
 
-use super::form::{Form, Key, Time, written};
+use super::form::{Form, Key, Map, Time, written};
 use super::macros::{enums, structs};
 use super::specs::PodSpec;
 
@@ -25,6 +25,7 @@ structs! {
         terminating: bool = optional,
         created: Option<Time> = optional,
         started: Option<Time> = optional,
+        generated_claims: Map<Name> = optional,
     }
     without { spec: PLACEHOLDER.clone() }
 }

@@ -5,24 +5,33 @@ use std::collections::BTreeMap;
 use berth_engine::{self as engine, Name};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::amounts::Resources;
+use super::budgets::Spending;
 use super::commands::Job;
 use super::decisions::{Allocation, DecisionId, GroupPhase, Reason};
-use super::form::{Form, Key, Map, Resources, Time};
+use super::devices::AllocatedDevice;
+use super::form::{Form, Key, Labels, Map, Time};
 use super::macros::{enums, structs};
 use super::objects::{Object, ObjectRef};
 use super::pods::{Pod, PodList};
+use super::specs::NodeTerm;
 
 enums! {
     enum PodState {
         Observed,
         Queued(waiting: Box<Waiting>),
+        Withheld(cause: Withholding, waiting: Box<Waiting>),
         Nominated(assignment: Assignment, waiting: Box<Waiting>),
         Reserved(assignment: Assignment),
         Bound(assignment: Assignment),
         Finished,
     }
 
-    enum HoldPurpose = Waiting { Waiting, MinResources, Replacement { until: Time }, }
+    enum Withholding { Suspended, ArrayCap, Cancelled, }
+
+    enum AfterEviction = Forget { Forget, Cancel, Requeue, Suspend, }
+
+    enum HoldPurpose = Waiting { Waiting, MinResources, Replacement { until: Time }, Move(moved: Move), }
 }
 
 structs! {
@@ -34,7 +43,9 @@ structs! {
         clears_holds: bool = optional,
         holds: Vec<(Job, Option<Hold>)> = optional,
         evictions: Vec<(Job, Option<Evictions>)> = optional,
+        spending: Vec<(Name, Option<Spending>)> = optional,
         past_use: Option<PastUse> = optional,
+        gpu_mix: Option<GpuMix> = optional,
     }
     retired { hold: HoldChange }
 
@@ -44,9 +55,12 @@ structs! {
         priority: i32 = optional,
         decision: Option<DecisionId> = optional,
         evicted: bool = optional,
+        after_eviction: AfterEviction = optional,
         unseen: bool = optional,
         stuck: bool = optional,
         superseded: bool = optional,
+        charges: Resources = optional,
+        submitter: Name = optional,
     }
 
     struct Assignment {
@@ -56,6 +70,12 @@ structs! {
         volumes: Vec<Allocation> as allocations = optional,
         submission: Option<Submission> = optional,
         lent_by: Vec<Job> = optional,
+        loss: Option<NodeLoss> = optional,
+    }
+
+    struct NodeLoss {
+        since: Time,
+        until: Time,
     }
 
     struct Waiting {
@@ -65,6 +85,8 @@ structs! {
         reservation_seconds: Option<u32> = optional,
         refusal: Option<Refusal> = optional,
         victims: Vec<Key> = optional,
+        lost_node: Option<Name> = optional,
+        requeued: Option<Time> = optional,
     }
 
     struct Refusal {
@@ -83,6 +105,8 @@ structs! {
         occupied_by: Vec<Name>,
         schedule_start_time: Option<Time>,
         timed_out: Option<Time>,
+        suspended: Option<Time> = optional,
+        priority: Option<i32> = optional,
     }
 
     struct Hold {
@@ -90,7 +114,16 @@ structs! {
         since: Time,
         room: Vec<(Name, Resources)> = optional,
         amount: Resources = optional,
+        devices: Vec<AllocatedDevice> = optional,
         start: Option<Time> = optional,
+    }
+
+    struct Move {
+        until: Time,
+        queue: Name = optional,
+        priority: i32 = optional,
+        is_owed: bool = optional,
+        controller: Option<Name> = optional,
     }
 
     struct Evictions {
@@ -98,11 +131,30 @@ structs! {
         latest: Time,
         by: Vec<Job> = optional,
         submitted: Time,
+        saved_seconds: u64 = optional,
+        is_recalled: bool = optional,
     }
 
     struct PastUse {
         as_of: Time,
         by_queue: Map<i64>,
+    }
+
+    struct GpuMix {
+        as_of: Time,
+        pods: u32,
+        shapes: Vec<(GpuShape, u32)>,
+    }
+
+    struct GpuShape {
+        cpu: i64 = optional,
+        memory: i64 = optional,
+        count: u32 = optional,
+        share: u16 = optional,
+        node_selector: Labels = optional,
+        node_affinity: Option<Vec<NodeTerm>> = optional,
+        resource: Name = optional,
+        selectors: Vec<Name> = optional,
     }
 }
 
@@ -146,6 +198,7 @@ impl HoldChange {
             since: engine::Time(0),
             room,
             amount: amount.into_iter().collect(),
+            devices: Vec::new(),
             start: start.into_engine(),
         };
         changes.holds.push((engine::Job::Gang(group.into_engine()), Some(hold)));

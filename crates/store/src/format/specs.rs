@@ -3,7 +3,8 @@
 use berth_engine::{self as engine, Name};
 use serde::Serializer;
 
-use super::form::{Form, Labels, Resources};
+use super::amounts::Resources;
+use super::form::{Form, Labels};
 use super::macros::{enums, structs};
 
 enums! {
@@ -21,6 +22,8 @@ enums! {
 
     enum Operator { In(values: Vec<Name>), NotIn(values: Vec<Name>), Exists, DoesNotExist, Gt(bound: i64), Lt(bound: i64), }
 
+    enum ClaimSource { Claim(name: Name), Template(name: Name), }
+
     enum Volume {
         Claim(name: Name),
         Ephemeral(name: Name),
@@ -33,6 +36,7 @@ structs! {
         labels: Labels = optional,
         group: Option<Name> = optional,
         task: Option<Name> = optional,
+        array: Option<JobArray> = optional,
         owners: Vec<Owner> = optional,
         scheduler_name: Name = optional,
         priority: Option<i32> = optional,
@@ -44,18 +48,37 @@ structs! {
         overhead: Resources = optional,
         host_ports: Vec<HostPort> = optional,
         tolerations: Vec<Toleration> = optional,
+        stays_on_lost_node: bool = optional,
         node_selector: Labels = optional,
         node_affinity: NodeAffinity = optional,
         affinity: PodAffinity = optional,
         anti_affinity: PodAffinity = optional,
         spread: Vec<SpreadConstraint> = optional,
         volumes: Vec<Volume> = optional,
+        claims: Vec<PodClaim> = optional,
+        gpu_fraction: Option<GpuFraction> = optional,
         gates: Vec<Name> = optional,
         run_seconds: Option<u64> = optional,
         queue: Option<QueueRef> = optional,
         preemptible: Option<bool> = optional,
         checkpoint_seconds: Option<u32> = optional,
         unsupported: Vec<Name> = optional,
+    }
+
+    struct JobArray {
+        name: Name,
+        max_running: Option<u32> = optional,
+    }
+
+    struct PodClaim {
+        name: Name,
+        source: ClaimSource,
+    }
+
+    struct GpuFraction {
+        resource: Name,
+        share: u16,
+        count: u16,
     }
 
     struct Owner {

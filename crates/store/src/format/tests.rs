@@ -10,6 +10,7 @@ use crate::{Origin, PassedOver, Terms};
 
 const COMMANDS: &str = include_str!("golden/commands.jsonl");
 const CHANGES: &str = include_str!("golden/changes.jsonl");
+const RUNS: &str = include_str!("golden/runs.jsonl");
 const DETAILS: &str = include_str!("golden/details.jsonl");
 
 fn read<T: Stored>(line: &str) -> serde_json::Result<T> {
@@ -42,6 +43,11 @@ fn changes_keep_their_bytes() {
 }
 
 #[test]
+fn runs_keep_their_bytes() {
+    assert_unchanged(RUNS, stored::<RunEvent>);
+}
+
+#[test]
 fn the_one_hold_of_format_1_replaces_all_holds() {
     let lines = include_str!("golden/holds_of_format_1.jsonl").lines();
     let [set, empty, cleared] = &lines.map(|line| read(line).unwrap()).collect::<Vec<Changes>>()[..] else { panic!() };
@@ -49,7 +55,7 @@ fn the_one_hold_of_format_1_replaces_all_holds() {
     assert_eq!((empty.holds.len(), cleared.holds.len(), cleared.objects.len()), (1, 0, 1));
     let [(job, Some(hold))] = &set.holds[..] else { panic!("{set:?}") };
     assert_eq!(*job, Job::Gang(Key::new("team", "train")));
-    assert_eq!((hold.purpose, hold.start, &hold.amount), (HoldPurpose::Waiting, Some(Time(60)), &hold.room[0].1));
+    assert_eq!((&hold.purpose, hold.start, &hold.amount), (&HoldPurpose::Waiting, Some(Time(60)), &hold.room[0].1));
 }
 
 #[test]
@@ -58,6 +64,15 @@ fn a_hold_of_format_1_amounts_to_the_sum_of_its_room() {
         r#"{"hold":{"Set":{"group":["","g"],"room":[["a",[["cpu",1]]],["b",[["cpu",2],["gpu",8]]]],"start":null}}}"#;
     let hold = read::<Changes>(line).unwrap().holds.remove(0).1.unwrap();
     assert_eq!((hold.amount.amount("cpu"), hold.amount.amount("gpu")), (3, 8));
+}
+
+#[test]
+fn stored_devices_are_read_as_thousandths() {
+    let changes: Changes = read(CHANGES.lines().find(|line| line.contains("halves")).unwrap()).unwrap();
+    let ([Object::Queue(queue)], [(_, Some(hold))]) = (&changes.objects[..], &changes.holds[..]) else { panic!() };
+    let Quota { reserved, deserved, limit, .. } = queue.quotas[0];
+    assert_eq!((reserved, deserved, limit), (500, 2000, Some(i64::MAX)));
+    assert_eq!(hold.amount.iter().map(|(_, amount)| *amount).collect::<Vec<_>>(), [1500, 2000, 1500]);
 }
 
 #[test]
@@ -74,19 +89,23 @@ fn origins_and_the_fleets_records_keep_their_bytes() {
 
 #[test]
 fn every_field_and_variant_has_a_golden_line() {
-    let golden = [COMMANDS, CHANGES, DETAILS, include_str!("golden/terms.jsonl")].concat();
+    let golden = [COMMANDS, CHANGES, DETAILS, RUNS, include_str!("golden/terms.jsonl")].concat();
     let names = [
+        [budgets::FIELDS, budgets::VARIANTS],
         [commands::FIELDS, commands::VARIANTS],
         [decisions::FIELDS, decisions::VARIANTS],
+        [devices::FIELDS, devices::VARIANTS],
         [objects::FIELDS, objects::VARIANTS],
         [queues::FIELDS, queues::VARIANTS],
         [records::FIELDS, records::VARIANTS],
+        [reservations::FIELDS, reservations::VARIANTS],
+        [runs::FIELDS, runs::VARIANTS],
         [specs::FIELDS, specs::VARIANTS],
         [storage::FIELDS, storage::VARIANTS],
         [pods::FIELDS, pods::VARIANTS],
     ];
     // Defaults, which are left out.
-    let never_written = ["Main", "Refuse", "Waiting"];
+    let never_written = ["Main", "Refuse", "Waiting", "Any", "Forget"];
     let is_missing = |name: &&str| !golden.contains(&format!("\"{name}\"")) && !never_written.contains(name);
     assert_eq!(names.concat().concat().into_iter().filter(is_missing).collect::<Vec<_>>(), [""; 0]);
 }
@@ -96,7 +115,8 @@ fn outcomes_keep_their_names() {
     use Outcome::*;
     let names = "placed nominated unschedulable evicted released expired phase_changed room_held".split(' ');
     let outcomes = [Placed, Nominated, Unschedulable, Evicted, Released, Expired, PhaseChanged, RoomHeld];
-    for (name, outcome) in names.zip(outcomes) {
+    let of_verbs = "cancelled suspended resumed reprioritised".split(' ');
+    for (name, outcome) in names.zip(outcomes).chain(of_verbs.zip([Cancelled, Suspended, Resumed, Reprioritised])) {
         assert_eq!((outcome_name(outcome), outcome_named(name)), (name, Some(outcome)));
     }
 }
@@ -130,6 +150,7 @@ fn damaged_or_unknown_data_is_refused() {
     let cases = [
         (r#"{"pods":{"specs":[],"items":[[0,{"key":["","a"]}]]}}"#, "a pod refers to a missing spec"),
         (r#"{"pods":{"specs":[{"gravity":1}],"items":[]}}"#, "unknown field `gravity`"),
+        (r#"{"objects":[{"ResourceSlice":{"counters":[["a",[["b","much"]]]]}}]}"#, r#""much" is not a quantity"#),
         (r#"{"objects":[{"Moon":{}}]}"#, "unknown variant `Moon`"),
     ];
     for (line, expected) in cases {

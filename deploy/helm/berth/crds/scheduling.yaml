@@ -177,6 +177,30 @@ spec:
         properties:
           spec:
             properties:
+              budgets:
+                items:
+                  properties:
+                    hours:
+                      description: How many hours of it the queue and those below it may use in each period.
+                      pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    period:
+                      description: day, week, month, quarter or year, in UTC, or a length such as 12h.
+                      type: string
+                    resource:
+                      description: A resource that a container can ask for, or pods.
+                      type: string
+                    whenSpent:
+                      description: Wait, the default, or Borrow.
+                      type: string
+                  type: object
+                type: array
+              fleetLimit:
+                additionalProperties:
+                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-int-or-string: true
+                description: The most that the queues of this name may have in all clusters together.
+                type: object
               minRunSeconds:
                 description: How long its jobs run before they may be evicted. The default is its parent's.
                 format: int32

@@ -62,9 +62,7 @@ async fn explain(server: &Server, decision: &Decision, node: &str) -> ExplainRes
 /// Takes a checkpoint now, as a worker does once enough has changed.
 async fn checkpoint(server: &Server) {
     let store = berth_store::Store::connect(&server.database().url()).await.unwrap();
-    let loaded = store.load("default", berth_store::AsOf::Now).await.unwrap();
-    let checkpoint = berth_store::Checkpoint::encode(loaded.cluster.snapshot());
-    store.save_checkpoint("default", &loaded.head, &checkpoint).await.unwrap();
+    store.checkpoint("default", &store.existing_cluster("default").await.unwrap().head).await.unwrap();
 }
 
 /// A refusal's code and message.

@@ -57,3 +57,44 @@ async fn a_cluster_too_damaged_to_load_is_reported_and_not_just_unavailable() {
 
     assert_eq!(verification(&server).await.problems[0], "the log jumps from revision 0 to 2");
 }
+
+#[tokio::test]
+async fn verify_reads_memory_in_steps_while_the_cluster_changes() {
+    let server = Server::start().await;
+    let running = |index: usize| pod(&format!("p-{index}")).on("a");
+    server.apply((node("a"), node("b"), (0..6_000).map(running).collect::<Vec<_>>())).await;
+    let calls = || server.metric(r#"berth_stage_duration_seconds_count{stage="engine"}"#);
+    let before = calls().await;
+    server.verify().await;
+    assert!(calls().await - before >= 6.0, "neither of the two comparisons takes the cluster whole");
+
+    let change = async {
+        for round in 0.. {
+            server.apply([0, 3_000, 5_999].map(|index| running(index).cpu(&format!("{}m", round + 1)))).await;
+            server.schedule(pod(&format!("new-{round}"))).await;
+        }
+    };
+    tokio::select! {
+        () = server.verify() => {}
+        () = change => {}
+    }
+}
+
+#[tokio::test]
+async fn a_log_of_many_bytes_and_few_records_gets_a_checkpoint_that_agrees_with_it() {
+    let server = Server::start().await;
+    server.schedule((node("a"), gang("train").members(2, pod("worker")))).await;
+    let labelled = |round: usize| {
+        let value = format!("{round:063}");
+        let wide = (0..200).fold(node("wide"), |node, index| node.label(&format!("{index:063}"), &value));
+        (0..50).map(|index| wide.clone().set("/metadata/name", format!("wide-{index}"))).collect::<Vec<_>>()
+    };
+    let checkpoints = || server.database().count("SELECT count(*) FROM berth.checkpoints");
+    // Each round logs 50 records in 2.6 MB.
+    for round in 0..8 {
+        assert_eq!(checkpoints().await, 0);
+        server.apply(labelled(round)).await;
+    }
+    eventually("a checkpoint is saved", async || checkpoints().await == 1).await;
+    server.verify().await;
+}

@@ -2,7 +2,7 @@
 
 use berth_client::{Client, Error};
 use berth_proto::v1::*;
-use berth_tests::{Database, Objects, Server, eventually, gang, manifests, node, placed, pod, queue, quota};
+use berth_tests::{Database, Objects, Server, devices, eventually, gang, manifests, node, placed, pod, queue, quota};
 use serde_json::json;
 use tonic::Code;
 
@@ -173,6 +173,48 @@ async fn a_limited_caller_gets_no_more_than_its_work_was_placed_with() {
 }
 
 #[tokio::test]
+async fn a_limited_caller_sends_new_claims_with_its_pods_and_writes_no_status() {
+    let server = guarded().start().await;
+    let client = shared(&server).await;
+    let allocated = |name| {
+        let mut claim = devices::claim(name, 1);
+        let result = json!({"request": "gpus", "driver": devices::DRIVER, "pool": "n", "device": "gpu-0"});
+        claim["status"] = json!({"allocation": {"devices": {"results": [result]}}});
+        claim
+    };
+    server.apply((devices::class(), devices::slice("n", 4), allocated("taken"))).await;
+    let mine = || job("mine", "vision");
+    let work = (devices::claim("own", 1), devices::template("each", 1), mine().claim("own").claim_from("each"));
+    assert_eq!(client.schedule(schedule(work.clone())).await.unwrap().decisions[0].devices.len(), 2);
+    apply(&client, work).await.unwrap();
+    let running = || mine().claim("own").claim_from("each").on("n");
+    report(&client, running()).await.unwrap();
+    client.schedule(schedule(job("plain", "vision"))).await.unwrap();
+    let before = revision(&server).await;
+
+    let mut admin = devices::claim("new", 1);
+    admin["spec"]["devices"]["requests"][0]["exactly"]["adminAccess"] = true.into();
+    let passed_off = json!([{"name": "each", "resourceClaimName": "taken"}]);
+    for (objects, text) in [
+        (devices::slice("n", 8).into_values(), "not ResourceSlice n"),
+        (json!({"kind": "DeviceClass", "metadata": {"name": "any"}}).into_values(), "not DeviceClass any"),
+        (devices::claim("unused", 1).into_values(), "not ResourceClaim default/unused"),
+        ((devices::template("each", 2), mine().claim_from("each")).into_values(), "not ResourceClaimTemplate"),
+        ((devices::claim("taken", 1), mine().claim("taken")).into_values(), "not ResourceClaim default/taken"),
+        ((allocated("own"), mine().claim("own")).into_values(), "not ResourceClaim default/own"),
+        ((allocated("new"), mine().claim("new")).into_values(), "give ResourceClaim default/new a status"),
+        ((admin, mine().claim("new")).into_values(), "admin access"),
+        (mine().claim_from("each").set("/status/resourceClaimStatuses", passed_off).into_values(), "would give it"),
+        (job("plain", "vision").on("n").claim("taken").into_values(), "other devices"),
+        (running().set("/status/resourceClaimStatuses", json!([{"name": "each"}])).into_values(), "other devices"),
+    ] {
+        assert_denied(apply(&client, objects).await, text);
+    }
+    assert_denied(delete(&client, "ResourceClaim", "", "taken").await, "not ResourceClaim default/taken");
+    assert_eq!(revision(&server).await, before);
+}
+
+#[tokio::test]
 async fn a_limited_admin_reads_everything_and_has_no_call_that_concerns_the_whole_cluster() {
     let server = guarded().start().await;
     let client = shared(&server).await;
@@ -188,8 +230,8 @@ async fn a_limited_admin_reads_everything_and_has_no_call_that_concerns_the_whol
         }
     }
     denied.sort();
-    let expected = ["CreateQueue", "DeleteQueue", "Heartbeat", "PutProfile", "Sync", "UpdateCluster", "UpdateQueue"];
-    assert_eq!(denied, expected);
+    let expected = "CreateQueue DeleteCluster DeleteQueue Heartbeat PutProfile Sync UpdateCluster UpdateQueue";
+    assert_eq!(denied.join(" "), expected);
 }
 
 #[tokio::test]

@@ -67,3 +67,43 @@ async fn plan_keeps_a_job_within_its_queues_limit() {
     let unknown = cli(["plan", "-f", "-"]).stdin(text(job("one", "a"))).run().await;
     assert!(unknown.code == 1 && unknown.stderr.contains("Queue a does not exist"), "{unknown:?}");
 }
+
+#[tokio::test]
+async fn a_refused_request_creates_no_cluster() {
+    let server = Server::start().await;
+    let cycle = text((queue("a").parent("b"), queue("b").parent("a")));
+    for (verb, input, problem) in [("apply", cycle, "cycle"), ("schedule", text(job("p", "typo")), "typo")] {
+        let output = server.cli([verb, "--cluster", "new", "-f", "-"]).stdin(input).run().await;
+        assert!(output.stderr.contains(problem), "{}", output.stderr);
+    }
+    assert!(!server.cli(["get", "clusters"]).run().await.success().stdout.contains("new"));
+}
+
+#[tokio::test]
+async fn amounts_that_the_nodes_cannot_meet_get_a_warning() {
+    let server = Server::start().await;
+    server.apply(node("n").gpus(8)).await;
+    let misspelt = queue("a").set("/spec/resources", json!([{"name": "nvidia.com/gpus", "limit": "2"}]));
+    let queues = (misspelt, queue("b").gpus("reserved", 80), queue("c").gpus("limit", 80));
+    let warnings = server.cli(["apply", "-f", "-"]).stdin(text(queues)).run().await.success().stderr;
+    assert!(warnings.contains("Queue a: spec.resources: no node offers nvidia.com/gpus"), "{warnings}");
+    assert!(
+        warnings.contains("Queue b: spec.resources: queues reserve or use 80 nvidia.com/gpu, and the nodes have 8")
+    );
+    assert!(!warnings.contains("Queue c"), "{warnings}");
+}
+
+#[tokio::test]
+async fn explain_tells_of_a_gangs_lost_member() {
+    let server = Server::start().await;
+    let train = gang("train").members(2, pod("w").gpus(8));
+    let lost = train.pods().remove(0).phase("Failed");
+    server.apply((node("a").gpus(8), node("b").gpus(8))).await;
+    server.schedule(train).await;
+    server.cli(["reconcile", "-f", "-"]).stdin(text(lost)).run().await.success();
+    let said = server.cli(["explain", "podgroup/train"]).run().await.success().stdout;
+    assert!(
+        said.contains("has 1 of the 2 members that it needs. Room on a is held for replacements for 300 s"),
+        "{said}"
+    );
+}

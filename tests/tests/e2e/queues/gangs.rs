@@ -2,11 +2,11 @@
 
 use berth_client::Error;
 use berth_proto::v1::*;
-use berth_tests::{GPU, Server, node, placed, queue};
+use berth_tests::{GPU, Server, node, placed, pod, queue};
 use serde_json::{Value, json};
 use tonic::Code;
 
-use super::{assert_refused, job, status};
+use super::{assert_refused, job, schedule, status};
 
 /// With one member that asks for a GPU.
 fn set(name: &str, mut fields: Value) -> Value {
@@ -43,6 +43,31 @@ async fn a_typed_gang_names_its_queue_by_a_set_a_label_or_its_spec() {
     ] {
         assert_refused(submit(&server, json!({"group": "bad", "podSets": sets})).await, Code::InvalidArgument, text);
     }
+}
+
+#[tokio::test]
+async fn halves_of_a_gpu_share_a_device_and_are_charged_by_share() {
+    let server = Server::start().await;
+    server.apply((node("n").gpus(2), queue("a").gpus("limit", 2))).await;
+    let gang = |name: &str, gpus: &str| json!({"group": name, "podSets": [{"name": "w", "count": 1, "queue": "a", "requests": {GPU: gpus}}]});
+    let estimate = async |gpus| {
+        let gangs = vec![serde_json::from_value(gang("more", gpus)).unwrap()];
+        server.client().estimate(EstimateRequest { gangs, ..Default::default() }).await.unwrap().estimates[0].copies
+    };
+    // Two to a GPU, though five would fit in the sum of both.
+    assert_eq!(estimate("0.4").await, 4);
+
+    let mut decisions = submit(&server, gang("first", "0.5")).await.unwrap();
+    decisions.extend(submit(&server, gang("second", "500m")).await.unwrap());
+    let annotated = pod("third").queue("a").annotation("gpu-fraction", "0.5");
+    decisions.extend(server.client().schedule(schedule(annotated)).await.unwrap().decisions);
+    let devices: Vec<_> = decisions.iter().flat_map(|it| &it.devices).map(|it| (&*it.pool, &*it.device)).collect();
+    assert_eq!(devices, [("n", "gpu-0"), ("n", "gpu-0"), ("n", "gpu-1")]);
+    assert_eq!(status(&server, "a").await.resources[0].used, "1.5");
+    assert_eq!((estimate("0.25").await, estimate("1").await), (2, 0));
+
+    let problem = "is neither a whole number nor a fraction below 1";
+    assert_refused(submit(&server, gang("bad", "1.5")).await, Code::InvalidArgument, problem);
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 mod clusters;
 mod durability;
 mod file_names;
+mod full_disk;
 mod groups;
 mod order;
 mod profiles;

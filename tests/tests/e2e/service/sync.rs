@@ -76,3 +76,34 @@ async fn deltas_of_a_superseded_snapshot_are_refused_even_after_a_restart() {
     assert_eq!(cluster(&server, "default").await.summary.unwrap().nodes, 1);
     assert_eq!(codes(&new).await, [Code::Ok; 5]);
 }
+
+#[tokio::test]
+async fn a_snapshot_or_an_apply_stores_only_its_news_and_is_still_replayed() {
+    let server = Server::start().await;
+    let client = server.client();
+    let world = |cordoned: bool| {
+        let running = |index| pod(&format!("p-{index}")).uid(&format!("{:x}", fastrand::Rng::with_seed(index).u64(..)));
+        let pods: Vec<_> = (0..1_000).map(|index| running(index).on("a")).collect();
+        (node("a").set("/spec/unschedulable", cordoned), node("b"), pods)
+    };
+    let stored = || server.database().count("SELECT sum(length(entries)) FROM berth.batches");
+    client.sync(stream::iter([last(world(true))])).await.unwrap();
+    server.schedule([pod("ends").uid("1"), pod("goes").uid("2")]).await;
+    server.apply(pod("goes").uid("2").on("b")).await;
+    let first = stored().await;
+    assert!(first > 10_000, "{first}");
+
+    let ended = pod("ends").uid("1").on("b").phase("Succeeded");
+    client.sync(stream::iter([last((world(false), ended))])).await.unwrap();
+    server.apply(world(true)).await;
+    let news = stored().await;
+    assert!(news - first < 2_000, "{first} bytes became {news}");
+    client.sync(stream::iter([last(world(true))])).await.unwrap();
+    assert_eq!(stored().await, news);
+
+    let releases = server.history("default").await.into_iter().filter(|it| it.outcome() == v1::Outcome::Released);
+    assert_eq!(releases.map(|it| it.reason()).collect::<Vec<_>>(), [v1::Reason::Removed, v1::Reason::Finished]);
+    let report = server.replay(Default::default()).await;
+    assert_eq!((report.decisions, report.different), (4, 0));
+    server.verify().await;
+}

@@ -32,6 +32,7 @@ async fn every_field_of_a_decision_comes_back_as_it_went_in() {
         allocations: vec![berth_engine::Allocation::Volume(VolumeBinding { claim: "data".into(), volume: None })],
         phase: Some(GroupPhase::Running),
         verdicts: None,
+        terms: Some(Box::new(PodTerms { priority: 5, queue: "vision".into(), ..PodTerms::default() })),
     };
     let mut writer = Writer::start().await;
     for size in SIZES {

@@ -1,4 +1,4 @@
-use berth_store::{AsOf, Checkpoint, Cursor, Error};
+use berth_store::{AsOf, Cursor, Error};
 
 use super::*;
 
@@ -9,8 +9,7 @@ impl Writer {
     }
 
     async fn checkpoint(&self) {
-        let snapshot = self.store.load("default", AsOf::Now).await.unwrap().cluster.snapshot();
-        self.store.save_checkpoint("default", &self.head, &Checkpoint::encode(snapshot)).await.unwrap();
+        self.store.checkpoint("default", &self.head).await.unwrap();
     }
 
     async fn prune_before_second(&self, second: i64) -> u64 {
@@ -31,7 +30,7 @@ async fn the_state_before_any_revision_can_be_loaded_even_within_a_batch() {
         assert_eq!(writer.pods_as_of(AsOf::Before(revision)).await, state, "before {revision}");
     }
     let now = writer.store.load("default", AsOf::Now).await.unwrap();
-    assert_eq!((now.head, now.changed_since_checkpoint), (writer.head, 2));
+    assert_eq!((now.head, now.log_since_checkpoint.records), (writer.head, 2));
 }
 
 #[tokio::test]
@@ -50,7 +49,7 @@ async fn a_checkpoint_of_another_history_is_refused() {
     let mut writer = Writer::start().await;
     writer.commit([many_placed(1)]).await;
     let elsewhere = Head { hash: [1; 32], ..writer.head };
-    let refusal = writer.store.save_checkpoint("default", &elsewhere, &Checkpoint::encode(Changes::default())).await;
+    let refusal = writer.store.checkpoint("default", &elsewhere).await;
     assert!(matches!(refusal, Err(Error::Diverged)));
 }
 

@@ -1,5 +1,6 @@
 //! The store on its own, fed with made-up entries.
 
+mod clock;
 mod commits;
 mod embedded;
 mod formats;
@@ -8,6 +9,7 @@ mod leases;
 mod loading;
 mod schema;
 mod settings;
+mod usage;
 
 use std::time::Duration;
 
@@ -87,11 +89,14 @@ fn entry(revision: u64, mut decisions: Vec<Decision>) -> Entry {
         decision.id = Some(DecisionId { revision, position });
         match (decision.outcome, decision.pod.clone(), decision.node.clone()) {
             (Outcome::Placed, Some(key), Some(node)) => changes.pods.push(PodRecord {
+                charges: Default::default(),
+                submitter: Name::default(),
                 pod: Pod { key, ..Pod::default() },
                 state: PodState::Reserved(Assignment { node, since: time, ..Assignment::default() }),
                 priority: 0,
                 decision: decision.id,
                 evicted: false,
+                after_eviction: Default::default(),
                 unseen: false,
                 stuck: false,
                 superseded: false,
@@ -105,7 +110,7 @@ fn entry(revision: u64, mut decisions: Vec<Decision>) -> Entry {
         origin: Origin { time, ..Origin::default() },
         engine_version: ENGINE_VERSION,
         command: Command::Retry(Job::Pod(Key::new("default", format!("job-{revision}")))),
-        effects: Effects { decisions, answers: Vec::new(), changes },
+        effects: Effects { decisions, changes, ..Effects::default() },
         passed_over: Vec::new(),
     }
 }

@@ -4,7 +4,7 @@ use std::mem::discriminant;
 use berth_engine::{Changes, Command, ENGINE_VERSION, Job, Kind, Object, PodState as State};
 use berth_store::format::Json;
 use berth_store::{AsOf, Origin, Store};
-use berth_tests::{EVERY_OUTCOME, placed, pod};
+use berth_tests::{placed, pod};
 
 use super::write_fixture::request_with_an_id;
 use super::*;
@@ -58,7 +58,14 @@ async fn every_line_that_the_release_stored_but_its_holds_is_written_again_byte_
 #[tokio::test]
 async fn the_releases_database_lists_and_verifies_as_it_did_under_the_release() {
     let released = Server::builder().binary(released_binary()).database(&released_database().await).start().await;
-    let today = server_on_released_database().await;
+    // The fixture's time limits have passed. The release stops them in a cordoned cluster, and today's version only if
+    // it cannot write. The pause lets it report ready first.
+    let frozen = released_database().await;
+    let refuse = "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN PERFORM pg_sleep(2); RAISE 'No space left on device' USING ERRCODE = '53100'; END $$;
+        CREATE TRIGGER refuse BEFORE INSERT ON berth.batches EXECUTE FUNCTION refuse()";
+    frozen.execute(refuse).await;
+    let today = Server::builder().database(&frozen).start().await;
 
     let of_a_cluster = ["get nodes", "get pods", "get podgroups", "get quotas", "get queue", "profile get"];
     let of_each =
@@ -71,7 +78,7 @@ async fn the_releases_database_lists_and_verifies_as_it_did_under_the_release() 
     }
 
     let outcomes: HashSet<_> = today.history("default").await.iter().map(|decision| decision.outcome).collect();
-    assert!(outcomes.is_superset(&EVERY_OUTCOME.into()), "{outcomes:?}");
+    assert!(outcomes.is_superset(&RELEASED_OUTCOMES.iter().copied().collect()), "{outcomes:?}");
     assert_eq!(today.client().list_fleet_jobs(Default::default()).await.unwrap().jobs.len(), 1);
     for view in ["decisions", "placements", "chain"] {
         let digest = format!("SELECT sum(hashtext(row::text)) FROM berth.{view} row");

@@ -17,9 +17,11 @@ fn codes(decision: Option<Decision>) -> String {
 #[tokio::test]
 async fn the_engine_decides_the_releases_commands_as_its_version_always_has() {
     let server = server_on_released_database().await;
+    let last = "SELECT ceil(extract(epoch FROM max(last_time)))::bigint FROM berth.batches WHERE format = 1";
+    let end_time = Some(berth_proto::Timestamp { seconds: server.database().count(last).await, nanos: 0 });
     let mut found = String::new();
     for cluster in CLUSTERS {
-        let report = server.replay(ReplayRequest { cluster: cluster.into(), ..Default::default() }).await;
+        let report = server.replay(ReplayRequest { cluster: cluster.into(), end_time, ..Default::default() }).await;
         writeln!(found, "{cluster}: {} reproduced, {} different", report.reproduced, report.different).unwrap();
         for ReplayDifference { recorded, replayed } in report.differences {
             writeln!(found, "- {}\n+ {}", codes(recorded), codes(replayed)).unwrap();

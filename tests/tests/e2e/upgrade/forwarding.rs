@@ -83,7 +83,10 @@ async fn a_request_that_the_release_answered_is_known_as_a_repeat_after_the_upgr
             let status = call(server, &rpc.path, &[], rpc.request("", Some(("request_id", &rpc.name)))).await;
             assert_eq!(status.code(), Code::Ok, "{}: {status}", rpc.name);
         }
-        (server.client().schedule(offer.clone()).await.unwrap(), server.history("default").await)
+        (
+            server.client().schedule(offer.clone()).await.unwrap(),
+            server.history_of("default", super::RELEASED_OUTCOMES).await,
+        )
     };
 
     let first = write_all(&server).await;

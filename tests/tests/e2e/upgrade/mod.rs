@@ -17,6 +17,8 @@ use berth_tests::{Database, Output, Server, released_binary, released_cli, repos
 /// The fixture's clusters.
 const CLUSTERS: [&str; 3] = ["default", "pruned", "west"];
 
+const RELEASED_OUTCOMES: &[i32] = berth_tests::EVERY_OUTCOME.split_at(8).0;
+
 fn fixture(name: &str) -> PathBuf {
     repository().join("tests/fixtures/release-0.1").join(name)
 }

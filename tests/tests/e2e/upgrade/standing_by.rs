@@ -1,6 +1,6 @@
 //! What a replica lets through to an owner that knows nothing of queues.
 
-use berth_tests::{Objects, eventually, manifests, node, pod};
+use berth_tests::{Objects, devices, eventually, manifests, node, pod};
 use serde_json::{Value, json};
 use tonic::Code;
 
@@ -50,6 +50,8 @@ async fn queues_and_jobs_that_name_one_are_refused_until_the_last_older_replica_
     let (mut released, upgraded) = released_and_upgraded().await;
     let cases = [
         ((queue(), pod("job")).into_values(), "Queue team"),
+        ((devices::class(), pod("job")).into_values(), "DeviceClass gpu"),
+        (pod("job").claim("gpu").into_values(), "the devices of Pod default/job"),
         (pod("job").label("berth.dev/queue", "team").into_values(), "the queue team of Pod default/job"),
         (
             (volcano_group(json!({"berth.dev/queue": "team"})), pod("job")).into_values(),

@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 
-use crate::cluster::order::{Line, needed_pods};
+use crate::cluster::order::{Listing, length, needed_pods};
+use crate::cluster::set_aside;
 use crate::model::{Model, PodId, Rank, Signature};
 use crate::plugins::allocations;
 use crate::sharing::{Demand, Entitlement, may_preempt, outranks_any};
@@ -34,13 +35,13 @@ pub(super) enum State {
     Idle,
     /// To be put in order.
     Woken,
-    Ready(Line),
+    Ready(Listing),
 }
 
 /// How closely jobs must agree to share a shape.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Likeness {
-    /// In all but their labels and run times.
+    /// In all but their labels, and run times of the same length.
     Loose,
     /// In their whole specs, since a filter compared labels.
     Exact,
@@ -74,8 +75,9 @@ pub(super) fn shape(model: &Model, job: &Job, waiting: &[PodId], likeness: Liken
     let is_unlike = |pod: &PodId| allocations::differ_by_pod(&model.template(*pod).spec);
     let is_unique = likeness == Likeness::Unique
         || model.holds.get(job).is_some()
+        || set_aside::refusal(model, waiting).is_some()
         || (likeness == Likeness::Exact && model.evictions.contains_key(job))
-        || model.pods.of_job(job).count() > waiting.len()
+        || model.pods.of_job(job).nth(waiting.len()).is_some()
         || waiting.iter().any(|pod| model.pods[*pod].is_nominated() || is_unlike(pod));
     if is_unique {
         return Signature::of(job);
@@ -85,6 +87,7 @@ pub(super) fn shape(model: &Model, job: &Job, waiting: &[PodId], likeness: Liken
         let serial = (likeness == Likeness::Exact).then_some(template.serial);
         (
             template.shape(),
+            allocations::claims_likeness(model, *id),
             serial,
             pod.record.priority,
             pod.record.pod.uid.is_empty(),
@@ -98,7 +101,7 @@ pub(super) fn shape(model: &Model, job: &Job, waiting: &[PodId], likeness: Liken
             (it.min_member, &it.min_resources, &it.min_per_task, topology, &it.queue, it.preemptible, &it.unsupported)
         })
     });
-    Signature::of((waiting.iter().map(of_pod).collect::<Vec<_>>(), terms))
+    Signature::of((waiting.iter().map(of_pod).collect::<Vec<_>>(), terms, length(model, waiting)))
 }
 
 /// Whether other pods than the victims have left, so that the minimum, or a spare, need not wait for those.
@@ -135,7 +138,7 @@ impl RoomCheck {
         }
         // A nominee has its room, and looks only for better.
         let count = if entry.is_nominated { 1 } else { entry.needed.len() };
-        let requests = model.template(entry.needed[0]).demand.requests.iter();
+        let requests = model.template(entry.needed[0]).demand.room().iter();
         let mut requests = requests.filter(|(_, amount)| **amount > 0);
         let could_evict = || {
             let is_owed =
@@ -143,8 +146,13 @@ impl RoomCheck {
             (model.holds.get(job).is_some() || outranks_any(model, entry.needed[0]) || is_owed())
                 && may_preempt(model, config, entry.needed[0])
         };
-        requests.any(|(resource, amount)| !self.has_pieces(model, resource, *amount, count))
-            && (entry.is_nominated || !could_evict())
+        // Moves can join free room into larger pieces.
+        let may_move = config.queue().max_moved_pods > 0 && !entry.is_nominated;
+        let pieces = |amount: i64| if may_move { (1, count.saturating_mul(amount as usize)) } else { (amount, count) };
+        requests.any(|(resource, amount)| {
+            let (size, count) = pieces(*amount);
+            !self.has_pieces(model, resource, size, count)
+        }) && (entry.is_nominated || !could_evict())
     }
 
     fn has_pieces(&mut self, model: &Model, resource: &Name, size: i64, count: usize) -> bool {

@@ -8,7 +8,7 @@ use super::entry::{Entry, State};
 use super::timers::Timers;
 use crate::cluster::order::Precedence;
 use crate::model::Model;
-use crate::sharing::{has_hold_to_spare, hold_due};
+use crate::sharing::{has_hold_to_spare, hold_due, is_passed_by_its_queue};
 use crate::{Config, Job, Resources, Time};
 
 /// A hold is planned again, as room is freed, once its age has doubled, within these bounds.
@@ -16,7 +16,8 @@ const REPLANNING: (Duration, Duration) = (Duration::from_millis(100), Duration::
 /// A plan goes through every placed pod. In a large cluster, plans are spaced so as to take a small part of the time.
 const PAUSE_FOR_EACH_POD: Duration = Duration::from_micros(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
-/// Holds can bind each other in a circle, and would then be dropped and made again without a pause.
+/// A hold changes what the jobs behind it are owed, and so which other holds stand. Without a pause, they could be dropped
+/// and made again for ever.
 const REST_AFTER_LOSS: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -113,22 +114,22 @@ impl HoldPlanning {
             self.has_opening = true;
         }
 
+        let due = self.due.iter().filter_map(|job| entries.get_key_value(job));
         // One that is about to be tried may not need a hold.
-        if !self.has_opening
-            || self.due.iter().filter_map(|job| entries.get_key_value(job)).any(|(_, entry)| entry.state != State::Idle)
-        {
+        if !self.has_opening || due.clone().any(|(_, entry)| entry.state != State::Idle) {
             return None;
         }
+        let mut due: Vec<(&Job, &Entry)> = due.collect();
         // What a job is owed, or the policy, may have changed since its time was set.
-        let later = self
-            .due
-            .iter()
-            .filter_map(|job| entries.get_key_value(job))
-            .map(|(job, entry)| (job.clone(), hold_due(model, config, job, &entry.needed, entry.rank.since)));
-        for (job, time) in later.filter(|(_, time)| time.is_none_or(|time| time > now)).collect::<Vec<_>>() {
-            self.due.remove(&job);
-            self.blocked.set(&job, time);
-        }
+        due.retain(|(job, entry)| {
+            let time = hold_due(model, config, job, &entry.needed, entry.rank.since);
+            let is_due = time.is_some_and(|time| time <= now);
+            if !is_due {
+                self.due.remove(*job);
+                self.blocked.set(job, time);
+            }
+            is_due
+        });
         let held = |queue| {
             let holds = model.holds.with_holders(&model.pods);
             let within =
@@ -138,13 +139,12 @@ impl HoldPlanning {
                 sum
             })
         };
-        let eligible = self
-            .due
-            .iter()
-            .filter_map(|job| entries.get_key_value(job))
-            .filter(|(job, entry)| has_hold_to_spare(model, config, job, &entry.needed));
+        let eligible = due.into_iter().filter(|(job, Entry { needed, .. })| {
+            has_hold_to_spare(model, config, job, needed) || is_passed_by_its_queue(model, config, job, needed)
+        });
         let first = eligible.min_by_key(|(job, entry)| {
-            Precedence::of(model, config, (entry.rank, (*job).clone()), &entry.needed, held)
+            // It is the long jobs that starve.
+            Precedence::of(model, config, (entry.rank, (*job).clone()), &entry.needed, held).whatever_its_length()
         });
         let job = first.map(|(job, _)| job.clone());
         self.has_opening = job.is_some();

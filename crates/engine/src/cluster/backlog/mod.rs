@@ -8,6 +8,7 @@ mod entry;
 mod holds;
 mod timers;
 mod update;
+mod withheld;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -16,12 +17,14 @@ use entry::{Entry, Likeness, RoomCheck, Shape, State};
 use foldhash::{HashMap, HashSet};
 use holds::HoldPlanning;
 use timers::Timers;
+use withheld::WithheldJobs;
 
+use super::indexed_set::IndexedSet;
 use super::order::{Order, Place};
 use crate::model::{Model, PodId, Rank};
 use crate::pipeline::Events;
 use crate::sharing::binding_holds;
-use crate::{Command, Config, Job, Key, QueueOrder, Time};
+use crate::{BorrowerOrder, Command, Config, Job, Key, QueueOrder, Time};
 
 /// Every shape is looked at this long after a change, in case that helped it unnoticed.
 const SWEEP: Duration = Duration::from_secs(60);
@@ -73,23 +76,26 @@ struct Alike {
 #[derive(Default)]
 pub(super) struct Backlog {
     entries: HashMap<Job, Entry>,
-    places: BTreeSet<Place>,
+    places: IndexedSet<Place>,
     pod_count: usize,
+    pub(super) withheld: WithheldJobs,
     shapes: HashMap<Shape, Alike>,
     parked: BTreeMap<Events, HashSet<Shape>>,
     woken: Vec<Job>,
     ready: Order,
     /// The tree and the kind of order that the lines of `ready` stand for.
-    ready_for: Option<(u64, QueueOrder)>,
+    ready_for: Option<(u64, QueueOrder, BorrowerOrder)>,
     room: RoomCheck,
     holds: HoldPlanning,
     alarms: Timers,
-    /// Reservations, group timeouts, replacements and records of evictions.
+    /// Reservations, lost nodes, group timeouts, replacements and records of evictions.
     deadlines: Timers,
     awaiting: HashMap<Key, BTreeSet<Job>>,
     next_sweep: Option<Time>,
     has_changed_since_sweep: bool,
     next_use_record: Option<Time>,
+    pub(super) waits_for_sweep: bool,
+    pub(super) left_out: Vec<Command>,
 }
 
 impl Backlog {
@@ -97,13 +103,17 @@ impl Backlog {
         self.pod_count
     }
 
+    pub(super) fn job_count(&self) -> usize {
+        self.entries.len()
+    }
+
     pub(super) fn rank(&self, job: &Job) -> Option<Rank> {
         self.entries.get(job).map(|entry| entry.rank)
     }
 
     /// By priority and age.
-    pub(super) fn places(&self) -> impl Iterator<Item = &Place> {
-        self.places.iter()
+    pub(super) fn places(&self) -> &IndexedSet<Place> {
+        &self.places
     }
 
     pub(super) fn needed(&self, job: &Job) -> &[PodId] {
@@ -115,11 +125,18 @@ impl Backlog {
         self.awaiting.get(victim).into_iter().flatten()
     }
 
+    /// A job whose time limit has come.
+    pub(super) fn pop_deadline(&mut self, now: Time) -> Option<Job> {
+        self.deadlines.pop_due(now)
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        self.deadlines.next()
+    }
+
     pub(super) fn next_due(&mut self, model: &Model, config: &Config, now: Time) -> Option<Command> {
-        if let Some(job) = self.deadlines.pop_due(now) {
-            return Some(Command::Expire(job));
-        }
-        self.next_use_record = super::past_use::next_due(model, config.queue());
+        self.next_use_record =
+            super::past_use::next_due(model, config.queue()).filter(|_| !self.left_out.contains(&Command::RecordUse));
         if self.next_use_record.take_if(|due| *due <= now).is_some() {
             return Some(Command::RecordUse);
         }
@@ -138,7 +155,7 @@ impl Backlog {
 
         self.put_in_order(model, config, now);
         loop {
-            let placed_pods = model.pods.iter().len() - self.pod_count;
+            let placed_pods = model.pods.iter().len() - self.pod_count - self.withheld.pod_count();
             if let Some(job) = self.holds.next_due(model, config, &self.entries, placed_pods, now) {
                 return Some(Command::Hold(job));
             }
@@ -185,14 +202,11 @@ impl Backlog {
     pub(super) fn next_wake(&self) -> Option<Time> {
         let at_once = (!self.woken.is_empty() || !self.ready.is_empty()).then(Time::default);
         let sweep = self.next_sweep.filter(|_| !self.entries.is_empty());
-        [at_once, sweep, self.deadlines.next(), self.alarms.next(), self.holds.next_wake(), self.next_use_record]
-            .into_iter()
-            .flatten()
-            .min()
+        [at_once, sweep, self.alarms.next(), self.holds.next_wake(), self.next_use_record].into_iter().flatten().min()
     }
 
     fn put_in_order(&mut self, model: &Model, config: &Config, now: Time) {
-        let current = Some((model.tree.version, config.queue().order));
+        let current = Some((model.tree.version, config.queue().order, config.queue().borrower_order));
         if std::mem::replace(&mut self.ready_for, current) != current {
             self.ready = Order::default();
             for (job, entry) in self.entries.iter_mut().filter(|(_, entry)| matches!(entry.state, State::Ready(_))) {
@@ -227,6 +241,14 @@ impl Backlog {
     fn note_blocked(&mut self, model: &Model, config: &Config, shape: Shape, now: Time) {
         let first = self.shapes.get(&shape).and_then(|alike| self.entries.get_key_value(&alike.jobs.first()?.1));
         first.into_iter().for_each(|(job, entry)| self.holds.note_blocked(model, config, job, entry, now));
+    }
+
+    pub(super) fn leave_only_first_of_each_shape_woken(&mut self) {
+        for (_, job) in self.shapes.values().flat_map(|alike| alike.jobs.iter().skip(1)) {
+            if let Some(entry) = self.entries.get_mut(job).filter(|entry| entry.state == State::Woken) {
+                (entry.state, entry.must_try) = (State::Idle, false);
+            }
+        }
     }
 
     /// As after a change of configuration.
@@ -333,8 +355,8 @@ impl Backlog {
     fn unlist(&mut self, job: &Job) -> Option<Entry> {
         let mut entry = self.entries.remove(job)?;
         let place = (entry.rank, job.clone());
-        if let State::Ready(line) = std::mem::replace(&mut entry.state, State::Idle) {
-            self.ready.remove(&line, &place);
+        if let State::Ready(listing) = std::mem::replace(&mut entry.state, State::Idle) {
+            self.ready.remove(&listing, &place);
         }
         if let Some(alike) = self.shapes.get_mut(&entry.shape) {
             alike.jobs.remove(&place);

@@ -1,5 +1,7 @@
 //! Keeps the backlog in step with the records.
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
 
 use super::Backlog;
@@ -14,14 +16,15 @@ use crate::*;
 impl Backlog {
     /// Brings a job's entry in line with its records. A job that still waits is then tried.
     fn update(&mut self, model: &Model, job: &Job, timeout: Option<Time>) {
-        let expiries = model.pods.of_job(job).filter_map(|pod| model.pods[pod].record.state.assignment()?.expires);
-        let replacement = model.holds.get(job).and_then(|hold| match hold.purpose {
-            HoldPurpose::Replacement { until } => Some(until),
+        let end_of_hold = model.holds.get(job).and_then(|hold| match hold.purpose {
+            HoldPurpose::Replacement { until } | HoldPurpose::Move(Move { until, .. }) => Some(until),
             HoldPurpose::Waiting | HoldPurpose::MinResources => None,
         });
         let forgetting = model.evictions.get(job).map(|past| past.latest + EVICTIONS_KEPT);
-        self.deadlines.set(job, expiries.chain(timeout).chain(replacement).chain(forgetting).min());
+        self.deadlines
+            .set(job, [model.pods.first_expiry(job), timeout, end_of_hold, forgetting].into_iter().flatten().min());
 
+        self.withheld.update(model, job);
         let previous = self.unlist(job);
         if let Some(previous) = &previous {
             self.alarms.set(job, None);
@@ -59,6 +62,10 @@ impl Cluster {
         for (reference, original) in &originals.objects {
             match reference.kind {
                 Kind::PodGroup => drop(jobs.insert(Job::Gang(reference.key.clone()))),
+                Kind::ResourceClaim => {
+                    jobs.extend(model.devices.claims.unplaced(&reference.key).map(|pod| model.pods[pod].job()));
+                    events |= if has_freed_devices(model, original) { Events::POD_LEFT } else { Events::NONE };
+                }
                 kind => events |= Events::of_object(kind),
             }
             // Its running members may now be spares.
@@ -67,6 +74,11 @@ impl Cluster {
                 && model.pods.members(&reference.key).next().is_some()
             {
                 events |= Events::POD_LEFT;
+            }
+        }
+        for (queue, original) in &originals.spending {
+            if !Spending::spent(original.as_ref()).eq(Spending::spent(model.spending.get(queue))) {
+                events |= Events::POLICY;
             }
         }
         for (job, original) in &originals.holds {
@@ -85,9 +97,9 @@ impl Cluster {
         for (key, before) in &originals.pods {
             let (before, after) = (before.as_ref(), model.pods.get(key));
             let is_tracked = |record: &&PodRecord| {
-                record.state.waiting().is_some()
+                record.state.waiting_or_withheld().is_some()
                     || record.pod.spec.group.is_some()
-                    || record.state.assignment().is_some_and(|it| it.expires.is_some())
+                    || record.state.assignment().is_some_and(|it| it.expires.is_some() || it.loss.is_some())
             };
             jobs.extend(before.into_iter().chain(after).filter(is_tracked).map(|record| Job::of(&record.pod)));
             if presence(before) != presence(after) {
@@ -95,12 +107,18 @@ impl Cluster {
                 events |= presence(after).map_or(Events::NONE, |_| Events::POD_ADDED);
             }
             // The jobs behind a new one in its queue may now borrow, and so be reclaimed.
-            if before.is_none() && !model.tree.is_empty() && waits_ahead_of_others(model, key) {
+            let is_new = before.is_none_or(|it| matches!(it.state, PodState::Withheld(..)));
+            if is_new && !model.tree.is_empty() && waits_ahead_of_others(model, key) {
                 events |= Events::POD_ADDED;
             }
             // The jobs behind it in its queue may now be owed.
-            if after.is_none() && before.is_some_and(|it| it.state.waiting().is_some()) && !model.tree.is_empty() {
+            let has_left = after.is_none_or(|it| matches!(it.state, PodState::Withheld(..)));
+            if has_left && before.is_some_and(|it| it.state.waiting().is_some()) && !model.tree.is_empty() {
                 events |= Events::POD_LEFT;
+            }
+            // Who may evict it, and whom its hold binds, have changed.
+            if before.zip(after).is_some_and(|(before, after)| before.priority != after.priority) {
+                events |= Events::POD_LEFT | Events::POD_ADDED;
             }
         }
 
@@ -109,7 +127,7 @@ impl Cluster {
                 if let Job::Gang(key) = job { self.statuses.get(key).and_then(GroupStatus::deadline) } else { None };
             self.backlog.update(model, job, timeout);
         }
-        let is_rare = events.intersects(Events::NODE | Events::POLICY | Events::STORAGE);
+        let is_rare = events.intersects(Events::NODE | Events::POLICY | Events::STORAGE | Events::DEVICES);
         if is_rare {
             self.backlog.holds.reopen();
             self.backlog.holds.outdate_plans();
@@ -118,8 +136,15 @@ impl Cluster {
             self.backlog.ready.reconsider(model);
         }
         self.backlog.has_changed_since_sweep |= events != Events::NONE;
-        self.backlog.wake(events, is_rare);
+        if is_rare || !self.backlog.waits_for_sweep {
+            self.backlog.wake(events, is_rare);
+        }
     }
+}
+
+fn has_freed_devices(model: &Model, original: &Option<Object>) -> bool {
+    let Some(Object::ResourceClaim(ResourceClaim { key, allocation: Some(was), .. })) = original else { return false };
+    model.catalog.device_claim(key).and_then(|claim| claim.allocation.as_ref()) != Some(was)
 }
 
 fn waits_ahead_of_others(model: &Model, key: &Key) -> bool {
@@ -130,7 +155,7 @@ fn waits_ahead_of_others(model: &Model, key: &Key) -> bool {
 }
 
 /// All that a pod on a node means to others.
-fn presence(record: Option<&PodRecord>) -> Option<(&Name, &PodSpec, [bool; 4])> {
+fn presence(record: Option<&PodRecord>) -> Option<(&Name, &Arc<PodSpec>, [bool; 4])> {
     let record = record?;
     let flags = [record.pod.terminating, record.evicted, record.stuck, record.state.placement().is_some()];
     Some((&record.state.assignment()?.node, &record.pod.spec, flags))

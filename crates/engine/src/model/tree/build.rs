@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Account, Dimension, Dimensions, Origin, QueueId, ROOT, Tree, TreeNode};
-use crate::model::{Catalog, Nodes};
-use crate::{ElasticQuota, Labels, Name, PODS, PastUse, Queue, QueueSource, Quota};
+use crate::model::{Catalog, Model, Nodes};
+use crate::{ElasticQuota, Labels, Name, PODS, PastUse, Queue, QueueSource, Quota, WhenSpent};
 
 /// The name of the parent of all ElasticQuotas. No object can have it.
 const ELASTIC_QUOTAS: &str = "(ElasticQuotas)";
 
 impl Tree {
     /// With no node or pod counted yet.
-    pub(super) fn build(catalog: &Catalog, nodes: &Nodes) -> Self {
+    pub(super) fn build(model: &Model) -> Self {
+        let Model { catalog, nodes, .. } = model;
         let mut tree = Self::default();
         let implied = implied_parents(catalog);
         let queues: BTreeMap<&Name, &Queue> =
@@ -35,6 +36,7 @@ impl Tree {
             }
         }
         if !tree.is_empty() {
+            tree.add_budgets(model);
             tree.add_accounts(quotas, nodes);
             tree.sum_upward();
             tree.inherit_downward(&queues);
@@ -60,6 +62,7 @@ impl Tree {
             self.queues[id].given_weight = queue.weight_millis;
             self.queues[id].fault = depth.clone().err().map(|problem| ("spec.parent", problem));
             self.by_name.insert(queue.name.clone(), id);
+            self.selects_namespaces |= queue.namespace_selector.is_some();
             if !self.sources.contains(&queue.source) {
                 self.sources.push(queue.source);
             }
@@ -88,23 +91,39 @@ impl Tree {
         })
     }
 
+    fn add_budgets(&mut self, Model { catalog, spending, .. }: &Model) {
+        for id in self.ids().skip(1) {
+            self.queues[id].spent = self[self[id].parent].spent.clone();
+            for budget in catalog.queue(&self[id].name).into_iter().flat_map(|queue| &queue.budgets) {
+                let dimension = self.dimension(&budget.resource, Some(Labels::new()));
+                let queue = &mut self.queues[id];
+                match dimension {
+                    Some(dimension) => queue.budgets.push((budget.clone(), dimension)),
+                    None => queue.fault = Some(("spec.budgets", too_many_dimensions())),
+                }
+                queue.spent.extend(spending.is_spent(&queue.name, budget).then(|| (budget.clone(), id)));
+                self.recharged.insert(id);
+            }
+        }
+    }
+
     fn add_accounts(&mut self, quotas: Vec<Vec<(Option<Labels>, Quota)>>, nodes: &Nodes) {
         for (id, quotas) in quotas.into_iter().enumerate() {
             for (labels, quota) in quotas {
                 let dimension = self.dimension(&quota.resource, labels);
                 let queue = &mut self.queues[id];
                 let Some(index) = dimension else {
-                    let most = Queue::MOST_QUOTA_KINDS;
-                    let problem =
-                        format!("a cluster's queues may name at most {most} pairs of resource and node labels");
-                    queue.fault = Some(("spec.resources", problem));
+                    queue.fault = Some(("spec.resources", too_many_dimensions()));
                     continue;
                 };
                 queue.accounts.resize(queue.accounts.len().max(index + 1), Account::default());
                 // Two flavors may stand for the same nodes, and their quotas then add up.
+                let only_borrows = queue.only_borrows(&quota.resource);
                 let (account, limit) = (&mut queue.accounts[index], quota.limit.map(i128::from));
-                account.reserved += i128::from(quota.reserved);
-                account.deserved += i128::from(quota.deserved);
+                if !only_borrows {
+                    account.reserved += i128::from(quota.reserved);
+                    account.deserved += i128::from(quota.deserved);
+                }
                 account.limit =
                     if queue.named.contains(index) { account.limit.zip(limit).map(|(a, b)| a + b) } else { limit };
                 queue.named = queue.named | Dimensions::only(index);
@@ -172,6 +191,7 @@ impl Tree {
             let pause = object.filter(|it| it.paused).map(|_| format!("{queue} is paused."));
             queue.obstacle = fault.or(pause).map(Name::from).or_else(|| parent.obstacle.clone());
             queue.deserving = parent.deserving | all.filter(|index| queue.accounts[index].deserved > 0);
+            queue.deserving = queue.deserving.filter(|index| !queue.only_borrows(&self.dimensions[index].resource));
             queue.limited = parent.limited | all.filter(|index| queue.accounts[index].limit.is_some());
             self.shared = self.shared | queue.deserving;
         }
@@ -191,6 +211,16 @@ impl Tree {
             }
         }
     }
+}
+
+impl TreeNode {
+    fn only_borrows(&self, resource: &Name) -> bool {
+        self.spent.iter().any(|(budget, _)| budget.when_spent == WhenSpent::Borrow && budget.resource == *resource)
+    }
+}
+
+fn too_many_dimensions() -> String {
+    format!("a cluster's queues may name at most {} pairs of resource and node labels", Queue::MOST_QUOTA_KINDS)
 }
 
 /// Parents that other projects let a queue name without making them.

@@ -1,7 +1,7 @@
 //! What queues share: a resource on one kind of node.
 
 use crate::model::ones;
-use crate::{Labels, Name, Node, PodSpec};
+use crate::{Labels, Name, Node, PodSpec, is_device, unit_of};
 
 pub(crate) struct Dimension {
     pub(crate) resource: Name,
@@ -23,6 +23,12 @@ impl Dimension {
     pub(crate) fn suits(&self, spec: &PodSpec) -> bool {
         let agrees = |(key, value): (&Name, &Name)| spec.node_selector.get(key).is_none_or(|wanted| wanted == value);
         self.node_labels.as_ref().is_some_and(|labels| labels.iter().all(agrees))
+    }
+
+    /// The step in which these amounts are divided among queues: a whole device, unless one of them has a fraction.
+    pub(crate) fn step(&self, mut amounts: impl Iterator<Item = i128>) -> i128 {
+        let unit = i128::from(unit_of(&self.resource));
+        if is_device(&self.resource) && amounts.all(|amount| amount % unit == 0) { unit } else { 1 }
     }
 
     /// `amount` with the resource and the kind of node: "8 nvidia.com/gpu on model=h100".

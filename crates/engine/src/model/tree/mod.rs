@@ -6,9 +6,10 @@ mod build;
 mod dimensions;
 mod membership;
 mod upkeep;
+mod work;
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub(crate) use dimensions::{Dimension, Dimensions};
@@ -16,7 +17,7 @@ use foldhash::HashMap;
 pub(crate) use membership::{Membership, Objection, Protection};
 
 use super::{NodeId, PodId, PodSlot, Rank, Template};
-use crate::{Key, Name, QueueSource, Resources};
+use crate::{Key, Name, QueueSource, Resources, UsageBudget};
 
 pub(crate) type QueueId = usize;
 pub(crate) const ROOT: QueueId = 0;
@@ -57,6 +58,8 @@ pub(crate) struct Account {
     ledgers: [Use; 2],
     /// By its own pods that may not be reclaimed.
     pub(crate) protected: i128,
+    /// What its own waiting pods ask for.
+    pub(crate) waiting: i128,
 }
 
 impl Account {
@@ -86,6 +89,10 @@ pub(crate) struct TreeNode {
     pub(crate) fault: Option<(&'static str, String)>,
     /// Why it starts no job: it or a queue above it is paused or has a fault.
     pub(crate) obstacle: Option<Name>,
+    /// Each with the dimension that it counts.
+    pub(crate) budgets: Vec<(UsageBudget, usize)>,
+    /// The budgets that have run out, its own and those above it, each with its queue.
+    pub(crate) spent: Vec<(UsageBudget, QueueId)>,
     /// By dimension.
     pub(crate) accounts: Vec<Account>,
     /// The dimensions in which it has a quota, or a queue below it has.
@@ -95,10 +102,13 @@ pub(crate) struct TreeNode {
     /// Those in which it or a queue above it has a limit, or another queue has a reservation.
     pub(crate) limited: Dimensions,
     /// How many of its own pods of each priority occupy a node.
-    priorities: BTreeMap<i32, usize>,
-    /// Its own pods that wait or run.
+    pub(crate) priorities: BTreeMap<i32, usize>,
+    pub(crate) work: work::Work,
+    /// Its own pods that wait or run. The root lists none.
     pub(crate) unfinished: BTreeMap<(Rank, Key), PodId>,
-    /// By dimension, the first of those for which what it deserves does not suffice. Filled when asked for.
+    /// Its own pods that wait.
+    pub(crate) waiting: BTreeMap<(Rank, Key), PodId>,
+    /// By dimension, the first unfinished pod for which what it deserves does not suffice. Filled when asked for.
     pub(crate) first_borrowers: OnceCell<Vec<Option<(Rank, Key)>>>,
 }
 
@@ -132,6 +142,10 @@ pub(crate) struct Tree {
     /// The queue of a job that names none.
     by_namespace: HashMap<Name, QueueId>,
     sources: Vec<QueueSource>,
+    /// Whether any queue admits namespaces by their labels.
+    selects_namespaces: bool,
+    /// The queues with budgets whose use may have changed since [`Self::take_recharged`].
+    recharged: BTreeSet<QueueId>,
     /// Nothing is counted until it has been built again.
     is_stale: bool,
     /// Advances when it is built again, which changes what a [`QueueId`] means.
@@ -151,6 +165,8 @@ impl Default for Tree {
             by_name,
             by_namespace,
             sources,
+            selects_namespaces: false,
+            recharged: BTreeSet::new(),
             is_stale: false,
             version: 0,
         }
@@ -224,6 +240,14 @@ impl Tree {
         requests.amount(&self.dimensions[dimension].resource).into()
     }
 
+    pub(super) fn outdate(&mut self) {
+        self.is_stale = true;
+    }
+
+    pub(crate) fn take_recharged(&mut self) -> impl Iterator<Item = Name> {
+        std::mem::take(&mut self.recharged).into_iter().map(|queue| self.queues[queue].name.clone())
+    }
+
     /// Adds a pod on a node to its queue's use, or takes it out when `sign` is -1.
     pub(super) fn charge(&mut self, pod: &PodSlot, node: NodeId, requests: &Resources, sign: i32) {
         if self.is_stale {
@@ -253,6 +277,9 @@ impl Tree {
     fn add(&mut self, mut queue: QueueId, dimension: usize, ledger: Ledger, amount: i128) {
         let mut more_load = amount;
         loop {
+            if !self.queues[queue].budgets.is_empty() {
+                self.recharged.insert(queue);
+            }
             let Account { reserved, ledgers, .. } = &mut self.queues[queue].accounts[dimension];
             let Use { used, load } = &mut ledgers[ledger as usize];
             let before = (*load).max(*reserved);
@@ -266,25 +293,32 @@ impl Tree {
         }
     }
 
-    /// Keeps each queue's list of unfinished pods in step with a pod that was written.
+    /// Keeps each queue's lists of pods in step with a pod that was written.
     pub(super) fn relist(&mut self, previous: Option<&PodSlot>, current: Option<(PodId, &PodSlot)>) {
         if self.is_stale || self.is_empty() {
             return;
         }
-        let is_listed = |pod: &PodSlot| pod.membership.queue != ROOT && (pod.is_waiting() || pod.is_live());
+        let is_listed = |pod: &PodSlot| pod.is_waiting() || pod.is_live();
         let (previous, current) = (previous.filter(|pod| is_listed(pod)), current.filter(|(_, pod)| is_listed(pod)));
+        let place = |pod: &PodSlot| (pod.rank(), pod.key().clone());
+        if let Some(pod) = previous.filter(|pod| pod.is_waiting()) {
+            self.queues[pod.membership.queue].waiting.remove(&place(pod));
+        }
+        if let Some((id, pod)) = current.filter(|(_, pod)| pod.is_waiting()) {
+            self.queues[pod.membership.queue].waiting.insert(place(pod), id);
+        }
         let entry = |pod: &PodSlot| (pod.membership.queue, pod.rank(), pod.template);
         if previous.map(entry) == current.map(|(_, pod)| entry(pod)) && !self.has_node_kinds() {
             return;
         }
-        if let Some(pod) = previous {
+        if let Some(pod) = previous.filter(|pod| pod.membership.queue != ROOT) {
             let queue = &mut self.queues[pod.membership.queue];
-            queue.unfinished.remove(&(pod.rank(), pod.key().clone()));
+            queue.unfinished.remove(&place(pod));
             queue.first_borrowers.take();
         }
-        if let Some((id, pod)) = current {
+        if let Some((id, pod)) = current.filter(|(_, pod)| pod.membership.queue != ROOT) {
             let queue = &mut self.queues[pod.membership.queue];
-            queue.unfinished.insert((pod.rank(), pod.key().clone()), id);
+            queue.unfinished.insert(place(pod), id);
             queue.first_borrowers.take();
         }
     }

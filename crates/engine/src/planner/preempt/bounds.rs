@@ -29,6 +29,8 @@ struct Occupant {
     /// `None` if evicting it interrupts nothing.
     work: Option<Work>,
     is_leaving: bool,
+    /// It uses room that is held for some job.
+    is_lent: bool,
     assigned_at: Option<u64>,
 }
 
@@ -39,7 +41,7 @@ impl<'a> Selection<'a> {
     /// What the pod must find free, with each resource's column.
     fn needs(&self, pod: &'a Template) -> impl Iterator<Item = (&'a Name, i64, &'a ResourceColumn)> + use<'a> {
         let (nodes, counts) = (&self.model.nodes, self.context.config.all_requests_count());
-        let requests = pod.demand.requests.iter().filter(move |(_, amount)| **amount > 0 && counts);
+        let requests = pod.demand.room().iter().filter(move |(_, amount)| **amount > 0 && counts);
         requests.filter_map(|(name, amount)| Some((name, *amount, nodes.resource(name)?)))
     }
 
@@ -68,10 +70,10 @@ impl<'a> Selection<'a> {
             let (mut lack, mut has_free_victim) =
                 (scarcest.map_or(0, |(_, amount, column)| amount.saturating_sub(column.free[site])), false);
             offers.clear();
-            for &Occupant { queue, priority, amount, work, is_leaving, assigned_at } in &by_node[site] {
+            for &Occupant { queue, priority, amount, work, is_leaving, is_lent, assigned_at } in &by_node[site] {
                 let lender = self.lender(queue);
                 let is_outranked = priority < rights.priority && (queue == rights.queue || queue == ROOT);
-                let is_in_reach = (rights.has_hold || is_outranked || !lender.borrowing.is_empty())
+                let is_in_reach = ((rights.has_hold && is_lent) || is_outranked || !lender.borrowing.is_empty())
                     && assigned_at != Some(context.revision);
                 match work {
                     Some(work) if is_in_reach => {
@@ -109,6 +111,7 @@ impl<'a> Selection<'a> {
             amount: resource.map_or(0, |resource| self.model.template(id).demand.requests.amount(resource)),
             work: is_paid(pod).then(|| self.work(id)),
             is_leaving: pod.is_leaving(),
+            is_lent: pod.record.state.assignment().is_some_and(|it| !it.lent_by.is_empty()),
             assigned_at: assigned_at(pod),
         })
     }
@@ -178,7 +181,10 @@ fn least_cost(offers: &mut Vec<Offer>, mut lack: i64, has_free_victim: bool) -> 
     }
     let mut lost = 0_i64;
     for offer in offers.iter() {
-        let part = if offer.amount <= lack { offer.lost } else { offer.lost / offer.amount * lack };
+        let part = match offer.amount <= lack {
+            true => offer.lost,
+            false => (i128::from(offer.lost) * i128::from(lack) / i128::from(offer.amount)) as i64,
+        };
         (lost, lack) = (lost.saturating_add(part), (lack - offer.amount).max(0));
     }
     let lost = lost.max(offers.iter().map(|offer| offer.lost_in_all).min()?);

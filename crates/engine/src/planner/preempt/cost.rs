@@ -59,6 +59,12 @@ pub(super) struct Unit {
     pub(super) is_whole_gang: bool,
 }
 
+impl Unit {
+    pub(super) fn alone(pod: PodId, ground: Ground) -> Self {
+        Self { pods: vec![pod], in_the_way: 1, ground, is_whole_gang: false }
+    }
+}
+
 /// Whether evicting it interrupts anything.
 pub(super) fn is_paid(pod: &PodSlot) -> bool {
     !pod.is_leaving() && !pod.is_nominated()
@@ -72,7 +78,7 @@ pub(super) fn earlier_evictions(pod: &PodSlot) -> i64 {
 pub(crate) fn covering<'a>(model: &'a Model, pod: &'a PodSlot) -> impl Iterator<Item = &'a DisruptionBudget> {
     let labels = &pod.record.pod.spec.labels;
     let budgets = (!labels.is_empty() && model.catalog.count(Kind::PodDisruptionBudget) > 0)
-        .then(|| model.catalog.budgets(&pod.key().namespace));
+        .then(|| model.catalog.budgets(&pod.key().namespace, labels));
     budgets.into_iter().flatten().filter(move |budget| {
         budget.selector.as_ref().is_some_and(|selector| !selector.is_empty() && selector.matches(labels))
             && !budget.disrupted_pods.contains(&pod.key().name)
@@ -100,6 +106,11 @@ pub(super) struct Work {
 }
 
 impl Work {
+    pub(super) fn of(pod: &PodSlot, size: i64) -> Self {
+        let checkpoint_seconds = pod.record.pod.spec.checkpoint_seconds.unwrap_or(0);
+        Self { size, start: pod.start(), checkpoint_seconds, evictions: earlier_evictions(pod) }
+    }
+
     /// The run time since its last checkpoint and that of a restart, times its size. It doubles with each eviction that its
     /// job has had, so that the same job is not chosen again and again.
     pub(super) fn lost(self, context: &Context) -> i64 {
@@ -119,13 +130,10 @@ impl Selection<'_> {
         let (model, pod) = (self.model, &self.model.pods[id]);
         let sizes = &mut self.memo.sizes;
         if sizes.get(pod.template).is_none_or(|size| *size == 0) {
-            let requests =
-                model.template(id).demand.requests.iter().map(|(resource, amount)| (resource, i128::from(*amount)));
             sizes.resize(sizes.len().max(pod.template + 1), 0);
-            sizes[pod.template] = model.dominant_share(requests).max(1);
+            sizes[pod.template] = model.size_of(model.template(id)).max(1);
         }
-        let checkpoint_seconds = pod.record.pod.spec.checkpoint_seconds.unwrap_or(0);
-        Work { size: sizes[pod.template], start: pod.start(), checkpoint_seconds, evictions: earlier_evictions(pod) }
+        Work::of(pod, sizes[pod.template])
     }
 
     /// Those of `pods` whose eviction, in this order, would overdraw a budget.

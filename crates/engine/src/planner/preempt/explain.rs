@@ -56,6 +56,9 @@ pub(super) fn victim(
     };
     if unit.is_whole_gang && unit.pods.len() > 1 && !is_in_the_way {
         message += " Its gang would be left below its minimum, and so goes whole.";
+    } else if !is_in_the_way {
+        message +=
+            " It is on another node, but a limit, another queue's reservation or minResources needs what it frees.";
     }
     Victim { pod: id, eviction: Some((reason, message.into())) }
 }

@@ -3,19 +3,22 @@
 //! Victims are vacated in the trial, and nobody is evicted unless all that is needed then fits.
 
 mod bounds;
+mod consolidate;
 mod cost;
 mod explain;
+mod justify;
 mod prune;
 mod ranking;
 mod rights;
 mod search;
-mod sole;
+mod sets;
+mod units;
 mod victims;
 
 use std::cmp::Reverse;
 
+use cost::Cost;
 pub(crate) use cost::covering as covering_budgets;
-use cost::{Cost, Unit};
 pub(crate) use explain::Victim;
 use foldhash::HashMap;
 use rights::{Ground, Memo, Rights};
@@ -23,15 +26,17 @@ use search::{Found, Request};
 
 use super::gang::Gang;
 use super::{Action, Nomination, Planner, Refused};
-use crate::model::{Dimensions, Ledger, NodeSet, Occupancy, PodId};
-use crate::sharing::{Demand, Entitlement, Limits, headroom, outranks_any};
-use crate::{Job, Reason};
+use crate::model::{Dimensions, NodeSet, Occupancy, PodId};
+use crate::sharing::{Demand, Entitlement, Limits, outranks_any};
+use crate::{Effort, Job, Reason};
 
 /// Among this many domains in which a gang could preempt, the one with the cheapest victims is taken.
 const DOMAINS_COMPARED: usize = 64;
 /// A search for up to this many members is repeated from the nodes of a few gangs that it passed over.
 const MOST_MEMBERS_TO_REPEAT: usize = 16;
 const REPEATS: usize = 2;
+/// Of the ways to make a minimum from unlike members, this many are tried.
+const MOST_CHOICES_OF_MEMBERS: usize = 4;
 
 impl Planner<'_> {
     /// Nominates a lone pod or a spare. Returns whether it did.
@@ -43,7 +48,7 @@ impl Planner<'_> {
     }
 
     /// Nominates a gang's minimum. Returns whether it did.
-    pub(super) fn preempt(&mut self, job: &Job, gang: &Gang, refused: &Refused) -> bool {
+    fn preempt(&mut self, job: &Job, gang: &Gang, refused: &Refused) -> bool {
         let model = &*self.model;
         let has_ground = |pod: PodId| {
             let is_owed =
@@ -53,14 +58,12 @@ impl Planner<'_> {
         if model.holds.get(job).is_none() && !gang.members.classes.iter().any(|class| has_ground(class.members[0])) {
             return false;
         }
-        let mut members = self.hardest_first(gang);
+        let members = self.hardest_first(gang);
         // Any members make the minimum, and the easiest need the fewest victims.
-        let easiest = members.split_off(members.len().saturating_sub(gang.need));
-        let is_unlike =
-            members.first().is_some_and(|(_, class)| easiest.last().is_some_and(|(_, other)| class != other));
-        let hardest = is_unlike.then(|| members.iter().chain(&easiest).copied().take(gang.need).collect::<Vec<_>>());
-        let easiest = earliest_of_their_classes(gang, &easiest);
-        [easiest].into_iter().chain(hardest).filter(|members| members.len() == gang.need).any(|members| {
+        let mut choices: Vec<_> = members.windows(gang.need).rev().collect();
+        choices.dedup_by_key(|choice| (choice[0].1, choice[gang.need - 1].1));
+        choices.into_iter().take(MOST_CHOICES_OF_MEMBERS).any(|members| {
+            let members = earliest_of_their_classes(gang, members);
             let pods: Vec<PodId> = members.iter().map(|(pod, _)| *pod).collect();
             Rights::of(self.model, self.context, job, &pods).is_some_and(|rights| {
                 self.nominate(
@@ -88,9 +91,12 @@ impl Planner<'_> {
         for (index, class) in gang.members.classes.iter().enumerate() {
             let nodes = if gang.members.classes.len() > 1 { self.usable_when_empty(class.members[0]).len() } else { 1 };
             let template = self.model.template(class.members[0]);
-            let size = self
-                .model
-                .dominant_share(template.demand.requests.iter().map(|(name, amount)| (name, (*amount).into())));
+            let shares = template
+                .demand
+                .requests
+                .iter()
+                .map(|(name, amount)| self.model.dominant_share([(name, (*amount).into())].into_iter()));
+            let size = (self.model.size_of(template), shares.fold(0, i64::saturating_add));
             classes.extend((nodes > 0).then_some((
                 !template.spec.affinity.required.is_empty(),
                 nodes,
@@ -106,6 +112,9 @@ impl Planner<'_> {
     }
 
     fn nominate(&mut self, request: &Request, refused: &Refused) -> bool {
+        if self.context.effort == Effort::FreeRoomOnly {
+            return false;
+        }
         let (tree, mut memo) = (&self.model.tree, Memo::default());
         let has_limits_by_kind = !(tree[request.rights.queue].limited - tree.unlabelled).is_empty();
         let passes = has_limits_by_kind.then_some(Limits::OnNodeKinds).into_iter().chain([Limits::Fixed]);
@@ -139,17 +148,22 @@ impl Planner<'_> {
     }
 
     fn cheapest_anywhere(&mut self, request: &Request, memo: &mut Memo) -> Option<(Cost, Found)> {
-        (memo.choices, memo.has_passed_over_spares) = (0, false);
+        (memo.choices, memo.has_passed_over) = (0, false);
         let best = self.cheapest_by_member(request, memo);
-        // A single choice for a single pod has compared every node.
-        let is_settled = memo.choices == 0 || (memo.choices == 1 && request.members.len() == 1 && best.is_some());
-        if (is_settled && !memo.has_passed_over_spares)
+        // A single choice for a single pod has compared every node, unless a gang among its victims frees others.
+        let is_local = |(_, found): &(Cost, Found)| {
+            found.victims.len() == 1 || found.victims.iter().all(|(unit, _)| unit.pods.len() == 1)
+        };
+        let is_settled = memo.choices == 0
+            || (memo.choices == 1 && request.members.len() == 1 && best.as_ref().is_some_and(is_local));
+        if (is_settled && !memo.has_passed_over)
             || request.rights.is_plain
+            || (self.context.effort != Effort::Full && best.is_some())
             || request.members.len() > MOST_MEMBERS_TO_REPEAT
         {
             return best;
         }
-        self.sole_victim(request, memo, best.as_ref().map(|(cost, _)| *cost)).or(best)
+        self.cheapest_set(request, memo, best.as_ref().map(|(cost, _)| *cost)).or(best)
     }
 
     /// One gang that spans nodes can cost less than the victims that were each cheapest for one member.
@@ -181,40 +195,8 @@ impl Planner<'_> {
         let mark = self.mark();
         let found = self.search_victims(request, memo);
         self.undo_to(mark);
-        let mut found = found?;
-        if found.victim_pods().all(|pod| self.model.pods[pod].is_nominated()) {
-            found.victims.extend(self.leaving_with_quota(&found));
-        }
-        if found.victims.is_empty() {
-            return None;
-        }
-        memo.lenders.clear();
-        memo.spent = cost::spent_budgets(self.model, std::iter::empty());
+        let found = self.justify(found?, request, memo)?;
         Some((self.selection(request.rights, memo).cost(found.victims.iter().map(|(unit, _)| unit)), found))
-    }
-
-    /// The pods that are leaving, and until then use quota that the members need.
-    fn leaving_with_quota(&self, found: &Found) -> Vec<(Unit, PodId)> {
-        let (model, member) = (&*self.model, found.assumed[0].0);
-        let exceeded = |(index, charge): (usize, i128)| {
-            let queue = model.pods[member].membership.queue;
-            let limit = headroom(model, queue, index, Ledger::Present, 0, self.holds_in_force(member))?;
-            (charge > 0 && limit.room < charge).then_some((index, limit.limiter))
-        };
-        let exceeded: Vec<_> = self.charges(&found.assumed).into_iter().enumerate().filter_map(exceeded).collect();
-        let counts = |id: &PodId| {
-            let (tree, pod) = (&model.tree, &model.pods[*id]);
-            !pod.record.stuck
-                && exceeded.iter().any(|&(index, limiter)| {
-                    pod.node.is_some_and(|node| tree.on_node(node).contains(index))
-                        && tree.amount(&model.template(*id).demand.requests, index) > 0
-                        && tree.is_within(pod.membership.queue, limiter)
-                })
-        };
-        let mut leaving: Vec<_> = model.pods.evicted().filter(counts).collect();
-        leaving.sort_unstable_by_key(|pod| model.pods[*pod].key());
-        let unit = |pod| Unit { pods: vec![pod], in_the_way: 1, ground: Ground::Leaving, is_whole_gang: false };
-        leaving.into_iter().map(|pod| (unit(pod), member)).collect()
     }
 
     /// Makes it the plan, and part of the trial. Returns false if it turns out not to work.

@@ -18,6 +18,12 @@ const RECHECKS: usize = 20_000;
 /// Positions in [`Found::assumed`], by node.
 type ByNode = HashMap<NodeId, Vec<usize>>;
 
+/// What follows from where the members are.
+struct Layout {
+    by_node: ByNode,
+    charges: Vec<i128>,
+}
+
 impl Planner<'_> {
     /// Returns whether the members do fit. One victim can have been what an earlier member had to be near.
     pub(super) fn prune(&mut self, request: &Request, memo: &mut Memo, found: &mut Found) -> bool {
@@ -40,44 +46,48 @@ impl Planner<'_> {
         self.join_spares_to_their_gangs(found);
         let mut selection = self.selection(request.rights, memo);
         found.victims.sort_by_cached_key(|(unit, _)| Reverse(selection.cost([unit].into_iter())));
-        let mut by_node = ByNode::default();
-        found
-            .assumed
-            .iter()
-            .enumerate()
-            .for_each(|(position, (_, fit))| by_node.entry(fit.node).or_default().push(position));
-        let (mut charges, limit) = (self.charges(&found.assumed), self.steps + RECHECKS);
-
+        let mut layout = Layout { by_node: ByNode::default(), charges: self.charges(&found.assumed) };
+        for (position, (_, fit)) in found.assumed.iter().enumerate() {
+            layout.by_node.entry(fit.node).or_default().push(position);
+        }
+        let limit = self.steps + RECHECKS;
         for (unit, member) in std::mem::take(&mut found.victims) {
             let mark = self.mark();
             let nodes = self.give_back(&unit);
             let moves = match is_local {
-                true => self.refit_on(&nodes, &by_node, request, found),
+                true => self.refit_on(&nodes, &layout.by_node, request, found),
                 false => (self.steps < limit).then(|| self.refit_all(found)).flatten(),
             };
-            let mut undone = Vec::new();
-            let is_needless = moves.is_some_and(|moves| {
-                undone = moves
-                    .into_iter()
-                    .map(|(position, fit)| (position, std::mem::replace(&mut found.assumed[position].1, fit)))
-                    .collect();
-                let after =
-                    (self.model.tree.has_node_kinds() && !undone.is_empty()).then(|| self.charges(&found.assumed));
-                let has_enough =
-                    self.deficit(request.gang, after.as_ref().unwrap_or(&charges), found.assumed[0].0).is_none();
-                after.filter(|_| has_enough).into_iter().for_each(|after| charges = after);
-                has_enough
-            });
-            if is_needless {
-                for (position, old) in undone {
-                    by_node.entry(old.node).or_default().retain(|other| *other != position);
-                    by_node.entry(found.assumed[position].1.node).or_default().push(position);
-                }
-            } else {
-                undone.into_iter().rev().for_each(|(position, old)| found.assumed[position].1 = old);
+            if !moves.is_some_and(|moves| self.move_within_limits(moves, request, found, &mut layout)) {
                 self.undo_to(mark);
                 found.victims.push((unit, member));
             }
+        }
+        true
+    }
+
+    /// Gives members their new nodes, if quota and minResources suffice there. Returns whether they do.
+    fn move_within_limits(
+        &self,
+        mut moves: Vec<(usize, Fit)>,
+        request: &Request,
+        found: &mut Found,
+        layout: &mut Layout,
+    ) -> bool {
+        let recounts = self.model.tree.has_node_kinds() && !moves.is_empty();
+        let mut swap = |found: &mut Found| {
+            moves.iter_mut().for_each(|(position, fit)| std::mem::swap(&mut found.assumed[*position].1, fit))
+        };
+        swap(found);
+        let charges = recounts.then(|| self.charges(&found.assumed));
+        if self.deficit(request.gang, charges.as_ref().unwrap_or(&layout.charges), found.assumed[0].0).is_some() {
+            swap(found);
+            return false;
+        }
+        charges.into_iter().for_each(|charges| layout.charges = charges);
+        for (position, old) in moves {
+            layout.by_node.entry(old.node).or_default().retain(|other| *other != position);
+            layout.by_node.entry(found.assumed[position].1.node).or_default().push(position);
         }
         true
     }

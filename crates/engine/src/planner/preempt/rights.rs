@@ -7,8 +7,8 @@ use foldhash::HashMap;
 
 use super::cost::{Level, spent_budgets};
 use crate::model::{Dimensions, Model, NodeId, Origin, PodId, PodSlot, Protection, QueueId, ROOT, Rank, Template};
-use crate::sharing::{Demand, Entitlement, above_share, may_preempt, outranks_any, senior_in};
-use crate::{Context, Job, Key, PodState, Time};
+use crate::sharing::{Borrowings, Demand, Entitlement, above_share, hold_due, may_preempt, outranks_any, senior_in};
+use crate::{Context, Job, Key, PodState, Resources, Time};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ground {
@@ -30,7 +30,7 @@ pub(super) struct Rights {
     pub(super) priority: i32,
     rank: Rank,
     /// Work of its own queue that started after this is safe from its priority: it went first because it was owed its
-    /// room, and would otherwise be evicted as soon as it had started.
+    /// room, and would otherwise be evicted as soon as it had started. That ends once the job is due a hold.
     overtaken_since: Option<Time>,
     /// The jobs that have evicted it.
     banned: Vec<Job>,
@@ -53,12 +53,15 @@ impl Rights {
         let deserving = entitlement.wanted & model.tree[queue].deserving;
         let is_within =
             !deserving.is_empty() && deserving.iter().all(|index| model.tree[queue].accounts[index].borrowed() <= 0);
+        let is_overdue =
+            || hold_due(model, context.config, job, pods, pod.rank().since).is_some_and(|due| due <= context.now);
+        let may_be_overtaken = is_within && entitlement.owed().is_empty() && !has_hold && !is_overdue();
         Some(Self {
             job: job.clone(),
             queue,
             priority: pod.record.priority,
             rank: pod.rank(),
-            overtaken_since: (is_within && !has_hold && entitlement.owed().is_empty()).then(|| pod.rank().since),
+            overtaken_since: may_be_overtaken.then(|| pod.rank().since),
             banned: model.evictions.get(job).map(|past| past.by.clone()).unwrap_or_default(),
             is_plain: model.tree.is_empty() && matches!(job, Job::Pod(_)),
             has_hold,
@@ -110,7 +113,8 @@ pub(super) struct Memo {
     /// How many evictions each disruption budget has yet to learn of.
     pub(super) spent: BTreeMap<Key, i32>,
     /// By queue.
-    pub(super) lenders: Vec<Option<Lender>>,
+    lenders: Vec<Option<Lender>>,
+    borrowings: Borrowings,
     pub(super) gangs: HashMap<Key, Standing>,
     /// By template. 0 is not known yet.
     pub(super) sizes: Vec<i64>,
@@ -120,16 +124,20 @@ pub(super) struct Memo {
     pub(super) is_particular: bool,
     /// How often victims have been chosen, for a member or for a deficit.
     pub(super) choices: usize,
-    /// Of a gang's members on a node, only some were offered as its spares.
-    pub(super) has_passed_over_spares: bool,
-    /// No other running pods may be taken.
-    pub(super) only: Option<Vec<PodId>>,
+    /// A victim was left out that could have gone in the place of others: for its gang's spares, or for what its queue borrows.
+    pub(super) has_passed_over: bool,
 }
 
 impl Memo {
+    /// For when a queue's use has changed in the trial.
+    pub(super) fn forget_lenders(&mut self) {
+        self.lenders.clear();
+        self.borrowings.clear();
+    }
+
     /// Forgets what depends on the trial. `victims` have been vacated in it.
     pub(super) fn reset(&mut self, model: &Model, victims: impl Iterator<Item = PodId>) {
-        self.lenders.clear();
+        self.forget_lenders();
         self.gangs.clear();
         self.spent = spent_budgets(model, victims);
     }
@@ -141,6 +149,18 @@ pub(super) fn assigned_at(pod: &PodSlot) -> Option<u64> {
     pod.record.decision.filter(|_| is_unseen).map(|id| id.revision)
 }
 
+/// Those of `among` in which the node lacks room for `requests`, even once the pods that are leaving have left.
+pub(super) fn short_on(model: &Model, node: NodeId, requests: &Resources, among: Dimensions) -> Dimensions {
+    let tree = &model.tree;
+    (among & tree.on_node(node)).filter(|index| {
+        let asked = tree.amount(requests, index);
+        let lack = asked - i128::from(model.nodes.free(node, &tree.dimensions[index].resource));
+        let pods = model.nodes.pods(node).iter();
+        let leaving = pods.filter(|id| model.pods[**id].is_leaving() && !model.pods[**id].record.stuck);
+        asked > 0 && lack > 0 && lack > leaving.map(|id| tree.amount(&model.template(*id).demand.requests, index)).sum()
+    })
+}
+
 /// Judges victims for one job, in the trial as it stands.
 pub(super) struct Selection<'a> {
     pub(super) model: &'a Model,
@@ -150,26 +170,23 @@ pub(super) struct Selection<'a> {
 }
 
 impl Selection<'_> {
-    /// The dimensions in which `pod` may reclaim on this node: those that it is short of, if it is owed all of them.
+    /// The dimensions in which `pod` may reclaim on this node.
     pub(super) fn owed_on(&self, pod: &Template, node: NodeId) -> Dimensions {
-        let (model, tree, owed) = (self.model, &self.model.tree, self.rights.entitlement.owed());
-        if owed.is_empty() {
+        let Rights { entitlement, queue, .. } = self.rights;
+        if entitlement.owed().is_empty() {
             return Dimensions::NONE;
         }
-        let here = tree.on_node(node);
-        let is_short = |index: usize| {
-            let amount = |pod: &Template| tree.amount(&pod.demand.requests, index);
-            let lack = amount(pod) - i128::from(model.nodes.free(node, &tree.dimensions[index].resource));
-            let leaving = model
-                .nodes
-                .pods(node)
-                .iter()
-                .filter(|id| model.pods[**id].is_leaving() && !model.pods[**id].record.stuck);
-            lack > 0 && lack > leaving.map(|id| amount(model.template(*id))).sum()
-        };
-        match (here & self.rights.entitlement.wanted & tree[self.rights.queue].deserving).filter(is_short) {
-            Dimensions::NONE => here,
-            short if short.iter().all(|index| tree.dimensions[index].siblings.intersects(owed & here)) => short,
+        let short = short_on(self.model, node, &pod.demand.requests, self.model.tree[*queue].deserving);
+        self.owed_if_short_of(short, self.model.tree.on_node(node))
+    }
+
+    /// A job reclaims what it is short of, if it is owed all of that. What its queue has no claim to does not count.
+    pub(super) fn owed_if_short_of(&self, short: Dimensions, on_nodes: Dimensions) -> Dimensions {
+        let (tree, entitlement) = (&self.model.tree, &self.rights.entitlement);
+        let is_owed = |index: usize| tree.dimensions[index].siblings.intersects(entitlement.owed() & on_nodes);
+        match short & entitlement.wanted & tree[self.rights.queue].deserving {
+            Dimensions::NONE => on_nodes,
+            short if short.iter().all(is_owed) => short,
             _ => Dimensions::NONE,
         }
     }
@@ -181,9 +198,7 @@ impl Selection<'_> {
         if pod.is_leaving() {
             return (!pod.record.stuck).then_some(Ground::Leaving);
         }
-        if !pod.is_nominated() && self.memo.only.as_ref().is_some_and(|only| !only.contains(&id)) {
-            return None;
-        }
+
         let is_outranked = pod.record.priority < rights.priority && (queue == rights.queue || queue == ROOT);
         let ground =
             if rights.has_hold && pod.record.state.assignment().is_some_and(|it| it.lent_by.contains(&rights.job)) {
@@ -200,7 +215,6 @@ impl Selection<'_> {
                 is_outranked.then_some(Ground::Priority)?
             };
         if matches!(ground, Ground::Reclaim(_)) && self.could_displace_in_turn(id) {
-            self.memo.is_particular = true;
             return None;
         }
         (!self.is_safe(pod)).then_some(ground)
@@ -208,13 +222,15 @@ impl Selection<'_> {
 
     /// Jobs that are each owed a resource which the next one borrows would displace each other in a circle. So among
     /// those, one that has lost its place before displaces only jobs that are behind it by priority and age.
-    fn could_displace_in_turn(&mut self, id: PodId) -> bool {
+    pub(super) fn could_displace_in_turn(&mut self, id: PodId) -> bool {
         let (model, pod) = (self.model, &self.model.pods[id]);
         if !(pod.is_nominated() && self.rights.bans_any() && pod.rank() < self.rights.rank) {
             return false;
         }
         let deserved = model.tree.wanted_by(model.template(id), model.tree[pod.membership.queue].deserving);
-        !(deserved - self.lender(pod.membership.queue).borrowing).is_empty()
+        let has_claim = !(deserved - self.lender(pod.membership.queue).borrowing).is_empty();
+        self.memo.is_particular |= has_claim;
+        has_claim
     }
 
     fn reclaimable(&mut self, id: PodId, owed: Dimensions) -> Option<Dimensions> {
@@ -267,7 +283,7 @@ impl Selection<'_> {
         *self.memo.lenders[queue].insert(lender)
     }
 
-    fn judge_lender(&self, queue: QueueId) -> Lender {
+    fn judge_lender(&mut self, queue: QueueId) -> Lender {
         let (model, rights) = (self.model, self.rights);
         if rights.entitlement.owed().is_empty() {
             return Lender { ancestor: queue, borrowing: Dimensions::NONE, level: Level::default() };
@@ -284,7 +300,13 @@ impl Selection<'_> {
         };
         let borrowing = owed.filter(|index| below().all(|above| tree[above].accounts[index].borrowed() > 0));
         let among = if borrowing.is_empty() { entitlement.owed() } else { borrowing };
-        let of = |queue| above_share(model, queue, among).max(if tolerance > 0 { tolerance } else { i64::MIN });
+        let mut of = |queue| {
+            above_share(model, queue, among, &mut self.memo.borrowings).max(if tolerance > 0 {
+                tolerance
+            } else {
+                i64::MIN
+            })
+        };
         let level = match below().last() {
             Some(top) => Level::new(of(top), of(queue)),
             None if queue == rights.queue => Level::new(of(queue), of(queue)),

@@ -119,7 +119,7 @@ impl Planner<'_> {
         let fit = match self.free_room(pod, scope) {
             Some(fit) => fit,
             None => {
-                // Costs that fell without notice, as when another lender becomes the furthest above its share, are seen by starting over.
+                // Only starting over finds costs that fell, as when another lender becomes the furthest above its share.
                 let was_stale = ranking.as_ref().is_some_and(Ranking::is_stale);
                 let mut cheapest =
                     |ranking: &mut Option<Ranking>| self.cheapest_node(pod, scope, request, memo, ranking);
@@ -151,7 +151,7 @@ impl Planner<'_> {
             }
         };
         self.assume(pod, &fit);
-        memo.lenders.clear();
+        memo.forget_lenders();
         found.assumed.push((pod, fit));
         Some(())
     }
@@ -225,7 +225,7 @@ impl Planner<'_> {
             self.vacate(&unit.pods);
             found.victims.push((unit, member));
         }
-        memo.lenders.clear();
+        memo.forget_lenders();
     }
 
     /// By dimension, what the assumed members count for in their queue.

@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 
 use super::cost::{Cost, Unit, is_paid};
-use super::rights::{Ground, Selection};
-use crate::Key;
-use crate::model::{Dimensions, NodeId, PodId, QueueId, Template};
+use super::rights::Selection;
+use super::units::Reclaimed;
+use crate::model::{Dimensions, NodeId, PodId, Template};
 use crate::pipeline::{Filters, Without};
-use crate::sharing::senior_in;
 
 /// At most this many sets of victims are built on a node, each around another unit.
 const STARTS: usize = 8;
@@ -16,10 +15,6 @@ pub(super) struct Choice {
     pub(super) cost: Cost,
     pub(super) units: Vec<Unit>,
 }
-
-/// What has been reclaimed from each queue in one dimension: in all, and the most by one unit.
-#[derive(Default)]
-struct Reclaimed(Vec<((QueueId, usize), (i128, i128))>);
 
 impl Selection<'_> {
     /// `None` if no evictions that the job may make would let `pod` onto the node.
@@ -46,64 +41,6 @@ impl Selection<'_> {
             }
         };
         [units].into_iter().chain(whole).filter_map(choose).min_by_key(|choice| choice.cost)
-    }
-
-    /// Groups candidates so that no gang is left below its minimum. A gang with spares gives those, or with
-    /// `break_gangs` all its members. Also says whether that would have offered more.
-    pub(super) fn units(&mut self, candidates: &[(PodId, Ground)], break_gangs: bool) -> (Vec<Unit>, bool) {
-        let (model, rights) = (self.model, self.rights);
-        let (mut units, mut seen, mut could_break_more) = (Vec::new(), Vec::new(), false);
-        for &(pod, ground) in candidates {
-            let alone = |pod, ground| Unit { pods: vec![pod], in_the_way: 1, ground, is_whole_gang: false };
-            let (slot, is_nominee) = (&model.pods[pod], model.pods[pod].is_nominated());
-            let lacks_minimum = |key: &Key| model.catalog.group(key).is_none_or(|group| model.shortfall(group) > 0);
-            let is_joined = |key: &Key| if is_nominee { lacks_minimum(key) } else { self.standing(pod).is_some() };
-            let Some(key) = slot.record.pod.group().filter(is_joined) else {
-                units.push(alone(pod, ground));
-                continue;
-            };
-            if seen.contains(&(key.clone(), is_nominee)) {
-                continue;
-            }
-            let is_mate = |(other, _): &&(PodId, Ground)| {
-                let other = &model.pods[*other];
-                other.record.pod.group().as_ref() == Some(&key)
-                    && other.is_nominated() == is_nominee
-                    && !other.is_leaving()
-            };
-            let here: Vec<_> = candidates.iter().filter(is_mate).copied().collect();
-            let together = |all: &mut dyn Iterator<Item = PodId>| {
-                let mut pods: Vec<PodId> = here.iter().map(|(pod, _)| *pod).collect();
-                pods.extend(
-                    all.filter(|pod| model.pods[*pod].node.is_some() && here.iter().all(|(other, _)| other != pod)),
-                );
-                Unit { pods, in_the_way: here.len(), ground, is_whole_gang: !is_nominee }
-            };
-            if is_nominee {
-                let nominees = || model.pods.members(&key).filter(|pod| model.pods[*pod].is_nominated());
-                let all_yield = nominees().all(|pod| match ground {
-                    Ground::Priority => model.pods[pod].record.priority < rights.priority,
-                    Ground::Reclaim(owed) => senior_in(model, self.context.config.queue(), pod, owed) != owed,
-                    Ground::Leaving | Ground::Lent => true,
-                });
-                units.extend(all_yield.then(|| together(&mut nominees())));
-            } else if let Some((_, gang)) = self.standing(pod) {
-                let members =
-                    gang.members.as_ref().filter(|_| gang.spares < here.len() && gang.yields_to(ground, rights));
-                match members {
-                    Some(members) if gang.spares == 0 || break_gangs => {
-                        units.push(together(&mut members.iter().copied()))
-                    }
-                    _ => {
-                        could_break_more |= members.is_some();
-                        units.extend(here.iter().take(gang.spares).map(|(pod, ground)| alone(*pod, *ground)));
-                        self.memo.has_passed_over_spares |= (1..here.len()).contains(&gang.spares);
-                    }
-                }
-            }
-            seen.push((key, is_nominee));
-        }
-        (units, could_break_more)
     }
 
     /// Takes away everyone who may go, then gives back as many as still leave room: those that a budget covers first,
@@ -168,32 +105,6 @@ impl Selection<'_> {
             cost,
             units: chosen.into_iter().map(|index| units[index].1.clone()).collect(),
         })
-    }
-
-    /// Whether, taken smallest first, each reclaimed unit would still find its queue above what that deserves.
-    fn may_add(&mut self, unit: &Unit, reclaimed: &mut Reclaimed) -> bool {
-        let Ground::Reclaim(dimensions) = unit.ground else { return true };
-        let (model, queue) = (self.model, self.model.pods[unit.pods[0]].membership.queue);
-        let (tree, ancestor) = (&model.tree, self.lender(queue).ancestor);
-        let counts_in =
-            |pod: &&PodId, index| model.pods[**pod].node.is_some_and(|node| tree.on_node(node).contains(index));
-        let totals = |index: usize| {
-            let pods = unit.pods.iter().filter(|pod| counts_in(pod, index));
-            let amount: i128 = pods.map(|pod| tree.amount(&model.template(*pod).demand.requests, index)).sum();
-            let with_unit = |above: QueueId| {
-                let (total, most) =
-                    reclaimed.0.iter().rfind(|(key, _)| *key == (above, index)).map_or((0, 0), |it| it.1);
-                ((above, index), (total + amount, most.max(amount)))
-            };
-            tree.path(queue).take_while(|above| *above != ancestor).map(with_unit).collect::<Vec<_>>()
-        };
-        let totals: Vec<_> = dimensions.iter().map(totals).collect();
-        let still_borrows = |((queue, index), (total, most)): &((QueueId, usize), (i128, i128))| {
-            total - most < tree[*queue].accounts[*index].borrowed()
-        };
-        let may_add = totals.iter().any(|on_path| on_path.iter().all(still_borrows));
-        reclaimed.0.extend(totals.into_iter().flatten().filter(|_| may_add));
-        may_add
     }
 
     fn take_away(&self, unit: &Unit, gone: &mut Without) {

@@ -1,14 +1,18 @@
 use multiversion::multiversion;
 
-use crate::model::{BLOCK, NodeId, NodeSet, ResourceColumn};
+use crate::model::{BLOCK, NodeId, NodeSet, Nodes, ResourceColumn};
 use crate::pipeline::{Events, Faults, Filter, Filtering, Reads, Subject, Without};
 use crate::{FitArgs, Name, PODS, format_amount};
 
 pub(crate) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
     let args = &pod.profile.args().fit;
-    let needs = (pod.template.demand.requests.iter())
-        .filter(|(resource, amount)| **amount > 0 && !is_ignored(args, resource))
-        .map(|(resource, amount)| Need { resource, amount: *amount, column: pod.model.nodes.resource(resource) });
+    let need = |(resource, amount): (&'a Name, &i64)| {
+        let is_fraction = pod.spec.gpu_fraction.as_ref().is_some_and(|it| it.resource == *resource);
+        let served_in = pod.model.devices.class_serving(resource).filter(|_| !is_fraction).map(|_| &pod.model.nodes);
+        Need { resource, amount: *amount, column: pod.model.nodes.resource(resource), served_in }
+    };
+    let asked = pod.template.demand.asked().iter();
+    let needs = asked.filter(|(resource, amount)| **amount > 0 && !is_ignored(args, resource)).map(need);
     Filtering::run(Room(needs.collect()))
 }
 
@@ -24,15 +28,24 @@ struct Need<'a> {
     resource: &'a Name,
     amount: i64,
     column: Option<&'a ResourceColumn>,
+    /// Set if a device class serves the resource.
+    served_in: Option<&'a Nodes>,
 }
 
 impl Need<'_> {
+    /// Whether it is left to DynamicResources, because the node does not offer the resource itself.
+    fn is_served(&self, node: NodeId) -> bool {
+        self.served_in.is_some_and(|nodes| nodes[node].allocatable.amount(self.resource) == 0)
+    }
+
     fn is_met(&self, node: NodeId, without: &Without) -> bool {
-        self.column.is_some_and(|column| {
-            let left = || i128::from(column.allocatable[node]) - column.requested[node] + without.freed(self.resource);
-            self.amount <= column.free[node]
-                || (self.amount <= column.allocatable[node] && i128::from(self.amount) <= left())
-        })
+        self.is_served(node)
+            || self.column.is_some_and(|column| {
+                let left =
+                    || i128::from(column.allocatable[node]) - column.requested[node] + without.freed(self.resource);
+                self.amount <= column.free[node]
+                    || (self.amount <= column.allocatable[node] && i128::from(self.amount) <= left())
+            })
     }
 }
 
@@ -41,7 +54,9 @@ struct Room<'a>(Vec<Need<'a>>);
 
 impl Filter for Room<'_> {
     fn reads(&self) -> Reads {
-        Reads::load(self.0.iter().map(|need| (need.resource, need.amount)).collect::<Vec<_>>())
+        Reads::load(
+            self.0.iter().map(|need| (need.resource, need.amount, need.served_in.is_some())).collect::<Vec<_>>(),
+        )
     }
 
     fn check(&self, node: NodeId, without: &Without) -> Faults {
@@ -51,6 +66,7 @@ impl Filter for Room<'_> {
     fn sweep(&self, nodes: &mut NodeSet) {
         for need in &self.0 {
             match need.column {
+                _ if need.served_in.is_some() => nodes.retain(|node| need.is_met(node, Without::NOBODY)),
                 Some(column) => retain_with_room(&column.free, need.amount, &mut nodes.words),
                 None => nodes.words.fill(0),
             }
@@ -70,7 +86,7 @@ impl Filter for Room<'_> {
 
     fn detail(&self, node: NodeId) -> String {
         let unmet = self.0.iter().filter(|need| !need.is_met(node, Without::NOBODY));
-        let describe = |Need { resource, amount, column }: &Need| {
+        let describe = |Need { resource, amount, column, .. }: &Need| {
             let (free, all) = column.map_or((0, 0), |column| (column.free[node].max(0), column.allocatable[node]));
             let [amount, free, all] = [*amount, free, all].map(|amount| format_amount(resource, amount));
             match resource.as_str() {
@@ -87,7 +103,12 @@ impl Filter for Room<'_> {
 
     fn copies(&self, node: NodeId) -> Option<(u64, usize)> {
         let copies = |need: &Need| need.column.map_or(0, |column| column.free[node].max(0) / need.amount) as u64;
-        self.0.iter().map(copies).zip(0..).min()
+        self.0
+            .iter()
+            .zip(0..)
+            .filter(|(need, _)| !need.is_served(node))
+            .map(|(need, index)| (copies(need), index))
+            .min()
     }
 }
 

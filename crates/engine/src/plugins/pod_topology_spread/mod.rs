@@ -75,7 +75,8 @@ fn sibling_selector(pod: &Subject) -> Selector {
         };
         catalog.get(kind, &Key::sibling(pod.key, &owner.name))
     });
-    let selectors = catalog.within(Kind::Service, &pod.key.namespace).chain(controller).filter_map(|it| match it {
+    let services = catalog.candidates(Kind::Service, &pod.key.namespace, &pod.spec.labels);
+    let selectors = services.chain(controller).filter_map(|it| match it {
         Object::Service(service) => Some(service).filter(|service| service.selector.matches(&pod.spec.labels)),
         Object::ReplicationController(it) | Object::ReplicaSet(it) | Object::StatefulSet(it) => Some(it),
         _ => None,

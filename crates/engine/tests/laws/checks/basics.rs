@@ -1,6 +1,6 @@
 //! What must hold whatever the policy.
 
-use super::{Gap, Reached, Verdict, require};
+use super::{Reached, Verdict, require};
 use crate::history::{GrantKind, Moment};
 use crate::model::{Ground, Pod, RESOURCES, ROOT, State, Status};
 
@@ -56,9 +56,12 @@ pub(super) fn room_and_quota_are_never_overdrawn(state: &State, moment: Moment, 
     Ok(())
 }
 
-/// The grounds, and what is safe from all of them, are in the model's `rights`.
+/// The grounds, and what is safe from all of them, are in the model's `rights`. Moves have a check of their own.
 pub(super) fn every_victim_may_be_evicted(state: &State, moment: Moment, reached: &mut Reached) -> Verdict {
     let Moment::Grant(grant) = moment else { return Ok(()) };
+    if !grant.moves.is_empty() {
+        return Ok(());
+    }
     let (ask, units) = (&grant.ask, state.units(&grant.ask, &grant.victims));
     for unit in &units {
         reached.note("an eviction by priority", unit.grounds == [Ground::Priority]);
@@ -66,9 +69,6 @@ pub(super) fn every_victim_may_be_evicted(state: &State, moment: Moment, reached
     }
     let victims = state.names(&grant.victims);
     require!(state.are_borrowed(ask, &units), "{} takes more than is borrowed: {victims:?}", ask.job);
-    if !state.may_take(ask, &units, &grant.nodes) {
-        require!(ask.pods.len() > 1 || state.has_limits(), "{} lacks nothing that {victims:?} borrow", ask.job);
-        reached.gaps.insert(Gap::ReclaimForAnotherResource);
-    }
+    require!(state.may_take(ask, &units, &grant.nodes), "{} lacks nothing that {victims:?} borrow", ask.job);
     Ok(())
 }

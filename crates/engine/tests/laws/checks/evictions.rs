@@ -1,6 +1,6 @@
 //! The laws on whom a job evicts: 2, 3, 4 and 8.
 
-use super::{Gap, Reached, Verdict, require};
+use super::{Reached, Verdict, require};
 use crate::history::{GrantKind, Moment};
 use crate::model::{Holds, State, Status, View};
 
@@ -27,9 +27,11 @@ pub(super) fn no_eviction_is_futile(state: &State, moment: Moment, reached: &mut
             state.names(&grant.victims),
             state.names(&unit.pods)
         );
-        if state.fits(ask, View::Without(&others), Holds::Kept) {
-            reached.gaps.insert(Gap::SparedByMoving);
-        }
+        require!(
+            !state.fits(ask, View::Without(&others), Holds::Kept) || state.is_plain(ask),
+            "{job} evicts {:?}, and would fit elsewhere without",
+            state.names(&unit.pods)
+        );
     }
     Ok(())
 }
@@ -39,7 +41,7 @@ pub(super) fn no_eviction_is_futile(state: &State, moment: Moment, reached: &mut
 pub(super) fn the_cheapest_victims_are_taken(state: &State, moment: Moment, reached: &mut Reached) -> Verdict {
     let Moment::Grant(grant) = moment else { return Ok(()) };
     let (ask, job, mut victims) = (&grant.ask, &grant.ask.job, grant.victims.clone());
-    if victims.iter().all(|pod| state.pods[*pod].status != Status::Running) {
+    if !grant.moves.is_empty() || victims.iter().all(|pod| state.pods[*pod].status != Status::Running) {
         return Ok(());
     }
     victims.sort_unstable();
@@ -57,10 +59,7 @@ pub(super) fn the_cheapest_victims_are_taken(state: &State, moment: Moment, reac
         let (cost, pods) = (state.cost(ask, &victims), state.names(&pods));
         reached.note("3: one victim would do", true);
         reached.note("3: a budget must be overdrawn", cost.over_budget > 0);
-        if least < cost {
-            require!(!state.is_simple(ask), "{job} evicts {taken:?} at {cost:?}, and not {pods:?} at {least:?}");
-            reached.gaps.insert(Gap::CheaperVictimMissed);
-        }
+        require!(cost <= least, "{job} evicts {taken:?} at {cost:?}, and not {pods:?} at {least:?}");
     }
     Ok(())
 }
@@ -73,23 +72,12 @@ pub(super) fn nothing_flip_flops(state: &State, moment: Moment, reached: &mut Re
     reached.note("4: a victim evicts while its evictor runs", !grant.victims.is_empty() && has_evictor());
     for victim in grant.victims.iter().map(|pod| &state.pods[*pod]).filter(|pod| pod.status == Status::Running) {
         require!(!state.has_evicted(&victim.job, job), "{job} evicts {}, which evicted it", victim.job);
-        let past = &state.past;
-        if past.just_started.iter().any(|(pod, waiting)| *pod == victim.name && waiting.contains(job)) {
-            let is_flat = [victim.queue, grant.ask.queue].iter().all(|it| state.tree.queues[*it].path.len() <= 1);
-            // A start can also change which holds bind the evictor, or make other pods of its queue borrowers.
-            let is_direct = past.latest_grant == victim.job
-                && grant
-                    .victims
-                    .iter()
-                    .all(|pod| state.pods[*pod].job == victim.job || !state.pods[*pod].lent_by.is_empty())
-                && (is_flat || state.tree.is_elastic)
-                && (state.holds.is_empty() || victim.lent_by.contains(job));
-            require!(
-                !(is_direct && state.is_simple(&grant.ask)),
-                "{} was started, and {job} evicts it at once",
-                victim.name
-            );
-            reached.gaps.insert(Gap::EvictedAtOnce);
+        for (_, then) in state.past.just_started.iter().filter(|(pod, _)| *pod == victim.name) {
+            let asks: Vec<_> = then.asks().into_iter().filter(|ask| ask.job == *job).collect();
+            let has_room = asks.iter().any(|ask| then.fits(ask, View::Now, Holds::Borrowed));
+            let cheapest = asks.iter().filter_map(|ask| then.cheapest_victims(ask, usize::MAX)).min();
+            let would_evict = cheapest.is_some_and(|(_, pods)| pods.contains(&then.pod(&victim.name).unwrap()));
+            require!(has_room || !would_evict, "{} was started, and {job} evicts it at once", victim.name);
         }
     }
     Ok(())

@@ -4,24 +4,50 @@ use std::time::Duration;
 
 use berth_engine::Name;
 
-use super::{Gap, Reached, Verdict, require};
-use crate::history::{Grant, GrantKind, Moment};
-use crate::model::{Ask, Ground, Holds, Pod, State, Status, Unit, View};
+use super::{Reached, Verdict, require};
+use crate::history::{Grant, GrantKind, Moment, carry_out};
+use crate::model::{Ask, Ground, HoldKind, Holds, Pod, State, Status, Unit, View};
 
 fn takes_on(state: &State, grant: &Grant, is_meant: impl Fn(&Ground) -> bool) -> bool {
     state.units(&grant.ask, &grant.victims).iter().any(|unit| unit.grounds.iter().any(&is_meant))
 }
 
-/// A job that only waits for pods which are leaving already has nobody to evict.
-fn has_no_victims(state: &State, ask: &Ask, allow: &dyn Fn(&Unit, Ground) -> bool, reached: &mut Reached) -> Verdict {
-    if state.any_victims(ask, allow, usize::MAX).is_none_or(|victims| victims.is_empty()) {
-        return Ok(());
-    }
-    if let Some(victims) = state.any_victims(ask, allow, 1).filter(|_| state.is_simple(ask)) {
-        return Err(format!("{:?} wait, and would fit without {:?}", state.names(&ask.pods), state.names(&victims)));
-    }
-    reached.gaps.insert(Gap::VictimsMissed);
+/// A job that only waits for pods which are leaving already has nobody to evict. Reading: a gang need not evict for other
+/// members than the least that make its minimum.
+fn has_no_victims(state: &State, ask: &Ask, allow: &dyn Fn(&Unit, Ground) -> bool) -> Verdict {
+    let victims = state.is_least(ask).then(|| state.any_victims(ask, allow)).flatten().unwrap_or_default();
+    require!(
+        victims.is_empty() || gives_way(state, ask),
+        "{:?} wait, and would fit without {:?}",
+        state.names(&ask.pods),
+        state.names(&victims)
+    );
     Ok(())
+}
+
+fn gives_way(state: &State, ask: &Ask) -> bool {
+    state.pods.iter().any(|pod| pod.job == ask.job && pod.gives_way)
+}
+
+/// Whether there is a way to start the pods after which a waiting job could evict them.
+fn could_be_evicted_at_once(state: &State, ask: &Ask) -> bool {
+    let lent_by: Vec<_> = ask.bindings.iter().filter(|it| it.is_lendable).map(|it| it.hold.job.clone()).collect();
+    state.fits_where(ask, View::Now, Holds::Borrowed, &|nodes| {
+        let (mut then, victims, lent_by) = (state.clone(), Vec::new(), lent_by.clone());
+        carry_out(
+            &mut then,
+            &Grant {
+                ask: ask.clone(),
+                nodes: nodes.into(),
+                kind: GrantKind::Start,
+                victims,
+                moves: Vec::new(),
+                lent_by,
+            },
+        );
+        then.pods.iter_mut().for_each(|pod| pod.is_new = false);
+        then.asks().iter().any(|other| then.could_evict(other, &ask.pods))
+    })
 }
 
 /// Law 1. A job that is owed its room takes it from borrowers, as soon as their leaving would make it fit. A gang's
@@ -43,7 +69,7 @@ pub(super) fn what_is_deserved_is_delivered(state: &State, moment: Moment, reach
         }
         Moment::Rest(asks) => {
             for ask in asks.iter().filter(|ask| ask.is_owed()) {
-                has_no_victims(state, ask, &|_, ground| is_reclaim(&ground), reached)?;
+                has_no_victims(state, ask, &|_, ground| is_reclaim(&ground))?;
             }
         }
         _ => {}
@@ -71,7 +97,7 @@ pub(super) fn no_job_starves(state: &State, moment: Moment, reached: &mut Reache
         Moment::Rest(asks) => {
             reached.note(
                 "5: only quota is held",
-                state.holds.iter().any(|it| it.room.is_empty() && !it.is_for_replacement),
+                state.holds.iter().any(|it| it.room.is_empty() && it.kind == HoldKind::Waiting),
             );
             reached.note("5: several jobs have holds", state.holds.len() > 1);
             // The law sets no time, so the engine has a minute to notice that a job is no longer bound.
@@ -80,20 +106,19 @@ pub(super) fn no_job_starves(state: &State, moment: Moment, reached: &mut Reache
             }
             reached.note("5: jobs wait in a quiet cluster", !state.holds.is_empty());
             for ask in asks.iter().filter(|ask| state.hold(&ask.job).is_none()) {
-                let since = state.pods[ask.pods[0]].submitted;
-                let is_due = state.policy.hold_after.is_some_and(|after| since + after <= state.now)
-                    && since + state.policy.borrower_hold_after <= state.now;
+                let is_due = state.is_due_a_hold(state.pods[ask.pods[0]].submitted);
                 let is_bound = asks.iter().any(|other| other.job == ask.job && !other.bindings.is_empty());
-                require!(!is_due || is_bound || !could_ever_start(ask), "nothing is held for {}", ask.job);
+                require!(
+                    !is_due || is_bound || gives_way(state, ask) || !could_ever_start(ask),
+                    "nothing is held for {}",
+                    ask.job
+                );
             }
         }
         Moment::End(unstarted) => {
-            let is_behind_another_queue = |ask: &Ask| ask.bindings.iter().any(|it| it.holder.queue != ask.queue);
             let asks = state.asks();
-            for ask in asks.iter().filter(|ask| unstarted.contains(&ask.job) && could_ever_start(ask)) {
-                require!(asks.iter().any(is_behind_another_queue), "{} never starts", ask.job);
-                reached.gaps.insert(Gap::StarvedBehindAHold);
-            }
+            let starved = asks.iter().find(|ask| unstarted.contains(&ask.job) && could_ever_start(ask));
+            starved.map_or(Ok(()), |ask| Err(format!("{} never starts", ask.job)))?;
         }
         _ => {}
     }
@@ -101,7 +126,8 @@ pub(super) fn no_job_starves(state: &State, moment: Moment, reached: &mut Reache
 }
 
 /// Law 6. Room stays idle only if no waiting job could use it without delaying a hold. A job that would not end in time
-/// may borrow held room if it is preemptible, and the holder then evicts it.
+/// may borrow held room if it is preemptible, and the holder then evicts it. Reading: by law 4, a job cannot use room from
+/// which it would be evicted at once.
 pub(super) fn no_room_is_idle(state: &State, moment: Moment, reached: &mut Reached) -> Verdict {
     match moment {
         Moment::Grant(grant) => {
@@ -113,19 +139,17 @@ pub(super) fn no_room_is_idle(state: &State, moment: Moment, reached: &mut Reach
         }
         Moment::Rest(asks) => {
             for ask in asks {
+                let fits = state.fits(ask, View::Now, Holds::Borrowed);
+                let is_at_risk = |other: &Ask| other.job == ask.job && could_be_evicted_at_once(state, other);
+                reached.note("6: a job gives way to one that would evict it", fits);
                 require!(
-                    !state.fits(ask, View::Now, Holds::Borrowed),
+                    !fits || (gives_way(state, ask) && asks.iter().any(is_at_risk)),
                     "{:?} wait, and would fit",
                     state.names(&ask.pods)
                 );
                 if state.hold(&ask.job).is_some() {
                     let borrows = |pod: &usize| state.pods[*pod].lent_by.contains(&ask.job);
-                    has_no_victims(
-                        state,
-                        ask,
-                        &|unit, it| it == Ground::Lent && unit.pods.iter().all(borrows),
-                        reached,
-                    )?;
+                    has_no_victims(state, ask, &|unit, it| it == Ground::Lent && unit.pods.iter().all(borrows))?;
                 }
             }
         }
@@ -167,12 +191,13 @@ pub(super) fn a_nomination_is_only_a_claim(state: &State, moment: Moment, reache
             };
             for first in state.jobs(Status::Nominated).into_iter().filter(|first| !awaits_gang(&first.job)) {
                 for nominees in state.members(&first.job, Status::Nominated).chunks(state.shortfall(first).max(1)) {
-                    let fits = state.fits(&state.ask(nominees), View::Now, Holds::Kept);
+                    let ask = state.ask(nominees);
+                    let fits = state.fits(&ask, View::Now, Holds::Kept) && !could_be_evicted_at_once(state, &ask);
                     require!(!fits, "{:?} wait for victims, and would fit in free room", state.names(nominees));
                 }
             }
             for ask in asks {
-                has_no_victims(state, ask, &|unit, _| is_nominee(&unit.pods[0]), reached)?;
+                has_no_victims(state, ask, &|unit, _| is_nominee(&unit.pods[0]))?;
             }
         }
         _ => {}

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Ask, Holds, Pod, RESOURCES, ROOT, State, Status, Unit, View};
+use crate::harness::{GPU, ONE_GPU};
 
 const BILLION: i64 = 1_000_000_000;
 
@@ -32,7 +33,7 @@ impl State {
     }
 
     /// Those of the victims that, in this order, a budget has no disruption left for. Evictions under way count.
-    fn over_budget(&self, victims: &[usize]) -> Vec<usize> {
+    pub(crate) fn over_budget(&self, victims: &[usize]) -> Vec<usize> {
         let mut left = self.budgets.clone();
         let mut overdraws = |pod: &Pod| {
             pod.budget.as_ref().and_then(|name| left.get_mut(name)).is_some_and(|left| {
@@ -52,6 +53,9 @@ impl State {
             let borrowed: i64 = borrowers().map(|it| self.borrowed(it, *index)).sum();
             let weights = borrowers().map(|it| self.tree.queues[it].weight).sum();
             let part = (borrowed * self.tree.queues[queue].weight).checked_div(weights).unwrap_or(0);
+            let is_whole = |queue| self.borrowed(queue, *index) % ONE_GPU == 0;
+            let in_whole_gpus = RESOURCES[self.tree.dimensions[*index].resource] == GPU && borrowers().all(is_whole);
+            let part = if in_whole_gpus { part - part % ONE_GPU } else { part };
             ((self.borrowed(queue, *index) - part) * BILLION).checked_div(self.capacity(*index))
         };
         let tolerance = Some(i64::from(self.policy.share_tolerance_percent) * BILLION / 100).filter(|it| *it > 0);
@@ -100,7 +104,7 @@ impl State {
     pub(crate) fn cheapest_victims(&self, ask: &Ask, most_units: usize) -> Option<(Cost, Vec<usize>)> {
         let mut sets = Vec::new();
         self.search_victims(ask, &|_, _| true, most_units, &mut |units| {
-            sets.push(Unit::pods_of(units));
+            sets.extend(self.must_find(ask, units).then(|| Unit::pods_of(units)));
             false
         });
         sets.into_iter().map(|pods| (self.cost(ask, &pods), pods)).min()

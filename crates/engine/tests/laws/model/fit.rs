@@ -76,12 +76,6 @@ impl State {
         }
     }
 
-    /// Whether the queues share at most one resource on one kind of node, and the job's pods are alike.
-    pub(crate) fn is_simple(&self, ask: &Ask) -> bool {
-        let size = self.pods[ask.pods[0]].size;
-        self.dimensions().len() <= 1 && self.pods.iter().all(|pod| pod.job != ask.job || pod.size == size)
-    }
-
     fn total(&self, pods: &[usize]) -> Amounts {
         std::array::from_fn(|resource| pods.iter().map(|pod| self.pods[*pod].size[resource]).sum())
     }
@@ -107,6 +101,13 @@ impl State {
         asks
     }
 
+    /// Whether no other members would make the job's minimum with less.
+    pub(crate) fn is_least(&self, ask: &Ask) -> bool {
+        let (own, need) = (self.total(&ask.pods), self.shortfall(&self.pods[ask.pods[0]]));
+        let others = subsets(&self.members(&ask.job, Status::Waiting), need).into_iter().map(|pods| self.total(&pods));
+        need == 0 || !others.into_iter().any(|other| other != own && other[0] <= own[0] && other[1] <= own[1])
+    }
+
     /// The other pods that are on nodes in this view.
     fn occupants<'a>(&'a self, ask: &'a Ask, view: View<'a>) -> impl Iterator<Item = &'a Pod> {
         let counts = move |(id, pod): &(usize, &Pod)| {
@@ -129,7 +130,7 @@ impl State {
         })
     }
 
-    fn free(&self, ask: &Ask, view: View, holds: Holds) -> Vec<Amounts> {
+    pub(crate) fn free(&self, ask: &Ask, view: View, holds: Holds) -> Vec<Amounts> {
         let mut free: Vec<_> = self.nodes.iter().map(|node| node.size).collect();
         let held = Self::in_force(ask, holds).flat_map(|it| it.hold.room.iter().copied());
         for (node, size) in self.occupants(ask, view).filter_map(|pod| Some((pod.node?, pod.size))).chain(held) {
@@ -147,7 +148,7 @@ impl State {
         self.fits_where(ask, view, holds, &|tried| tried == nodes)
     }
 
-    pub(super) fn fits_where(&self, ask: &Ask, view: View, holds: Holds, accept: &dyn Fn(&[usize]) -> bool) -> bool {
+    pub(crate) fn fits_where(&self, ask: &Ask, view: View, holds: Holds, accept: &dyn Fn(&[usize]) -> bool) -> bool {
         let is_admitted = |nodes: &[usize]| {
             self.dimensions().all(|index| self.is_within_limits(ask, view, holds, nodes, index))
                 && self.is_protected_within_deserved(ask, view, nodes)

@@ -2,14 +2,16 @@
 
 mod cost;
 mod fit;
+mod moves;
 mod rights;
 mod tree;
 mod victims;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
-use berth_engine::{CPU, HoldPurpose, Job, Name, Object, PodRecord, PodState, QueuePolicy, Resources, Time};
+use berth_engine::{CPU, HoldPurpose, Job, Name, Object, PodRecord, PodState, QueuePolicy, Reason, Resources, Time};
 pub(crate) use cost::Cost;
 pub(crate) use fit::{Ask, Holds, View};
 pub(crate) use rights::Ground;
@@ -62,6 +64,8 @@ pub(crate) struct Pod {
     pub(crate) priority: i32,
     pub(crate) submitted: Time,
     arrival: (u64, u32),
+    /// The revision of the latest decision about it.
+    pub(crate) decided: u64,
     pub(crate) is_preemptible: bool,
     run_time: Option<Duration>,
     checkpoint: Option<u32>,
@@ -76,6 +80,8 @@ pub(crate) struct Pod {
     pub(crate) awaits: Vec<Name>,
     /// How often its job has been evicted, as of its start if it has started.
     pub(crate) evictions: u32,
+    /// Its refusal says that it would be evicted at once.
+    pub(crate) gives_way: bool,
     /// The command being judged gave it its node.
     pub(crate) is_new: bool,
 }
@@ -91,29 +97,36 @@ impl Pod {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum HoldKind {
+    Waiting,
+    Replacement,
+    Move,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Hold {
     pub(crate) job: Name,
-    pub(crate) is_for_replacement: bool,
-    since: Time,
+    pub(crate) kind: HoldKind,
+    pub(crate) since: Time,
     pub(crate) room: Vec<(usize, Amounts)>,
     amount: Amounts,
     start: Option<Time>,
 }
 
-/// What the checker has seen happen. It takes none of this from the engine's own memory.
-#[derive(Clone, Debug, Default)]
+/// What the checker has seen happen.
+#[derive(Clone, Default)]
 pub(crate) struct Past {
     /// When the first job last evicted the second, or took its place as a nominee in a queue.
     pub(crate) evictions: BTreeMap<(Name, Name), Time>,
-    /// The job that was last given room.
-    pub(crate) latest_grant: Name,
+    /// Each job's latest move.
+    pub(crate) moved: BTreeMap<Name, moves::Moved>,
     /// When a pod or a hold last changed.
     pub(crate) latest_change: Time,
     /// Since when each running gang has been below its minimum.
     pub(crate) short_since: BTreeMap<Name, Time>,
-    /// The pods that have started since anything happened outside the engine, each with the jobs that waited then.
-    pub(crate) just_started: Vec<(Name, Vec<Name>)>,
+    /// The pods that have started since anything happened outside the engine, each with the state that its start left.
+    pub(crate) just_started: Vec<(Name, Rc<State>)>,
 }
 
 #[derive(Clone)]
@@ -127,6 +140,8 @@ pub(crate) struct State {
     pub(crate) holds: Vec<Hold>,
     /// The disruptions that each budget allows.
     budgets: BTreeMap<Name, i32>,
+    /// Each job with one that the engine says it may not evict.
+    pub(crate) bans: Vec<(Name, Name)>,
     pub(crate) past: Past,
 }
 
@@ -148,8 +163,8 @@ impl State {
             }
         }
         let (now, policy, tree) = (world.now, world.config.queue().clone(), Tree::of(&records.objects));
-        let (pods, holds, past) = Default::default();
-        let mut state = Self { now, policy, nodes, tree, pods, holds, budgets, past };
+        let (pods, holds, bans, past) = Default::default();
+        let mut state = Self { now, policy, nodes, tree, pods, holds, budgets, bans, past };
         state.pods = records.pods.iter().map(|record| state.read_pod(record, &minimums)).collect();
         state.pods.sort_by_key(Pod::rank);
         for (job, past) in &records.evictions {
@@ -158,11 +173,18 @@ impl State {
                 .iter_mut()
                 .filter(|pod| pod.job == job.key().name && matches!(pod.status, Status::Waiting | Status::Nominated));
             waiting.for_each(|pod| pod.evictions = past.as_ref().unwrap().count);
+            state.bans.extend(
+                past.iter().flat_map(|it| &it.by).map(|other| (job.key().name.clone(), other.key().name.clone())),
+            );
         }
         for (job, hold) in world.cluster.holds() {
             state.holds.push(Hold {
                 job: job.key().name.clone(),
-                is_for_replacement: hold.purpose != HoldPurpose::Waiting,
+                kind: match hold.purpose {
+                    HoldPurpose::Waiting => HoldKind::Waiting,
+                    HoldPurpose::Replacement { .. } | HoldPurpose::MinResources => HoldKind::Replacement,
+                    HoldPurpose::Move(_) => HoldKind::Move,
+                },
                 since: hold.since,
                 room: hold.room.iter().filter_map(|(node, room)| Some((state.node(node)?, amounts(room)))).collect(),
                 amount: amounts(&hold.amount),
@@ -189,6 +211,7 @@ impl State {
             priority: record.priority,
             submitted,
             arrival,
+            decided: record.decision.map_or(0, |it| it.revision),
             is_preemptible: spec.preemptible != Some(false),
             run_time: spec.run_seconds.map(Duration::from_secs),
             checkpoint: spec.checkpoint_seconds,
@@ -199,13 +222,20 @@ impl State {
                 PodState::Queued(_) => Status::Waiting,
                 PodState::Nominated(..) => Status::Nominated,
                 PodState::Reserved(_) | PodState::Bound(_) => Status::Running,
-                PodState::Observed | PodState::Finished => panic!("{} is in no state that is modelled", record.pod.key),
+                PodState::Observed | PodState::Withheld(..) | PodState::Finished => {
+                    panic!("{} is in no state that is modelled", record.pod.key)
+                }
             },
             node: assignment.and_then(|it| self.node(&it.node)),
             since: assignment.map(|it| it.since).unwrap_or_default(),
             lent_by: assignment.iter().flat_map(|it| &it.lent_by).map(name_of).collect(),
             awaits: record.state.waiting().iter().flat_map(|it| &it.victims).map(|key| key.name.clone()).collect(),
             evictions: submission.map_or(0, |it| it.evictions),
+            gives_way: record
+                .state
+                .waiting()
+                .and_then(|it| it.refusal.as_ref())
+                .is_some_and(|it| matches!(it.reason, Reason::Preemption | Reason::Reclaim)),
             is_new: false,
         }
     }

@@ -4,9 +4,9 @@
 use std::cmp::Ordering;
 use std::time::Duration;
 
-use berth_engine::{Borrowers, Lending, Name};
+use berth_engine::{Borrowers, Lending, Name, Time};
 
-use super::{Amounts, Ask, Hold, Pod, ROOT, State, Status};
+use super::{Amounts, Ask, Hold, HoldKind, Pod, ROOT, State, Status};
 
 /// For how long a job may not evict one that evicted it.
 const BAN: Duration = Duration::from_secs(24 * 60 * 60);
@@ -64,7 +64,9 @@ impl State {
             let ahead = self.holders().filter(|(hold, holder)| {
                 hold.job != first.job && holder.queue == first.queue && self.is_ahead(hold, holder, first)
             });
-            let more = amount[dimension.resource] + ahead.map(|(hold, it)| self.held(hold, it, index)).sum::<i64>();
+            let more = amount[dimension.resource]
+                + ahead.map(|(hold, it)| self.held(hold, it, index)).sum::<i64>()
+                + self.held_for_moves(first, index);
             let path = self.tree.queues[first.queue].path.iter().copied();
             let within = path.filter(|queue| self.borrowed(*queue, index) + more <= 0).collect();
             Claim { is_wanted: true, is_senior: self.is_senior(last, index), within }
@@ -74,7 +76,7 @@ impl State {
 
     /// Reading: under `LatestJobs`, a queue's earliest unfinished jobs within what it deserves are owed their room, and
     /// cannot be reclaimed. A gang is among them only if its whole minimum is.
-    fn is_senior(&self, pod: &Pod, index: usize) -> bool {
+    pub(super) fn is_senior(&self, pod: &Pod, index: usize) -> bool {
         let mut left = self.tree.queues[pod.queue].quotas[index].deserved;
         if self.policy.borrowers != Borrowers::LatestJobs || left == 0 {
             return false;
@@ -108,13 +110,17 @@ impl State {
     /// Each hold, with its job's foremost pod.
     fn holders(&self) -> impl Iterator<Item = (&Hold, &Pod)> {
         let foremost = |job: &Name| self.pods.iter().find(|pod| pod.job == *job && pod.is_unfinished());
-        self.holds.iter().filter_map(move |hold| Some((hold, foremost(&hold.job)?)))
+        self.holds
+            .iter()
+            .filter(|hold| hold.kind != HoldKind::Move)
+            .filter_map(move |hold| Some((hold, foremost(&hold.job)?)))
     }
 
     /// The quota that a hold keeps. It counts on every kind of node on which the holder may come to run.
     pub(super) fn held(&self, hold: &Hold, holder: &Pod, index: usize) -> i64 {
         let dimension = &self.tree.dimensions[index];
         let counts = match &hold.room[..] {
+            [] if hold.kind == HoldKind::Move => dimension.kind.is_none(),
             [] => dimension.suits(&holder.kind),
             room => room.iter().any(|(node, _)| dimension.suits(&self.nodes[*node].kind)),
         };
@@ -125,7 +131,15 @@ impl State {
     /// holder, and those as much owed whose priority is no higher. Of two such jobs that both have holds, the older hold
     /// binds. ElasticQuotas have no shares, so between them age decides.
     pub(super) fn bindings(&self, pod: &Pod, claims: &[Claim]) -> Vec<Binding> {
+        // Reading, by law 8: a running gang that may not be requeued passes the holds of jobs that wait.
+        let must_be_made_whole =
+            !pod.is_preemptible && self.shortfall(pod) > 0 && !self.members(&pod.job, Status::Running).is_empty();
+        // Reading: so does a moved job, which only takes back what it had.
+        let was_moved = self.hold(&pod.job).is_some_and(|own| own.kind == HoldKind::Move);
         let binds = |(hold, holder): &(&Hold, &Pod)| {
+            if (must_be_made_whole || was_moved) && hold.kind == HoldKind::Waiting {
+                return false;
+            }
             if holder.queue == pod.queue {
                 return self.is_ahead(hold, holder, pod);
             }
@@ -156,7 +170,8 @@ impl State {
                 is_lendable: is_low_enough && is_evictable && holder.status != Status::Nominated,
             }
         };
-        self.holders().filter(|(hold, _)| hold.job != pod.job).filter(binds).map(binding).collect()
+        let others = self.holders().filter(|(hold, _)| hold.job != pod.job);
+        others.filter(binds).map(binding).chain(self.bindings_of_moves(pod, claims)).collect()
     }
 
     pub(crate) fn has_evicted(&self, evictor: &Name, victim: &Name) -> bool {
@@ -200,17 +215,53 @@ impl State {
             self.may_reclaim_from(ask, first.queue, *index)
                 && pods().any(|pod| borrows(pod, *index))
                 && !pods().any(|pod| self.is_senior(pod, *index))
+                && !self.could_displace_in_turn(ask, first)
         });
         let is_lent = self.hold(&ask.job).is_some() && pods().any(|pod| pod.lent_by.contains(&ask.job));
         // Reading: priority reaches the job's own queue, and work in no queue.
-        let is_outranked = first.priority < ask.priority && [ask.queue, ROOT].contains(&first.queue);
+        let is_outranked = first.priority < ask.priority
+            && [ask.queue, ROOT].contains(&first.queue)
+            && !pods().all(|pod| self.has_overtaken(ask, pod));
         let others = [is_lent.then_some(Ground::Lent), is_outranked.then_some(Ground::Priority)];
         reclaimable.map(Ground::Reclaim).chain(others.into_iter().flatten()).collect()
     }
 
+    /// Reading, by law 4: nominees that are each owed what the next borrows must not displace each other in a circle. So a
+    /// job that has lost its place before leaves alone an earlier nominee whose queue has a claim to a part of its request.
+    fn could_displace_in_turn(&self, ask: &Ask, victim: &Pod) -> bool {
+        let has_claim = |index: usize| {
+            let dimension = &self.tree.dimensions[index];
+            victim.size[dimension.resource] > 0
+                && dimension.suits(&victim.kind)
+                && self.tree.deserves(victim.queue, index)
+                && !self.may_reclaim_from(ask, victim.queue, index)
+        };
+        victim.status == Status::Nominated
+            && victim.rank() < self.pods[ask.pods[0]].rank()
+            && self.bans.iter().any(|(job, _)| *job == ask.job)
+            && self.dimensions().any(has_claim)
+    }
+
+    /// Reading, by laws 1 and 4: until it is due a hold, a borrower's priority does not reach what its own queue has started
+    /// within `deserved` while it waited.
+    fn has_overtaken(&self, ask: &Ask, victim: &Pod) -> bool {
+        let since = self.pods[ask.pods[0]].submitted;
+        let mut wanted =
+            self.dimensions().filter(|it| ask.claims[*it].is_wanted && self.tree.deserves(ask.queue, *it)).peekable();
+        let is_within = wanted.peek().is_some() && wanted.all(|index| self.borrowed(ask.queue, index) <= 0);
+        let is_patient = !ask.is_owed() && self.hold(&ask.job).is_none() && !self.is_due_a_hold(since);
+        victim.queue == ask.queue && victim.since > since && is_within && is_patient
+    }
+
+    /// For a job that borrows.
+    pub(crate) fn is_due_a_hold(&self, since: Time) -> bool {
+        self.policy.hold_after.is_some_and(|after| since + after.max(self.policy.borrower_hold_after) <= self.now)
+    }
+
     /// Within one line. A running gang's replacement gives way only to a higher priority, or to an earlier gang's.
     fn is_ahead(&self, hold: &Hold, holder: &Pod, pod: &Pod) -> bool {
-        let goes_first = hold.is_for_replacement && !self.hold(&pod.job).is_some_and(|own| own.is_for_replacement);
+        let goes_first =
+            hold.kind == HoldKind::Replacement && self.hold(&pod.job).is_none_or(|own| own.kind == HoldKind::Waiting);
         if goes_first { holder.priority >= pod.priority } else { holder.rank() < pod.rank() }
     }
 }

@@ -13,7 +13,7 @@ pub(crate) const ROOT: usize = 0;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Dimension {
     pub(crate) resource: usize,
-    kind: Option<Name>,
+    pub(super) kind: Option<Name>,
 }
 
 impl Dimension {
@@ -172,10 +172,6 @@ impl std::fmt::Display for Tree {
 impl State {
     pub(crate) fn dimensions(&self) -> std::ops::Range<usize> {
         0..self.tree.dimensions.len()
-    }
-
-    pub(crate) fn has_limits(&self) -> bool {
-        self.tree.queues.iter().flat_map(|queue| &queue.quotas).any(|it| it.limit.is_some() || it.reserved > 0)
     }
 
     /// What this much on a node counts for.

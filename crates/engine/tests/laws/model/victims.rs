@@ -61,8 +61,29 @@ impl State {
         }
         let mut lacking = self.lacking(ask, nodes);
         lacking.retain(|index| self.tree.deserves(ask.queue, *index));
+        let is_there = |index: usize| nodes.iter().any(|node| self.charge([1; 2], Some(*node), index) > 0);
         lacking.iter().all(|index| ask.claims[*index].is_owed())
-            && self.have_an_order(ask, reclaimed, &|index| lacking.is_empty() || lacking.contains(&index))
+            && self.have_an_order(ask, reclaimed, &|index| {
+                (lacking.is_empty() && is_there(index)) || lacking.contains(&index)
+            })
+    }
+
+    /// Reading: a job must find the victims that borrow all that it lacks, wherever its pods then go, if it has a ground
+    /// against each pod that is in its way. It may take others.
+    pub(super) fn must_find(&self, ask: &Ask, units: &[Unit]) -> bool {
+        let is_doubtful = |nodes: &[usize]| {
+            let lacking = self.lacking(ask, nodes);
+            let borrows_all =
+                |unit: &&Unit| lacking.iter().all(|index| unit.grounds.contains(&Ground::Reclaim(*index)));
+            let is_only_a_mate = |unit: &Unit| {
+                let is_there = |pod: &&usize| self.pods[**pod].node.is_some_and(|node| nodes.contains(&node));
+                unit.pods.iter().filter(is_there).any(|pod| self.grounds(ask, &[*pod]).is_empty())
+            };
+            !self.may_take(ask, units, nodes)
+                || units.iter().any(is_only_a_mate)
+                || (lacking.len() > 1 && !Unit::reclaimed(units).iter().all(borrows_all))
+        };
+        !self.fits_where(ask, View::Without(&Unit::pods_of(units)), Holds::Kept, &is_doubtful)
     }
 
     /// As [`Self::may_take`], whatever the job lacks.
@@ -91,16 +112,16 @@ impl State {
     }
 
     /// Visits the sets of at most `most_units` that make room, until `visit` returns true. A set that has a smaller one
-    /// in it may be left out. `allow` limits the grounds.
+    /// in it may be left out. `allow` limits the grounds. Returns whether it was stopped.
     pub(crate) fn search_victims(
         &self,
         ask: &Ask,
         allow: &dyn Fn(&Unit, Ground) -> bool,
         most_units: usize,
         visit: &mut dyn FnMut(&[Unit]) -> bool,
-    ) {
+    ) -> bool {
         if !self.fits(ask, View::Empty, Holds::Kept) {
-            return;
+            return false;
         }
         let unit = |pods: Vec<usize>| {
             let unit = self.unit(ask, pods);
@@ -120,7 +141,7 @@ impl State {
             let ways: Vec<_> = ways.chain([unit(members.clone()).map(|whole| vec![whole])]).flatten().collect();
             offers.extend((!ways.is_empty()).then_some(ways));
         }
-        self.extend(&mut Search { ask, offers, most_units, visit }, 0, &mut Vec::new());
+        self.extend(&mut Search { ask, offers, most_units, visit }, 0, &mut Vec::new())
     }
 
     fn extend(&self, search: &mut Search, from: usize, chosen: &mut Vec<Unit>) -> bool {
@@ -148,15 +169,18 @@ impl State {
         false
     }
 
+    /// Whether one of these pods is in a set of victims that makes room.
+    pub(crate) fn could_evict(&self, ask: &Ask, pods: &[usize]) -> bool {
+        let mut takes_one = |units: &[Unit]| Unit::pods_of(units).iter().any(|pod| pods.contains(pod));
+        self.search_victims(ask, &|_, _| true, usize::MAX, &mut takes_one)
+    }
+
     /// Some pods whose leaving would let the job in. It is empty if those that are leaving already suffice.
-    pub(crate) fn any_victims(
-        &self,
-        ask: &Ask,
-        allow: &dyn Fn(&Unit, Ground) -> bool,
-        most_units: usize,
-    ) -> Option<Vec<usize>> {
+    pub(crate) fn any_victims(&self, ask: &Ask, allow: &dyn Fn(&Unit, Ground) -> bool) -> Option<Vec<usize>> {
         let mut found = None;
-        self.search_victims(ask, allow, most_units, &mut |units| found.replace(Unit::pods_of(units)).is_none());
+        self.search_victims(ask, allow, usize::MAX, &mut |units| {
+            self.must_find(ask, units) && found.replace(Unit::pods_of(units)).is_none()
+        });
         found
     }
 }

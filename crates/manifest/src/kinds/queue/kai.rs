@@ -10,7 +10,7 @@ const GPU: &str = "nvidia.com/gpu";
 const DEFAULT_PRIORITY: i64 = 100;
 
 /// KAI's key, the resource, and how many of the engine's units make one of KAI's.
-const RESOURCES: [(&str, &str, f64); 3] = [("gpu", GPU, 1.0), ("cpu", CPU, 1.0), ("memory", MEMORY, 1e6)];
+const RESOURCES: [(&str, &str, f64); 3] = [("gpu", GPU, 1000.0), ("cpu", CPU, 1.0), ("memory", MEMORY, 1e6)];
 
 pub(super) fn queue(name: Name, object: Field) -> Result<Queue> {
     let keys = ["displayName", "parentQueue", "resources", "priority", "preemptMinRuntime", "reclaimMinRuntime"];
@@ -37,7 +37,7 @@ pub(super) fn queue(name: Name, object: Field) -> Result<Queue> {
 
 fn quota(field: Field, resource: &str, unit: f64) -> Result<Quota> {
     field.known(&["quota", "limit", "overQuotaWeight", "lendingLimit"])?;
-    let amount = |key| amount(field.get(key), resource, unit);
+    let amount = |key| amount(field.get(key), unit);
     let limit = amount("limit")?;
     if !field.get("limit").is_set() {
         field.get("limit").warn(format!("is missing, so no job that asks for {resource} may run; -1 is no limit"));
@@ -54,14 +54,10 @@ fn quota(field: Field, resource: &str, unit: f64) -> Result<Quota> {
 }
 
 /// `None` for -1, which is KAI's "unlimited". What is left out is 0.
-fn amount(field: Field, resource: &str, unit: f64) -> Result<Option<i64>> {
+fn amount(field: Field, unit: f64) -> Result<Option<i64>> {
     let text = field.optional(Field::numeral)?.unwrap_or("0");
     match text.parse::<f64>() {
         Ok(-1.0) => Ok(None),
-        Ok(number) if number >= 0.0 && resource == GPU && number.fract() > 0.0 => {
-            field.warn("is rounded down: GPUs are counted whole");
-            Ok(Some(number as i64))
-        }
         Ok(number) if number >= 0.0 => Ok(Some((number * unit).round() as i64)),
         _ => Err(field.invalid(format!("must be -1 or a number from 0, without a unit, not {}", quoted(text)))),
     }

@@ -5,7 +5,7 @@ use berth_engine::{
 };
 
 use super::{NO_STRICT_ORDER, foreign_spec, parent, warn_if_given, warn_unless, weight};
-use crate::common::{label_selector, labels, quantity};
+use crate::common::{fractional_quantity, label_selector, labels};
 use crate::error::{Result, quoted};
 use crate::names::{validate_label_key, validate_name};
 use crate::syntax::Field;
@@ -124,10 +124,10 @@ fn read_flavor_quotas(field: Field, covered: &[Name], queue: &mut Queue) -> Resu
 fn quota(field: Field, flavor: &Name, queue: &Queue) -> Result<Quota> {
     field.known(&["name", "nominalQuota", "borrowingLimit", "lendingLimit"])?;
     let resource = field.get("name").name(validate_label_key)?;
-    let nominal = quantity(field.get("nominalQuota").required()?, &resource)?;
+    let nominal = fractional_quantity(field.get("nominalQuota").required()?, &resource)?;
     let bound = |key| {
         field.get(key).optional(|bound| match queue.parent {
-            Some(_) => quantity(bound, &resource),
+            Some(_) => fractional_quantity(bound, &resource),
             None => Err(bound.invalid("needs a cohort above the queue, to borrow from or lend to")),
         })
     };

@@ -1,25 +1,28 @@
 //! Berth's own Queue, and what the readers of other projects' queues share with it.
 
+mod budget;
 mod kai;
 pub(super) mod kueue;
 mod volcano;
 
-use berth_engine::{CPU, Kind, Name, PODS, Queue, Quota, format_amount};
+use berth_engine::{CPU, Kind, Name, PODS, Queue, Quota, UsageBudget, format_amount};
 
+pub use self::budget::parse_period;
 use super::group::VOLCANO;
-use crate::common::{METADATA_FIELDS, labels, quantity};
+use crate::common::{METADATA_FIELDS, fractional_quantity, fractional_resources, labels, quantity};
 use crate::error::{Error, Result, quoted};
 use crate::limits::MAX_ENTRIES;
 use crate::names::{any_text, validate_label_key, validate_label_value, validate_name, validate_namespace};
 use crate::quantity::validate_resource_name;
 use crate::syntax::Field;
 
+pub(super) const BERTH: &str = "berth.dev";
 const KAI: &str = "scheduling.run.ai";
 /// The API groups whose kind Queue is read.
-pub(super) const GROUPS: [&str; 3] = ["berth.dev", VOLCANO, KAI];
+pub(super) const GROUPS: [&str; 3] = [BERTH, VOLCANO, KAI];
 
 const MOST_WEIGHT: u32 = 1_000_000;
-const MOST_SECONDS: u32 = i32::MAX as u32;
+pub(super) const MOST_SECONDS: u32 = i32::MAX as u32;
 const NO_PRIORITY: &str = "is not used: queues have no priority; spare room is divided by weight";
 const NO_STRICT_ORDER: &str = "is not used: a later job may pass a blocked one, unless that delays its hold";
 
@@ -33,16 +36,26 @@ pub(super) fn read(kind: &str, group: &str, name: Name, object: Field) -> Result
     }
 }
 
-fn own(name: Name, object: Field) -> Result<Queue> {
+/// The spec of one of Berth's own kinds, in which no other key is allowed.
+pub(super) fn own_spec<'a>(object: Field<'a>, keys: &[&str]) -> Result<Field<'a>> {
     object.only(&["apiVersion", "kind", "metadata", "spec"])?.get("metadata").only(METADATA_FIELDS)?;
     object.get("apiVersion").choice(&[("berth.dev/v1", ())])?;
-    let spec = object.get("spec").only(&["parent", "weight", "namespaces", "resources", "minRunSeconds", "paused"])?;
+    object.get("spec").only(keys)
+}
+
+fn own(name: Name, object: Field) -> Result<Queue> {
+    let spec = own_spec(
+        object,
+        &["parent", "weight", "namespaces", "resources", "budgets", "fleetLimit", "minRunSeconds", "paused"],
+    )?;
     let queue = Queue {
         name,
         parent: spec.get("parent").optional_name(any_text)?,
         weight_millis: weight(spec.get("weight"))?.unwrap_or(Queue::DEFAULT_WEIGHT_MILLIS),
         namespaces: spec.get("namespaces").list(|namespace| namespace.name(any_text))?,
         quotas: spec.get("resources").list(own_quota)?,
+        budgets: spec.get("budgets").list(budget::read)?,
+        fleet_limit: fractional_resources(spec.get("fleetLimit"), validate_quota_resource)?,
         min_run_seconds: spec.get("minRunSeconds").integer(0..=MOST_SECONDS)?,
         paused: spec.get("paused").flag()?,
         ..Queue::default()
@@ -54,7 +67,7 @@ fn own(name: Name, object: Field) -> Result<Queue> {
 fn own_quota(field: Field) -> Result<Quota> {
     field.only(&["name", "nodeLabels", "reserved", "deserved", "limit"])?;
     let resource = field.get("name").required()?.name(validate_quota_resource)?;
-    let amount = |key| field.get(key).optional(|amount| quantity(amount, &resource));
+    let amount = |key| field.get(key).optional(|amount| fractional_quantity(amount, &resource));
     let reserved = amount("reserved")?.unwrap_or(0);
     let (deserved, limit) = (amount("deserved")?.unwrap_or(reserved), amount("limit")?);
     Ok(Quota { resource, node_labels: labels(field.get("nodeLabels"))?, flavor: None, reserved, deserved, limit })
@@ -76,6 +89,7 @@ fn check_spec(queue: &Queue) -> Result<(), Error> {
     for (field, count, most) in [
         ("spec.namespaces", queue.namespaces.len(), MAX_ENTRIES),
         ("spec.resources", queue.quotas.len(), Queue::MOST_QUOTA_KINDS),
+        ("spec.budgets", queue.budgets.len(), UsageBudget::MOST),
     ] {
         if count > most {
             return Err(Error { field: field.into(), ..Error::limit(format!("has more than {most} entries")) });
@@ -87,6 +101,14 @@ fn check_spec(queue: &Queue) -> Result<(), Error> {
     for (index, quota) in queue.quotas.iter().enumerate() {
         check_quota(quota, &queue.quotas[..index])
             .map_err(|(key, problem)| Error::invalid(format!("spec.resources[{index}].{key}"), problem))?;
+    }
+    queue
+        .fleet_limit
+        .iter()
+        .try_for_each(|(resource, _)| check("spec.fleetLimit", validate_quota_resource(resource)))?;
+    for (index, given) in queue.budgets.iter().enumerate() {
+        budget::check(given, &queue.budgets[..index])
+            .map_err(|(key, problem)| Error::invalid(format!("spec.budgets[{index}].{key}"), problem))?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use berth_engine::{CPU, MEMORY, Name, Queue, QueueSource, Quota};
 
 use super::{NO_PRIORITY, NO_STRICT_ORDER, foreign_spec, parent, warn_if_given, warn_unless, weight, within_limit};
-use crate::common::resources;
+use crate::common::fractional_resources;
 use crate::error::Result;
 use crate::names::validate_label_key;
 use crate::syntax::Field;
@@ -34,7 +34,7 @@ pub(super) fn queue(name: Name, object: Field) -> Result<Queue> {
 fn quotas(spec: Field) -> Result<Vec<Quota>> {
     let (guarantee_field, deserved_field) =
         (spec.get("guarantee").known(&["resource"])?.get("resource"), spec.get("deserved"));
-    let amounts = |field| resources(field, validate_label_key);
+    let amounts = |field| fractional_resources(field, validate_label_key);
     let (guarantee, deserved) = (amounts(guarantee_field)?, amounts(deserved_field)?);
     let capability = amounts(spec.get("capability"))?;
     let names: BTreeSet<_> = guarantee.iter().chain(deserved.iter()).chain(capability.iter()).map(|it| it.0).collect();

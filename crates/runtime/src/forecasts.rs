@@ -1,0 +1,103 @@
+//! Start estimates. The worker only copies the cluster's records; the forecast runs on a thread of low priority.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use berth_engine::{Config, Schedule};
+use berth_forecast::{Estimates, Forecast, Likeness, RunTimes, Snapshot};
+use berth_store::Run;
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::call::OwnedCluster;
+use crate::error::{Error, Result};
+use crate::worker::{CallContext, LastForecast};
+
+/// A forecast copies the cluster, so a larger one gets none.
+const MOST_RECORDS: usize = 500_000;
+const TIME_LIMIT: Duration = Duration::from_secs(8);
+/// Even an unchanged cluster is forecast again after this long, since its pods may have outrun their expected ends.
+const LONGEST_REUSE: Duration = Duration::from_secs(10);
+/// A forecast that took less than this is never reused once the cluster has changed.
+const CHEAP: Duration = Duration::from_millis(200);
+/// How many of the latest runs tell how long like pods take.
+const RUNS_REMEMBERED: usize = 10_000;
+
+/// Bounds the copies that a replica has in memory.
+static SLOTS: Semaphore = Semaphore::const_new(2);
+
+impl OwnedCluster {
+    /// For every waiting job, though a job that came a moment ago to a large cluster may be missing. Empty if the cluster
+    /// takes no new work, or is too large.
+    pub async fn forecast_backlog(&self) -> Result<Arc<Estimates>> {
+        // Callers that come while a forecast runs wait for it, and share it.
+        let mut last = self.worker.last_forecast.lock().await;
+        let state =
+            |cx: &mut CallContext| Ok::<_, Error>((cx.revision(), cx.shared_config().1, cx.accepts_work().is_ok()));
+        let (revision, version, is_open) = self.run(state).await?;
+        // A changing cluster then spends at most half of one core on forecasts.
+        let is_recent = |made: &LastForecast| made.took > CHEAP && made.ended.elapsed() < made.took;
+        let is_current = |made: &LastForecast| made.of == (revision, version) && made.ended.elapsed() < LONGEST_REUSE;
+        match last.as_ref() {
+            _ if !is_open => return Ok(Arc::default()),
+            Some(made) if is_current(made) || is_recent(made) => return Ok(made.estimates.clone()),
+            _ => {}
+        }
+        let began = Instant::now();
+        let estimates = Arc::new(self.forecast(false, |forecast| Ok(forecast.of_backlog())).await?);
+        let (of, ended) = ((revision, version), Instant::now());
+        *last = Some(LastForecast { estimates: estimates.clone(), of, ended, took: ended - began });
+        Ok(estimates)
+    }
+
+    /// For the jobs of a request that need a node, if it were made now and queued.
+    pub async fn forecast_request(&self, request: Schedule) -> Result<Estimates> {
+        self.forecast(true, move |forecast| Ok(forecast.of_request(request)?)).await
+    }
+
+    async fn forecast(
+        &self,
+        has_request: bool,
+        ask: impl FnOnce(Forecast) -> Result<Estimates> + Send + 'static,
+    ) -> Result<Estimates> {
+        let slot = SLOTS.acquire().await.map_err(|_| Error::ShuttingDown)?;
+        let copy = move |cx: &mut CallContext| -> Result<Option<(Snapshot, Arc<Config>)>> {
+            let cluster = cx.cluster();
+            let is_possible = cluster.record_count() <= MOST_RECORDS && cx.accepts_work().is_ok();
+            let is_wanted = has_request || cluster.queued_pods() > 0;
+            Ok((is_possible && is_wanted)
+                .then(|| (Snapshot::of(cluster, cx.now(), cx.revision()), cx.shared_config().0)))
+        };
+        let Some((snapshot, config)) = self.run(copy).await? else { return Ok(Estimates::default()) };
+        let runs = if has_request || snapshot.needs_run_times() { self.finished_runs().await } else { Vec::new() };
+
+        let (give, answer) = oneshot::channel();
+        let work = move || {
+            // Scheduling comes first. Linux gives each thread a priority of its own.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::process::setpriority_process(None, 19);
+            let (run_times, deadline) = (run_times(runs), Instant::now() + TIME_LIMIT);
+            let may_go_on = || !give.is_closed() && Instant::now() < deadline;
+            let estimates = ask(Forecast::new(snapshot, &config, &run_times, &may_go_on));
+            drop((give.send(estimates), slot));
+        };
+        std::thread::Builder::new().name("berth-forecast".into()).spawn(work).map_err(|_| Error::ShuttingDown)?;
+        answer.await.map_err(|_| Error::Panicked)?
+    }
+
+    /// None if they cannot be read: declared run times still give estimates.
+    async fn finished_runs(&self) -> Vec<Run> {
+        let counted = self.count_usage().await;
+        let runs = self.database.query(self.database.store.finished_runs(&self.name, RUNS_REMEMBERED)).await;
+        let failed = |error| tracing::debug!(cluster = self.name, %error, "could not read the latest runs");
+        counted.unwrap_or_else(failed);
+        runs.map_err(failed).unwrap_or_default()
+    }
+}
+
+fn run_times(runs: Vec<Run>) -> RunTimes {
+    let run_time = |Run { key, pod, terms, end, .. }: Run| {
+        let queue = Some(terms.queue).filter(|queue| !queue.is_empty());
+        Some((Likeness { namespace: pod.namespace, queue, requests: terms.requests }, end?.0.since(key.started)))
+    };
+    runs.into_iter().filter_map(run_time).collect()
+}
