@@ -29,6 +29,8 @@ CLUSTER_SCOPED = {
     "CSINode",
     "CSIDriver",
     "VolumeAttachment",
+    "DeviceClass",
+    "ResourceSlice",
 }
 
 Json = dict[str, Any]
@@ -84,6 +86,9 @@ class ConfigRefused(Exception):
 
 class ControlPlane:
     """Use as a context manager; every process it starts ends on exit."""
+
+    def __init__(self, *gates: str) -> None:
+        self.gate_flags = [f"--feature-gates={gate}=true" for gate in gates]
 
     def __enter__(self) -> ControlPlane:
         self.dir = Path(tempfile.mkdtemp(prefix="kube-"))
@@ -146,6 +151,8 @@ class ControlPlane:
             f"--service-account-signing-key-file={key}",
             "--enable-priority-and-fairness=false",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
+            *self.gate_flags,
+            *(["--runtime-config=api/alpha=true"] if self.gate_flags else []),
         )
         self.kubeconfig.write_text(
             json.dumps(
@@ -186,6 +193,7 @@ class ControlPlane:
             "--bind-address=127.0.0.1",
             f"--secure-port={self.scheduler_port}",
             "--authorization-always-allow-paths=/readyz,/metrics",
+            *self.gate_flags,
             *flags,
         )
 
@@ -213,6 +221,25 @@ class ControlPlane:
             ),
         )
 
+    def make_claims(self) -> None:
+        """Run the claim controller until every pod has the claims that its templates stand for."""
+        self._spawn(
+            "kube-controller-manager",
+            f"--kubeconfig={self.kubeconfig}",
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--controllers=resourceclaim-controller",
+            "--kube-api-qps=10000",
+            "--kube-api-burst=10000",
+        )
+
+        def done() -> bool:
+            pods = self.call("GET", "/api/v1/pods")["items"]
+            return all("resourceClaimStatuses" in pod["status"] for pod in pods if "resourceClaims" in pod["spec"])
+
+        wait_for("the pods' claims", done, seconds=600, pause=2)
+        self.stop("kube-controller-manager")
+
     @property
     def scheduler_log(self) -> Path:
         return self.dir / "kube-scheduler.log"
@@ -227,7 +254,9 @@ class ControlPlane:
         return http.client.HTTPSConnection("127.0.0.1", port, context=ssl._create_unverified_context(), timeout=120)
 
     def send(self, method: str, path: str, body: Json | None = None) -> tuple[int, bytes]:
-        connection = getattr(self._connections, "open", None) or self._connect(self.port)
+        kept, since = getattr(self._connections, "open", None) or (None, 0)
+        # The API server closes a connection that has been idle for 90 s.
+        connection = kept if kept and time.monotonic() - since < 60 else self._connect(self.port)
         self._connections.open = None
         connection.request(
             method,
@@ -240,7 +269,7 @@ class ControlPlane:
         )
         response = connection.getresponse()
         reply = response.status, response.read()
-        self._connections.open = connection
+        self._connections.open = connection, time.monotonic()
         return reply
 
     def call(self, method: str, path: str, body: Json | None = None) -> Json:

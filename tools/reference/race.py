@@ -18,7 +18,7 @@ from pathlib import Path
 
 from controlplane import ControlPlane, Json, free_port, wait_for
 from generate import write_list
-from workloads import SYNTHETIC, Workload, trace
+from workloads import DRA, SYNTHETIC, Placement, Workload, trace
 
 # A workload with finishing pods is run in this many rounds, each ending a share of them.
 ROUNDS = 10
@@ -34,12 +34,38 @@ def shares(objects: list[Json], count: int) -> list[list[Json]]:
     return [objects[len(objects) * index // count : len(objects) * (index + 1) // count] for index in range(count)]
 
 
+def placements(node: str, devices: list[Json]) -> list[Placement]:
+    return [(node, device["driver"], device["pool"], device["device"]) for device in devices]
+
+
+def check_devices(scheduler: str, workload: Workload, given: dict[str, list[Placement]]) -> None:
+    """Each pod must have one device, which is on its node, passes its selector and is no other pod's."""
+    taken: set[Placement] = set()
+    for pod, allowed in workload.allowed.items():
+        got = given.get(pod, [])
+        if len(got) != 1 or got[0] not in allowed or got[0] in taken:
+            raise SystemExit(f"{scheduler} gave {pod} the wrong devices: {got}")
+        taken.add(got[0])
+
+
+def claimed_devices(plane: ControlPlane) -> dict[str, list[Placement]]:
+    nodes = {pod["metadata"]["name"]: pod["spec"].get("nodeName") for pod in plane.call("GET", "/api/v1/pods")["items"]}
+    statuses = [claim["status"] for claim in plane.call("GET", f"/apis/{DRA}/resourceclaims")["items"]]
+    return {
+        pod["name"]: placements(nodes[pod["name"]], status["allocation"]["devices"]["results"])
+        for status in statuses
+        for pod in status.get("reservedFor", [])
+    }
+
+
 def kube_scheduler(workload: Workload, percentage: int) -> Json:
-    """Drain a queue that is already full: creating the pods and starting up are not timed."""
-    progress, total = SCHEDULED if workload.preempts else ATTEMPTS, len(workload.pods)
+    """Drain a queue that is already full: creating the pods and their claims, and starting up, are not timed."""
+    progress, total = SCHEDULED if workload.preempts or workload.allowed else ATTEMPTS, len(workload.pods)
     with ControlPlane() as plane, ThreadPoolExecutor(8) as pool:
         list(pool.map(plane.create, workload.cluster))
         list(pool.map(plane.create, workload.pods))
+        if workload.allowed:
+            plane.make_claims()
         version = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
         plane.start_scheduler({**version, "percentageOfNodesToScore": percentage})
 
@@ -57,6 +83,8 @@ def kube_scheduler(workload: Workload, percentage: int) -> Json:
                 reach(progress, total * index // ROUNDS, 0.5)
                 list(pool.map(plane.remove, finishing))
         ended, last = reach(progress, total, 0.5)
+        if workload.allowed:
+            check_devices("kube-scheduler", workload, claimed_devices(plane))
     return {
         "pods_per_s": round((metric(last, progress) - metric(first, progress)) / (ended - began), 1),
         "placed": int(metric(last, SCHEDULED)),
@@ -111,6 +139,9 @@ def berth_service(berth: str, workload: Workload) -> Json:
         client("verify")
     if len({decision["pod"] for decision in history}) != len(workload.pods):
         raise SystemExit("some pods have no decision on record")
+    if workload.allowed:
+        given = {each["pod"].removeprefix("default/"): placements(each["node"], each["devices"]) for each in history}
+        check_devices("Berth", workload, given)
     return {
         "pods_per_s": round(len(workload.pods) / seconds),
         "placed": sum(decision["outcome"] == "OUTCOME_PLACED" for decision in history),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import random
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,17 @@ from controlplane import Json
 from generate import GPU, HOST, ZONE, manifest
 
 NODES = 5000
+DRA, DRIVER = "resource.k8s.io/v1", "gpu.nvidia.com"
+# By product name: the architecture, compute capability and memory.
+MODELS = {
+    "NVIDIA A100-SXM4-40GB": ("Ampere", "8.0.0", "40Gi"),
+    "NVIDIA L40S": ("Ada Lovelace", "8.9.0", "48Gi"),
+    "NVIDIA H100 80GB HBM3": ("Hopper", "9.0.0", "80Gi"),
+    "NVIDIA H200": ("Hopper", "9.0.0", "141Gi"),
+}
+
+# A node's name, and a device's driver, pool and name.
+Placement = tuple[str, str, str, str]
 
 
 @dataclass
@@ -23,6 +35,8 @@ class Workload:
     finishing: list[Json] = field(default_factory=list)
     # Whether a pod is done only when its victims are gone and it has its node.
     preempts: bool = False
+    # If the pods claim one device each: by the pod's name, every placement that would be right for it.
+    allowed: dict[str, set[Placement]] = field(default_factory=dict)
 
 
 def node(name: str, labels: Json, room: Json) -> Json:
@@ -104,6 +118,68 @@ def apps() -> Workload:
     return Workload(uniform_nodes() + running, [replica("pod", i) for i in range(4000)], finishing=running)
 
 
+def gpu_slice(host: str, model: str, draw: random.Random) -> Json:
+    architecture, capability, memory = MODELS[model]
+
+    def gpu(index: int) -> Json:
+        strings = {
+            "type": "gpu",
+            "uuid": f"GPU-{uuid.UUID(int=draw.getrandbits(128))}",
+            "productName": model,
+            "brand": "Nvidia",
+            "architecture": architecture,
+            "pcieBusID": f"0000:{0x18 + 0x20 * index:02x}:00.0",
+            "resource.kubernetes.io/pcieRoot": f"pci0000:{0x10 + 0x40 * (index // 2):02x}",
+        }
+        versions = {"cudaComputeCapability": capability, "driverVersion": "570.86.15", "cudaDriverVersion": "12.8.0"}
+        attributes: Json = {name: {"string": value} for name, value in strings.items()}
+        attributes |= {name: {"version": value} for name, value in versions.items()} | {"index": {"int": index}}
+        return {"name": f"gpu-{index}", "attributes": attributes, "capacity": {"memory": {"value": memory}}}
+
+    pool = {"name": host, "generation": 1, "resourceSliceCount": 1}
+    spec = {"driver": DRIVER, "pool": pool, "nodeName": host, "devices": [gpu(index) for index in range(8)]}
+    return manifest(DRA, "ResourceSlice", f"{host}-gpus", spec=spec)
+
+
+def devices(nodes: int = 1000, pods: int = 5000) -> Workload:
+    """Nodes of 8 GPUs, in four models. Each pod claims one GPU, by one of four templates with a CEL selector."""
+    own, memory = f'device.attributes["{DRIVER}"]', f'device.capacity["{DRIVER}"].memory'
+    a100, l40s, h100, h200 = MODELS
+    # Each with the models that it selects. However the pods are placed, there are enough for all.
+    selectors = [
+        (f'{own}.productName == "{h100}"', {h100}),
+        (f'{memory}.compareTo(quantity("100Gi")) >= 0', {h200}),
+        (f'{own}.architecture in ["Ampere", "Ada Lovelace"]', {a100, l40s}),
+        (f'{own}.cudaComputeCapability.isLessThan(semver("9.0.0"))', {a100, l40s}),
+    ]
+
+    def template(index: int) -> Json:
+        exactly = {"deviceClassName": DRIVER, "selectors": [{"cel": {"expression": selectors[index][0]}}]}
+        spec = {"spec": {"devices": {"requests": [{"name": "gpu", "exactly": exactly}]}}}
+        return manifest(DRA, "ResourceClaimTemplate", f"gpu-{index}", {"namespace": "default"}, spec=spec)
+
+    def claimant(index: int) -> Json:
+        claim = {"name": "gpu", "resourceClaimTemplateName": f"gpu-{index % len(selectors)}"}
+        claimant = pod(f"pod-{index}", "job", {"cpu": "4", "memory": "32Gi"}, resourceClaims=[claim])
+        claimant["spec"]["containers"][0]["resources"]["claims"] = [{"name": "gpu"}]
+        return claimant
+
+    is_gpu = {"cel": {"expression": f'device.driver == "{DRIVER}" && {own}.type == "gpu"'}}
+    cluster = [
+        manifest(DRA, "DeviceClass", DRIVER, spec={"selectors": [is_gpu]}),
+        *map(template, range(len(selectors))),
+    ]
+    hosts, draw = {f"node-{i}": list(MODELS)[i % len(MODELS)] for i in range(nodes)}, random.Random(7)
+    for host, model in hosts.items():
+        cluster += [node(host, {}, {"cpu": "96", "memory": "1Ti"}), gpu_slice(host, model, draw)]
+    allowed = [
+        {(host, DRIVER, host, f"gpu-{i}") for host, model in hosts.items() if model in models for i in range(8)}
+        for _, models in selectors
+    ]
+    by_pod = {f"pod-{i}": allowed[i % len(selectors)] for i in range(pods)}
+    return Workload(cluster, [claimant(i) for i in range(pods)], allowed=by_pod)
+
+
 def trace(folder: Path) -> Workload:
     """A production GPU cluster, every pod at once; a shared GPU counts as a whole one, so the cluster overflows."""
 
@@ -133,4 +209,5 @@ SYNTHETIC: dict[str, Callable[[], Workload]] = {
     "distinct": distinct,
     "preemption": preemption,
     "apps": apps,
+    "devices": devices,
 }
