@@ -1,7 +1,7 @@
 //! Turns executed commands into the bytes that a commit writes. It needs neither the database nor the previous batch,
 //! so it can run on any thread.
 
-use crate::decision_row::{COPY_HEADER, COPY_TRAILER, DecisionRow};
+use crate::decision_row::DecisionRow;
 use crate::entry::Entry;
 use crate::fleet::FleetClaim;
 use crate::format::{FORMAT, Json};
@@ -9,6 +9,7 @@ use crate::frames::{self, LineWriter};
 use crate::head::{Head, Link};
 use crate::log_size::LogSize;
 use crate::requests::Request;
+use crate::series::{SeriesRow, find_series};
 use crate::types::cluster_id;
 
 /// Up to this many decision rows travel with the batch in one statement. Above it, COPY is faster despite its round trips.
@@ -36,7 +37,11 @@ pub struct Batch {
 
 pub(crate) enum Rows {
     Inline(Vec<DecisionRow>),
-    Copy(Vec<u8>),
+    /// Tuples of binary COPY for each table.
+    Copy {
+        rows: Vec<u8>,
+        series: Vec<u8>,
+    },
 }
 
 impl Batch {
@@ -95,25 +100,31 @@ impl Batch {
     pub fn size(&self) -> usize {
         let rows = match &self.rows {
             Rows::Inline(rows) => rows.iter().map(|row| row.detail.len()).sum(),
-            Rows::Copy(bytes) => bytes.len(),
+            Rows::Copy { rows, series } => rows.len() + series.len(),
         };
         self.entries.len() + rows + self.requests.iter().map(|request| request.reply.len()).sum::<usize>()
     }
 }
 
+/// The hash is that of the single rows, followed by the series.
 fn encode_rows(cluster: i64, entries: &[&Entry]) -> (Rows, blake3::Hash) {
     const TYPICAL_ROW_BYTES: usize = 512;
     let count: usize = entries.iter().map(|entry| entry.effects.decisions.len()).sum();
-    let mut inline = Vec::new();
-    let mut copy = Vec::with_capacity(count * TYPICAL_ROW_BYTES);
-    copy.extend(COPY_HEADER);
-    for row in entries.iter().flat_map(|entry| DecisionRow::all_of(entry)) {
-        row.write_tuple(cluster, &mut copy);
-        if count <= INLINE_ROWS {
-            inline.push(row);
+    let (mut inline, mut rows, mut series) = (Vec::new(), Vec::new(), Vec::new());
+    for entry in entries {
+        let (mut next, end) = (0, entry.effects.decisions.len());
+        for positions in find_series(&entry.effects.decisions).chain(std::iter::once(end..end)) {
+            rows.reserve((positions.start - next) * TYPICAL_ROW_BYTES);
+            for row in (next..positions.start).map(|position| DecisionRow::of(entry, position)) {
+                row.write_tuple(cluster, &mut rows);
+                inline.extend((count <= INLINE_ROWS).then_some(row));
+            }
+            next = positions.end;
+            if !positions.is_empty() {
+                SeriesRow::of(entry, positions).write_tuple(cluster, &mut series);
+            }
         }
     }
-    let hash = blake3::hash(&copy[COPY_HEADER.len()..]);
-    copy.extend(COPY_TRAILER);
-    (if count <= INLINE_ROWS { Rows::Inline(inline) } else { Rows::Copy(copy) }, hash)
+    let hash = blake3::Hasher::new().update(&rows).update(&series).finalize();
+    (if inline.len() == count { Rows::Inline(inline) } else { Rows::Copy { rows, series } }, hash)
 }

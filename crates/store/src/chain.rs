@@ -2,12 +2,14 @@
 
 use futures::TryStreamExt;
 use sqlx::Row;
+use sqlx::postgres::PgRow;
 
 use crate::connection::{Pool, QUERY_TIMEOUT, Session, Store, within};
 use crate::decision_row::DecisionRow;
 use crate::error::{Error, Result};
 use crate::head::{Head, Link};
 use crate::log::Extent;
+use crate::series::SeriesRow;
 use crate::types::{Columns, bigint, cluster_id};
 
 const BATCHES_PER_STEP: i64 = 500;
@@ -58,7 +60,8 @@ impl Store {
             }
         }
 
-        let stray = "SELECT revision FROM berth.decision_rows WHERE cluster = $1 AND revision > $2 LIMIT 1";
+        let stray = "SELECT revision FROM berth.decision_rows WHERE cluster = $1 AND revision > $2 UNION ALL
+                     SELECT revision FROM berth.decision_series WHERE cluster = $1 AND revision > $2 LIMIT 1";
         if let Some(row) = session.fetch_optional(sqlx::query(stray).bind(cluster).bind(bigint(head.revision))).await? {
             report.problems.push(format!("a decision of revision {} is past the head", row.counter("revision")?));
         }
@@ -88,29 +91,50 @@ async fn stored_links(session: &mut Session, cluster: i64, after: u64) -> Result
     Ok(links)
 }
 
-/// Hashes the decision rows of each link, and counts them.
+/// Appends a row's tuple, and gives its revision and how many decisions it stands for.
+type WriteTuple = fn(&PgRow, i64, &mut Vec<u8>) -> Result<(i64, u64)>;
+
+const TABLES: [(&str, WriteTuple); 2] = [
+    (
+        "SELECT * FROM berth.decision_rows WHERE cluster = $1 AND revision BETWEEN $2 AND $3 ORDER BY revision, position",
+        |row, cluster, tuple| {
+            let row = DecisionRow::read(row)?;
+            row.write_tuple(cluster, tuple);
+            Ok((row.revision, 1))
+        },
+    ),
+    (
+        "SELECT * FROM berth.decision_series WHERE cluster = $1 AND revision BETWEEN $2 AND $3 ORDER BY revision, position",
+        |row, cluster, tuple| {
+            let series = SeriesRow::read(row)?;
+            series.write_tuple(cluster, tuple);
+            Ok((series.row.revision, series.count.unsigned_abs().into()))
+        },
+    ),
+];
+
+/// Hashes the decisions of each link, and counts them.
 async fn hash_rows(session: &mut Session, cluster: i64, links: &mut [(Link, [u8; 32])]) -> Result<u64> {
     let (Some((first, _)), Some((last, _))) = (links.first(), links.last()) else { return Ok(0) };
-    let sql = "SELECT * FROM berth.decision_rows WHERE cluster = $1 AND revision BETWEEN $2 AND $3
-               ORDER BY revision, position";
-    let query = sqlx::query(sql).bind(cluster).bind(bigint(first.first_revision)).bind(bigint(last.last_revision));
-    let mut chunks = query.fetch(session.connection()).try_chunks(2048).map_err(|error| Error::from(error.1));
     let mut hashers: Vec<_> = links.iter().map(|(link, _)| (link.last_revision, blake3::Hasher::new())).collect();
     let mut count = 0;
-    while let Some(rows) = within(QUERY_TIMEOUT * 6, chunks.try_next()).await? {
-        count += rows.len() as u64;
-        let step = move || {
-            let mut tuple = Vec::new();
-            for row in &rows {
-                let row = DecisionRow::read(row)?;
-                tuple.clear();
-                row.write_tuple(cluster, &mut tuple);
-                let batch = hashers.partition_point(|(last, _)| bigint(*last) < row.revision);
-                hashers[batch].1.update(&tuple);
-            }
-            Ok::<_, Error>(hashers)
-        };
-        hashers = tokio::task::spawn_blocking(step).await??;
+    for (sql, write_tuple) in TABLES {
+        let query = sqlx::query(sql).bind(cluster).bind(bigint(first.first_revision)).bind(bigint(last.last_revision));
+        let mut chunks = query.fetch(session.connection()).try_chunks(2048).map_err(|error| Error::from(error.1));
+        while let Some(rows) = within(QUERY_TIMEOUT * 6, chunks.try_next()).await? {
+            let step = move || {
+                let mut tuple = Vec::new();
+                for row in &rows {
+                    tuple.clear();
+                    let (revision, decisions) = write_tuple(row, cluster, &mut tuple)?;
+                    let batch = hashers.partition_point(|(last, _)| bigint(*last) < revision);
+                    hashers[batch].1.update(&tuple);
+                    count += decisions;
+                }
+                Ok::<_, Error>((hashers, count))
+            };
+            (hashers, count) = tokio::task::spawn_blocking(step).await??;
+        }
     }
     for ((link, _), (_, hasher)) in links.iter_mut().zip(hashers) {
         link.rows = hasher.finalize();

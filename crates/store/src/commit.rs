@@ -21,6 +21,10 @@ const APPEND_WITH_ROWS: &str = "SELECT * FROM berth.append_batch_and_rows(
     $1, $2::uuid, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
     $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30)";
 
+const COPY_ROWS: &str = "COPY berth.decision_rows FROM STDIN (FORMAT binary)";
+const COPY_SERIES: &str = "COPY berth.decision_series FROM STDIN (FORMAT binary)";
+const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+const COPY_TRAILER: &[u8] = b"\xff\xff";
 /// Postgres buffers each message of a COPY whole.
 const COPY_MESSAGE_BYTES: usize = 256 << 10;
 /// The slowest rate of writing that is not taken for a failure.
@@ -48,14 +52,17 @@ impl Store {
                 fleet::claim(&mut session, &lease.cluster, &batch.jobs).await?;
                 session.finish().await?;
             }
-            Rows::Copy(bytes) => {
+            Rows::Copy { rows, series } => {
                 let mut session = self.begin(Pool::Write).await?;
                 session.timeout = QUERY_TIMEOUT + Duration::from_secs(batch.size() as u64 / BYTES_PER_SECOND);
                 check_appended(session.fetch_optional(append(APPEND)).await?)?;
                 if !batch.jobs.is_empty() {
                     fleet::claim(&mut session, &lease.cluster, &batch.jobs).await?;
                 }
-                within(session.timeout, copy_rows(session.connection(), bytes)).await?;
+                within(session.timeout, copy(session.connection(), COPY_ROWS, rows)).await?;
+                if !series.is_empty() {
+                    within(session.timeout, copy(session.connection(), COPY_SERIES, series)).await?;
+                }
                 session.finish().await?;
             }
         }
@@ -77,9 +84,9 @@ impl Store {
     }
 }
 
-async fn copy_rows(connection: &mut sqlx::PgConnection, bytes: &[u8]) -> sqlx::Result<u64> {
-    let mut copy = connection.copy_in_raw("COPY berth.decision_rows FROM STDIN (FORMAT binary)").await?;
-    for message in bytes.chunks(COPY_MESSAGE_BYTES) {
+async fn copy(connection: &mut sqlx::PgConnection, statement: &'static str, tuples: &[u8]) -> sqlx::Result<u64> {
+    let mut copy = connection.copy_in_raw(statement).await?;
+    for message in [COPY_HEADER].into_iter().chain(tuples.chunks(COPY_MESSAGE_BYTES)).chain([COPY_TRAILER]) {
         copy.send(message).await?;
     }
     copy.finish().await

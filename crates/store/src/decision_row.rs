@@ -10,8 +10,6 @@ use crate::error::{Error, Result};
 use crate::format::{Detail, Json, key_text, outcome_name, outcome_named, parse_key};
 use crate::types::{Columns, bigint, integer};
 
-pub(crate) const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
-pub(crate) const COPY_TRAILER: &[u8] = b"\xff\xff";
 /// 2000-01-01, from which binary COPY counts microseconds.
 const POSTGRES_EPOCH: i64 = 946_684_800_000_000;
 
@@ -77,10 +75,11 @@ pub(crate) struct DecisionRow {
 }
 
 impl DecisionRow {
-    pub(crate) fn all_of(entry: &Entry) -> impl Iterator<Item = Self> {
-        entry.effects.decisions.iter().zip(0..).map(|(decision, position)| Self {
+    pub(crate) fn of(entry: &Entry, position: usize) -> Self {
+        let decision = &entry.effects.decisions[position];
+        Self {
             revision: bigint(entry.revision),
-            position,
+            position: integer(position as u32),
             origin: entry.origin.clone(),
             engine_version: integer(entry.engine_version),
             outcome: Name::new_static(outcome_name(decision.outcome)),
@@ -96,7 +95,7 @@ impl DecisionRow {
             detail: json(&Json(&Detail::of(decision))),
             passed_over: (!entry.passed_over.is_empty())
                 .then(|| if position == 0 { json(&entry.passed_over) } else { String::new() }),
-        })
+        }
     }
 
     pub(crate) fn read(row: &PgRow) -> Result<Self> {
@@ -125,6 +124,11 @@ impl DecisionRow {
 
     /// Appends the row as a tuple of binary COPY. The hash chain covers these bytes, so they are part of the format.
     pub(crate) fn write_tuple(&self, cluster: i64, out: &mut Vec<u8>) {
+        self.write_tuple_and(cluster, &[], out);
+    }
+
+    /// For a table that has `more` columns.
+    pub(crate) fn write_tuple_and(&self, cluster: i64, more: &[i32], out: &mut Vec<u8>) {
         let fields: [Option<&[u8]>; 16] = [
             Some(&cluster.to_be_bytes()),
             Some(&self.revision.to_be_bytes()),
@@ -143,11 +147,13 @@ impl DecisionRow {
             Some(self.detail.as_bytes()),
             self.passed_over.as_deref().map(str::as_bytes),
         ];
-        out.extend((fields.len() as i16).to_be_bytes());
-        for field in fields {
+        out.extend(((fields.len() + more.len()) as i16).to_be_bytes());
+        let mut write = |field: Option<&[u8]>| {
             out.extend(field.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes());
             out.extend_from_slice(field.unwrap_or_default());
-        }
+        };
+        fields.into_iter().for_each(&mut write);
+        more.iter().for_each(|number| write(Some(&number.to_be_bytes())));
     }
 }
 

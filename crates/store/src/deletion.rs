@@ -40,8 +40,12 @@ macro_rules! delete_some {
     };
 }
 
-const STEPS: [&str; 3] =
-    [delete_some!("decision_rows", 5000), delete_some!("pruned_placements", 5000), delete_some!("batches", 500)];
+const STEPS: [&str; 4] = [
+    delete_some!("decision_rows", 5000),
+    delete_some!("decision_series", 5000),
+    delete_some!("pruned_placements", 5000),
+    delete_some!("batches", 500),
+];
 
 impl Store {
     /// Ends the cluster and its lease, and gives the last head of its log. Call [`Self::finish_deleting`] next.

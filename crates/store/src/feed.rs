@@ -11,9 +11,13 @@ use crate::decision_row::{RECORD_COLUMNS, Record};
 use crate::error::{Error, Result};
 use crate::head::Head;
 use crate::log::Extent;
+use crate::series::{SERIES_COLUMNS, Series};
 use crate::types::{bigint, cluster_id, integer, prefix};
 
 const END: u32 = u32::MAX;
+const BATCH_HASH: &str = "(
+    SELECT hash FROM berth.batches WHERE cluster = $1 AND last_revision >= d.revision ORDER BY last_revision LIMIT 1
+) AS hash";
 
 /// A place in one cluster's history. Everything up to it, itself included, has been seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,23 +105,35 @@ impl Store {
             return Err(Error::CursorExpired);
         }
 
-        let sql = format!(
-            "SELECT {RECORD_COLUMNS}, (
-                SELECT hash FROM berth.batches WHERE cluster = $1 AND last_revision >= d.revision
-                ORDER BY last_revision LIMIT 1
-             ) AS hash
-             FROM berth.decision_rows d WHERE cluster = $1 AND (revision, position) > ($2, $3)
+        let single = format!(
+            "SELECT {RECORD_COLUMNS}, {BATCH_HASH} FROM berth.decision_rows d
+             WHERE cluster = $1 AND (revision, position) > ($2, $3) ORDER BY revision, position LIMIT $4"
+        );
+        let series = format!(
+            "SELECT {RECORD_COLUMNS}, {SERIES_COLUMNS}, {BATCH_HASH} FROM berth.decision_series d
+             WHERE cluster = $1 AND revision >= $2 AND (revision, position + count - 1) > ($2, $3)
              ORDER BY revision, position LIMIT $4"
         );
-        let query = sqlx::query(AssertSqlSafe(sql)).bind(id).bind(revision).bind(integer(after.id.position));
-        let rows = session.fetch(query.bind(i64::from(limit))).await?;
+        let mut fetch = async |sql: String| {
+            let query = sqlx::query(AssertSqlSafe(sql)).bind(id).bind(revision).bind(integer(after.id.position));
+            session.fetch(query.bind(i64::from(limit))).await
+        };
+        let (single, series) = (fetch(single).await?, fetch(series).await?);
         session.finish().await?;
 
-        let event = |row| {
+        let mut events = Vec::new();
+        for row in &single {
             let record = Record::read(cluster, row)?;
-            Ok((Cursor { id: record.id, generation: prefix(&row.try_get("hash")?) }, record))
-        };
-        let events: Vec<_> = rows.iter().map(event).collect::<Result<_>>()?;
+            events.push((Cursor { id: record.id, generation: prefix(&row.try_get("hash")?) }, record));
+        }
+        let later = DecisionId { position: after.id.position.saturating_add(1), ..after.id }..=end.id;
+        for row in &series {
+            let (generation, room) = (prefix(&row.try_get("hash")?), limit as usize + single.len() - events.len());
+            let records = Series::read(cluster, row)?.within(&later).take(room);
+            events.extend(records.map(|record| (Cursor { id: record.id, generation }, record)));
+        }
+        events.sort_by_key(|(cursor, _)| cursor.id);
+        events.truncate(limit as usize);
         let caught_up = events.len() < limit as usize;
         let next = if caught_up { end } else { events.last().map_or(*after, |(cursor, _)| *cursor) };
         Ok(Feed { events, next, caught_up })

@@ -3,12 +3,14 @@
 use std::cmp::Ordering;
 
 use berth_engine::{DecisionId, Key, Name, Outcome, Time};
+use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, Postgres, QueryBuilder};
 
 use crate::connection::{Pool, QUERY_TIMEOUT, Store, within};
 use crate::decision_row::{RECORD_COLUMNS, Record};
 use crate::error::{Error, Result};
 use crate::format::{key_text, outcome_name};
+use crate::series::{SERIES_COLUMNS, Series, split_number};
 use crate::types::{Columns, bigint, cluster_id, integer, timestamp};
 
 /// The time by which a decision is found and ordered. If the clock was then put back, it is no later than that.
@@ -57,15 +59,27 @@ impl Store {
         let mut session = self.bounded_search().await?;
         let mut records = Vec::new();
         for cluster in &filter.clusters {
-            let mut search = search(cluster, filter, before.as_ref(), i64::from(limit) + 1);
-            for row in bounded(search.build().fetch_all(session.connection())).await? {
+            let wanted = limit as usize + 1;
+            let key =
+                |row: &PgRow, id| Ok::<_, Error>(PageKey { time: row.time("key_time")?, cluster: cluster.into(), id });
+            let mut single = search(Table::Rows, cluster, filter, before.as_ref(), wanted);
+            for row in bounded(single.build().fetch_all(session.connection())).await? {
                 let record = Record::read(cluster, &row)?;
-                records.push((PageKey { time: row.time("key_time")?, cluster: cluster.into(), id: record.id }, record));
+                records.push((key(&row, record.id)?, record));
             }
-            if filter.clusters.len() > 1 {
-                records.sort_by(|(a, _), (b, _)| b.cmp(a));
-                records.truncate(limit as usize + 1);
+            if let Some(table) = Table::series_for(filter) {
+                // The series that the last page ended in may have nothing left.
+                let mut series = search(table, cluster, filter, before.as_ref(), wanted + 1);
+                let (below, full) = (before.as_ref().filter(|key| key.cluster == cluster), records.len() + wanted);
+                for row in bounded(series.build().fetch_all(session.connection())).await? {
+                    let found = matches_in(Series::read(cluster, &row)?, table, below.map(|key| key.id));
+                    for record in found.take(full - records.len()) {
+                        records.push((key(&row, record.id)?, record));
+                    }
+                }
             }
+            records.sort_by(|(a, _), (b, _)| b.cmp(a));
+            records.truncate(wanted);
         }
         session.finish().await?;
         let has_more = records.len() > limit as usize;
@@ -88,22 +102,62 @@ impl Store {
 
     /// The retained decisions from `first` to `last`, oldest first.
     pub async fn decisions(&self, cluster: &str, first: DecisionId, last: DecisionId) -> Result<Vec<Record>> {
-        let sql = format!(
-            "SELECT {RECORD_COLUMNS} FROM berth.decision_rows d
-             WHERE cluster = $1 AND revision BETWEEN $2 AND $4
-                AND (revision, position) >= ($2, $3) AND (revision, position) <= ($4, $5)
-                AND revision > (SELECT pruned_through FROM berth.clusters WHERE id = $1)
-             ORDER BY revision, position"
-        );
-        let query = sqlx::query(AssertSqlSafe(sql))
-            .bind(cluster_id(cluster))
-            .bind(bigint(first.revision))
-            .bind(integer(first.position))
-            .bind(bigint(last.revision))
-            .bind(integer(last.position));
-        let (rows, cluster) = (self.fetch(Pool::Search, query).await?, cluster.to_owned());
-        tokio::task::spawn_blocking(move || rows.iter().map(|row| Record::read(&cluster, row)).collect()).await?
+        let fetch = async |columns: &str, table: &str, last_position: &str| {
+            let sql = format!(
+                "SELECT {columns} FROM berth.{table} d
+                 WHERE cluster = $1 AND revision BETWEEN $2 AND $4
+                    AND (revision, {last_position}) >= ($2, $3) AND (revision, position) <= ($4, $5)
+                    AND revision > (SELECT pruned_through FROM berth.clusters WHERE id = $1)
+                 ORDER BY revision, position"
+            );
+            let query = sqlx::query(AssertSqlSafe(sql))
+                .bind(cluster_id(cluster))
+                .bind(bigint(first.revision))
+                .bind(integer(first.position))
+                .bind(bigint(last.revision))
+                .bind(integer(last.position));
+            self.fetch(Pool::Search, query).await
+        };
+        let single = fetch(RECORD_COLUMNS, "decision_rows", "position").await?;
+        let series =
+            fetch(&format!("{RECORD_COLUMNS}, {SERIES_COLUMNS}"), "decision_series", "position + count - 1").await?;
+        let cluster = cluster.to_owned();
+        let read = move || {
+            let mut records = single.iter().map(|row| Record::read(&cluster, row)).collect::<Result<Vec<_>>>()?;
+            for row in &series {
+                records.extend(Series::read(&cluster, row)?.within(&(first..=last)));
+            }
+            records.sort_by_key(|record| record.id);
+            Ok(records)
+        };
+        tokio::task::spawn_blocking(read).await?
     }
+}
+
+/// Where a search looks.
+#[derive(Clone, Copy)]
+enum Table<'a> {
+    Rows,
+    /// With the stem and number of the pod that is sought.
+    Series(Option<(&'a str, i32)>),
+}
+
+impl<'a> Table<'a> {
+    /// `None` if no series could match.
+    fn series_for(filter: &'a Filter) -> Option<Self> {
+        let takes_refusals = filter.outcomes.is_empty() || filter.outcomes.contains(&Outcome::Unschedulable);
+        let pod = if let Some(pod) = &filter.pod { Some(split_number(&pod.name)?) } else { None };
+        (takes_refusals && filter.node.is_none()).then_some(Self::Series(pod))
+    }
+}
+
+/// The decisions that a search found in a series, newest first.
+fn matches_in(series: Series, table: Table, below: Option<DecisionId>) -> impl Iterator<Item = Record> + use<> {
+    let ids = match table {
+        Table::Series(Some((_, number))) => series.id_of(number)..=series.id_of(number),
+        _ => DecisionId::from((0, 0))..=below.unwrap_or((u64::MAX, 0).into()),
+    };
+    series.within(&ids).rev().filter(move |record| below.is_none_or(|below| record.id < below))
 }
 
 async fn bounded<T>(search: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
@@ -116,7 +170,13 @@ async fn bounded<T>(search: impl Future<Output = sqlx::Result<T>>) -> Result<T> 
 }
 
 /// Every search walks one index backwards, between two revisions that are worked out first.
-fn search(cluster: &str, filter: &Filter, before: Option<&PageKey>, limit: i64) -> QueryBuilder<Postgres> {
+fn search(
+    table: Table,
+    cluster: &str,
+    filter: &Filter,
+    before: Option<&PageKey>,
+    limit: usize,
+) -> QueryBuilder<Postgres> {
     let mut until = filter.until;
     let mut below = None;
     if let Some(key) = before {
@@ -130,12 +190,21 @@ fn search(cluster: &str, filter: &Filter, before: Option<&PageKey>, limit: i64) 
 
     let mut sql = QueryBuilder::new("WITH span AS MATERIALIZED (");
     push_span(&mut sql, cluster, filter, until, below);
-    sql.push(format_args!(
-        ") SELECT {RECORD_COLUMNS}, {TIME} AS key_time FROM berth.decision_rows d WHERE cluster = $1"
-    ));
+    sql.push(format_args!(") SELECT {RECORD_COLUMNS}, {TIME} AS key_time"));
+    match table {
+        Table::Rows => sql.push(" FROM berth.decision_rows d WHERE cluster = $1"),
+        Table::Series(_) => {
+            sql.push(format_args!(", {SERIES_COLUMNS} FROM berth.decision_series d WHERE cluster = $1"))
+        }
+    };
+    let mut pod = filter.pod.clone();
+    if let Table::Series(Some((stem, number))) = table {
+        sql.push(" AND ").push_bind(number).push(" - first_number BETWEEN 0 AND count - 1");
+        pod = pod.map(|pod| pod.sibling(&stem.into()));
+    }
 
     let keys = [
-        ("pod", filter.pod.as_ref().map(key_text)),
+        ("pod", pod.as_ref().map(key_text)),
         ("pod_group", filter.group.as_ref().map(key_text)),
         ("node", filter.node.clone()),
     ];
@@ -174,7 +243,7 @@ fn search(cluster: &str, filter: &Filter, before: Option<&PageKey>, limit: i64) 
     if let Some(until) = until {
         sql.push(format_args!(" AND {TIME} < ")).push_bind(timestamp(until));
     }
-    sql.push(format_args!(" ORDER BY {order}revision DESC, position DESC LIMIT ")).push_bind(limit);
+    sql.push(format_args!(" ORDER BY {order}revision DESC, position DESC LIMIT ")).push_bind(bigint(limit as u64));
     sql
 }
 

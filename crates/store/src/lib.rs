@@ -34,6 +34,7 @@ mod profiles;
 mod prune;
 mod records;
 mod requests;
+mod series;
 mod types;
 mod url;
 mod usage;

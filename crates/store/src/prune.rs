@@ -31,6 +31,11 @@ const DELETE_DECISIONS: &str = "
     )
     SELECT FROM gone LIMIT 1";
 
+const DELETE_SERIES: &str = "
+    DELETE FROM berth.decision_series WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM berth.decision_series WHERE cluster = $1 AND revision <= $2 LIMIT 5000))
+    RETURNING true";
+
 const DELETE_BATCHES: &str = "
     DELETE FROM berth.batches WHERE cluster = $1 AND last_revision = ANY (ARRAY(
         SELECT last_revision FROM berth.batches WHERE cluster = $1 AND last_revision <= $2
@@ -55,7 +60,7 @@ impl Store {
                        AND EXISTS (SELECT FROM berth.checkpoints WHERE (cluster, revision, hash) = ($1, $2, $3))";
             self.fetch(Pool::Audit, sqlx::query(sql).bind(id).bind(bigint(start.revision)).bind(start.hash)).await?;
         }
-        for delete in [DELETE_DECISIONS, DELETE_BATCHES, DELETE_CHECKPOINT] {
+        for delete in [DELETE_DECISIONS, DELETE_SERIES, DELETE_BATCHES, DELETE_CHECKPOINT] {
             while self.delete_step(id, delete).await? {}
         }
         Ok(self.existing_cluster(cluster).await?.pruned_through)

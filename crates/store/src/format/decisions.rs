@@ -134,6 +134,7 @@ pub(crate) fn parse_key(text: &str) -> Key {
 type Scores = (Name, i64, Vec<Option<i64>>);
 
 /// The parts of a decision that no query filters by.
+#[derive(PartialEq)]
 pub(crate) struct Detail {
     reason: engine::Reason,
     uid: Name,

@@ -8,6 +8,7 @@ mod history;
 mod leases;
 mod loading;
 mod schema;
+mod series;
 mod settings;
 mod usage;
 
