@@ -4,21 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::gang::{Gang, tolerated_nodes};
+use super::leavers::{Leavers, end};
 use super::search::Assumed;
 use super::{Planner, Refused};
-use crate::model::{Membership, Model, NodeId, NodeSet, PodId, PodSlot, Protection, ROOT, billionths, saturate};
+use crate::model::{Membership, Model, NodeId, NodeSet, PodId, Protection, ROOT, billionths, saturate};
 use crate::sharing::{BindingHold, Limits, holds_to_avoid};
 use crate::{AllocatedDevice, Allocation, Context, Hold, Job, Name, PodGroup, Resources, Time};
-
-/// When a pod on a node will have left, if that is known.
-fn end(pod: &PodSlot) -> Option<Time> {
-    match pod.record.pod.spec.run_seconds {
-        _ if pod.record.stuck => None,
-        _ if pod.is_leaving() => Some(Time::default()),
-        Some(seconds) if !pod.is_nominated() => Some(pod.start() + Duration::from_secs(seconds)),
-        _ => None,
-    }
-}
 
 fn ends_in_time(model: &Model, context: &Context, pod: PodId, hold: &Hold) -> bool {
     let run = model.template(pod).spec.run_seconds.map(Duration::from_secs);
@@ -118,9 +109,8 @@ impl Planner<'_> {
             !self.model.tree[queue].limited.is_empty() || (queue != ROOT && protection != Protection::None);
         let has_room = is_limited && self.under(Limits::Fixed, |planner| planner.assume_minimum(&gang).is_ok());
         self.undo_to(0);
-        let leavers = self.leaving_order(job, &gang, current, is_limited)?;
-        let (assumed, left) =
-            self.room_after_fewest(&gang, &leavers.iter().map(|(pod, _)| *pod).collect::<Vec<_>>())?;
+        let mut leavers = self.leavers(job, &gang, current, is_limited)?;
+        let (assumed, left) = self.room_after_fewest(&gang, &mut leavers)?;
 
         let (mut room, mut amount) = (BTreeMap::<Name, Resources>::new(), Resources::new());
         for (pod, fit) in assumed.iter().take(gang.need) {
@@ -132,15 +122,16 @@ impl Planner<'_> {
         let room = room.into_iter().filter(|_| !has_room).collect();
         let allocations = assumed.iter().take(gang.need).flat_map(|(_, fit)| &fit.allocations);
         let devices = held_devices(allocations.filter(|_| !has_room));
-        Some(Hold { room, amount, devices, start: leavers[..left].last().and_then(|(_, end)| *end), ..current.clone() })
+        Some(Hold { room, amount, devices, start: leavers.end_of_first(left), ..current.clone() })
     }
 
     /// The gang's arrangement once the shortest run of `leavers` that suffices has left, and its length.
-    fn room_after_fewest(&mut self, gang: &Gang, leavers: &[PodId]) -> Option<(Assumed, usize)> {
-        let room_after = |planner: &mut Self, left: usize| {
+    fn room_after_fewest(&mut self, gang: &Gang, leavers: &mut Leavers) -> Option<(Assumed, usize)> {
+        let all = leavers.len();
+        let mut room_after = |planner: &mut Self, left: usize| {
             // Each pod vacated is one move, so the undo log's length is the number that have left.
             planner.undo_to(left.min(planner.mark()));
-            planner.vacate(&leavers[planner.mark()..left]);
+            planner.vacate(&leavers.between(planner.model, planner.mark()..left));
             // Most probes fail, and counting shows that far sooner than an attempt that says why.
             if planner.is_hopeless(&gang.members, gang.need, None) {
                 return None;
@@ -150,12 +141,12 @@ impl Planner<'_> {
             Some(arrangement.assumed)
         };
         // Doubling first keeps the usual case, in which few must leave, from vacating the whole cluster.
-        let (mut too_few, mut enough) = (0, leavers.len().min(1));
+        let (mut too_few, mut enough) = (0, all.min(1));
         let mut assumed = loop {
             match room_after(self, enough) {
                 Some(assumed) => break assumed,
-                None if enough == leavers.len() => return None,
-                None => (too_few, enough) = (enough, leavers.len().min(2 * enough)),
+                None if enough == all => return None,
+                None => (too_few, enough) = (enough, all.min(2 * enough)),
             }
         };
         while too_few + 1 < enough {
@@ -166,46 +157,6 @@ impl Planner<'_> {
             }
         }
         Some((assumed, enough))
-    }
-
-    /// The pods that may be in the job's way, each with its end, in the order that they are expected to leave: those
-    /// that it may evict, then by declared end, then node by node from the emptiest. `None` if the nodes are plainly too
-    /// small even when empty.
-    fn leaving_order(
-        &mut self,
-        job: &Job,
-        gang: &Gang,
-        current: &Hold,
-        is_limited: bool,
-    ) -> Option<Vec<(PodId, Option<Time>)>> {
-        let mut usable = self.model.nodes.none();
-        for class in &gang.members.classes {
-            usable.unite(&self.usable_when_empty(class.members[0]));
-        }
-        if usable.is_empty() {
-            return None;
-        }
-        let needed: Vec<PodId> = gang.members.pods().take(gang.need).collect();
-        let mut may_evict = self.may_evict(job, &needed);
-        let (nodes, pods) = (&self.model.nodes, &self.model.pods);
-        let is_own = |pod: &PodSlot| !pod.is_leaving() && pod.record.pod.spec.group.is_some() && pod.job() == *job;
-        let (mut order, mut ends) = (Vec::with_capacity(pods.iter().len()), Vec::new());
-        // Quota can be freed on any node.
-        for (rank, &node) in
-            nodes.by_name().iter().enumerate().filter(|(_, node)| is_limited || usable.contains(**node))
-        {
-            let others = nodes.pods(node).iter().filter(|pod| !is_own(&pods[**pod]));
-            ends.extend(
-                others.map(|pod| (*pod, if may_evict(*pod) { Some(Time::default()) } else { end(&pods[*pod]) })),
-            );
-            let open_ended = ends.iter().filter(|(_, end)| end.is_none()).count();
-            let is_held = current.room_on(&nodes[node].name).is_some();
-            let place = |end: Option<Time>| (end.unwrap_or(Time(i64::MAX)), open_ended, !is_held, rank);
-            order.extend(ends.drain(..).map(|(id, end)| (place(end), id, end)));
-        }
-        let on_its_node = |id: PodId| (pods[id].start(), pods[id].key());
-        order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| on_its_node(a.1).cmp(&on_its_node(b.1))));
-        Some(order.into_iter().map(|(_, pod, end)| (pod, end)).collect())
     }
 
     /// Where to keep the part of a gang's minResources that its members do not use yet: on as few nodes as will do.

@@ -7,6 +7,7 @@ mod filters;
 mod gang;
 mod hold;
 mod job;
+mod leavers;
 mod preempt;
 mod refusal;
 mod reserved;

@@ -144,10 +144,8 @@ fn dimensions_of(model: &Model, hold: &Hold, holder: Holder) -> Dimensions {
 
 /// What is held for the jobs ahead of this one in its own queue. It is not owed that too.
 pub(super) fn held_ahead(model: &Model, job: &Job, pod: &PodSlot, dimension: usize) -> i128 {
-    let ahead = model.holds.with_holders(&model.pods).filter(|(other, hold, holder)| {
+    let ahead = of_others(model, job).filter(|(_, hold, holder)| {
         model.pods[holder.pod].membership.queue == pod.membership.queue
-            && hold.for_move().is_none()
-            && *other != job
             && is_ahead(model, hold, *holder, pod, job)
             && dimensions_of(model, hold, *holder).contains(dimension)
     });
