@@ -13,7 +13,7 @@ use berth_runtime::{Caller, wall_clock};
 use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::limits;
-use crate::offer::Fit;
+use crate::offer::{Fit, waiting_since};
 use crate::rank::{Contender, Ranking};
 use crate::reserve::{Order, Reserve, ReserveCall, Reserved};
 use crate::start::{FleetLimits, soonest_first};
@@ -46,9 +46,9 @@ pub(crate) async fn hold(
     let waited = wall_clock().since(order.since.unwrap_or_default());
     let is_due = |it: &&Contender| hold_after(it).is_some_and(|after| after <= waited) && is_open(&it.cluster);
     let clusters: Vec<_> = ranking.contenders.iter().filter(is_due).map(|it| it.cluster.clone()).collect();
-    let mut schedule = order.offer.with(IfUnplaced::Queue);
-    schedule.input.pods.iter_mut().for_each(|pod| pod.created = pod.created.or(order.since));
-    let estimates = soonest_first(fleet, caller, clusters, schedule, FleetLimits::Apply).await;
+    let schedule = waiting_since(order.offer.with(IfUnplaced::Queue), order.since);
+    // The limit is checked below, for the one cluster that is chosen.
+    let estimates = soonest_first(fleet, caller, clusters, schedule, FleetLimits::DoNotApply).await;
     let soonest = estimates.first().filter(|estimate| estimate.kind() != EstimateKind::Blocked);
     let Some(index) = soonest.and_then(|it| ranking.contenders.iter().position(|other| other.cluster == it.cluster))
     else {

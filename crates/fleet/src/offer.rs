@@ -231,3 +231,9 @@ impl ClusterCall for Probe {
         true
     }
 }
+
+/// Counts a request's time in the fleet queue as waiting.
+pub(crate) fn waiting_since(mut schedule: Schedule, since: Option<berth_engine::Time>) -> Schedule {
+    schedule.input.pods.iter_mut().for_each(|pod| pod.created = pod.created.or(since));
+    schedule
+}

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::choice::cluster_verdict;
 use crate::error::{Error, Result};
-use crate::offer::{Fit, Offer};
+use crate::offer::{Fit, Offer, waiting_since};
 use crate::payload::json_payload;
 use crate::rows::{Rows, Tokens};
 use crate::survey::Progress;
@@ -205,9 +205,7 @@ impl Reserve {
     }
 
     fn run_command(&self, cx: &mut CallContext, if_unplaced: IfUnplaced) -> Result<Vec<v1::Decision>> {
-        let mut schedule = self.order.offer.with(if_unplaced);
-        // Its time in the fleet queue counts as waiting.
-        schedule.input.pods.iter_mut().for_each(|pod| pod.created = pod.created.or(self.order.since));
+        let schedule = waiting_since(self.order.offer.with(if_unplaced), self.order.since);
         let (cluster, now, command) = (cx.name(), cx.now(), Command::Schedule(schedule));
         if self.order.source == Source::DryRun {
             return Ok(wire::dry_run_answers(cluster, cx.preview(&command)?, now));

@@ -15,6 +15,7 @@ use crate::choice::{self, Choice};
 use crate::error::{Error, Result};
 use crate::fleet::Fleet;
 use crate::limits::{self, Demand, Limit};
+use crate::offer::waiting_since;
 use crate::payload::json_payload;
 
 /// How long a page of the fleet queue waits for estimates.
@@ -55,14 +56,13 @@ pub async fn estimate_queued(fleet: &Fleet, tokens: Vec<Token>) -> Vec<StartEsti
 }
 
 async fn soonest_of(fleet: &Fleet, token: Token) -> Result<Option<StartEstimate>> {
-    let Some((Queued { terms, since, cluster, .. }, mut schedule)) =
-        fleet.database.store.queued_schedule(token).await?
+    let Some((Queued { terms, since, cluster, .. }, schedule)) = fleet.database.store.queued_schedule(token).await?
     else {
         return Ok(None);
     };
     let caller = choice::caller_of(&terms);
     let clusters = existing(fleet, &caller, &choice::of_terms(&terms)).await?;
-    schedule.input.pods.iter_mut().for_each(|pod| pod.created = pod.created.or(Some(since)));
+    let schedule = waiting_since(schedule, Some(since));
     // One that a cluster holds room for has been counted already.
     let limits = if cluster.is_some() { FleetLimits::DoNotApply } else { FleetLimits::Apply };
     Ok(soonest_first(fleet, &caller, clusters, schedule, limits).await.into_iter().next())

@@ -15,8 +15,8 @@ const PERIOD: Duration = Duration::from_secs(2 * 3600);
 const HORIZON: Duration = Duration::from_secs(24 * 3600);
 /// A period is cut into this many parts. What one has beyond twice the median is a burst.
 const SLOTS: usize = 8;
-/// No real name has this in it.
-const MARK: char = '~';
+/// No reader lets a name have this in it.
+const MARK: char = '\0';
 
 pub(crate) struct Arrivals {
     /// One period's jobs, in order.

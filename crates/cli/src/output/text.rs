@@ -106,7 +106,7 @@ pub(crate) fn basis(estimate: &v1::StartEstimate) -> &'static str {
         v1::EstimateKind::History => "by how long like jobs took",
         v1::EstimateKind::UnknownEnd => "a job in the way declares no run time, and no like job has ended",
         v1::EstimateKind::Blocked => "it would wait even if every other job ended",
-        _ => "the job is new or withheld, or the cluster is cordoned, stale, silent or too large",
+        _ => "the job is new, withheld or past a fleet limit, or the cluster is cordoned, stale, silent or too large",
     }
 }
 
