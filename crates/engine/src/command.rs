@@ -23,6 +23,8 @@ pub enum Command {
     Release { pods: Vec<Removal>, groups: Vec<Key> },
     /// Takes back reservations that could not be bound. The pods queue again. A pod that is bound is an error.
     Requeue { pods: Vec<Removal>, cause: String },
+    /// As [`Self::Requeue`], after these nodes refused a bind. The pods keep off them for a while.
+    RequeueAvoiding { pods: Vec<Removal>, cause: String, nodes: Vec<Name> },
     /// Takes a job's placed pods as having started or ended.
     Report(Progress),
     /// Cancels, suspends, resumes or reprioritises a job, or each job of an array.

@@ -3,6 +3,7 @@
 //! A [`Cluster`] takes [`Command`]s and gives [`Effects`]: decisions for the audit record, and [`Changes`] for someone
 //! else to store.
 
+mod bind_refusals;
 mod cluster;
 mod command;
 mod config;
@@ -20,6 +21,7 @@ mod sharing;
 mod text;
 mod trim;
 
+pub use bind_refusals::BindRefusals;
 pub use cluster::{Cluster, Facts, Subject};
 pub use command::*;
 pub use config::*;

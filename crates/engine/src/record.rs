@@ -1,8 +1,8 @@
 //! The durable state. Everything else in the engine is derived from these records.
 
 use crate::{
-    AllocatedDevice, Allocation, DecisionId, GroupStatus, Job, Key, Labels, Name, NodeTerm, Object, ObjectRef, Period,
-    Pod, Reason, Resources, SortedMap, Time,
+    AllocatedDevice, Allocation, BindRefusals, DecisionId, GroupStatus, Job, Key, Labels, Name, NodeTerm, Object,
+    ObjectRef, Period, Pod, Reason, Resources, SortedMap, Time,
 };
 
 /// The records that a command wrote or removed, each at most once. A snapshot is the changes from an empty cluster.
@@ -66,6 +66,8 @@ pub struct PodRecord {
     pub stuck: bool,
     /// It finished in an earlier run of its group, and no longer counts there.
     pub superseded: bool,
+    /// Kept until it is seen on a node.
+    pub bind_refusals: Option<Box<BindRefusals>>,
     /// What it counts for on account of devices, in place of its requests of the same names: what it was allocated or,
     /// until then, the most that it could be.
     pub charges: Resources,

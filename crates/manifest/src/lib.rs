@@ -1,11 +1,12 @@
 //! Reads Kubernetes manifests and scheduler configurations into validated, defaulted engine objects.
 //!
-//! `syntax` turns JSON and YAML into one flat tree. `pod`, `kinds` and `config` walk it with a `Field`, which works out
+//! `syntax` turns JSON and YAML into one flat tree. `pod`, `kinds`, `workloads` and `config` walk it with a `Field`, which works out
 //! its own path when there is something to report, and `reader` gathers what they make.
 
 mod common;
 mod config;
 mod error;
+mod gang_markers;
 mod kinds;
 mod label_selector;
 pub mod limits;
@@ -16,19 +17,24 @@ mod pod;
 mod quantity;
 mod reader;
 mod syntax;
+mod topology_markers;
+mod workloads;
 
 use std::borrow::Cow;
 
-use berth_engine::{Config, Input, ObjectRef, PodSpec};
+use berth_engine::{Config, Input, Labels, ObjectRef, PodSpec};
 pub use error::Error;
+pub use gang_markers::GROUP_LABELS;
 pub use kinds::{HIGHEST_USER_PRIORITY, kind_named, parse_period, validate_pod_group, validate_queue};
 pub use label_selector::parse_selector;
 pub use markers::{PREFERRED_TOPOLOGY, QUEUE_LABEL, REQUIRED_TOPOLOGY, labelled_queue};
 pub use meter::{Meter, OBJECT_BYTES, device_bytes, pod_bytes};
 pub use names::{validate_label_key, validate_label_value, validate_name, validate_namespace, validate_uid};
-pub use pod::{GROUP_LABELS, Requests};
+pub use pod::Requests;
 pub use quantity::{parse_fractional_quantity, parse_quantity, validate_resource_name};
 use syntax::Field;
+pub use topology_markers::check_levels;
+pub use workloads::DaemonSet;
 
 /// JSON or YAML, in UTF-8 or UTF-16: one object, many, or lists of them.
 #[derive(Clone, Copy, Debug)]
@@ -40,8 +46,10 @@ pub struct Source<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options<'a> {
-    /// Whether a Deployment, StatefulSet or Job stands for its pods.
+    /// Whether a workload stands for its pods, and a `generateName` for a name.
     pub expand_workloads: bool,
+    /// The same seed gives the same generated names.
+    pub name_seed: u64,
     /// For objects that name none.
     pub namespace: &'a str,
     pub max_pods: usize,
@@ -57,6 +65,7 @@ impl Default for Options<'_> {
     fn default() -> Self {
         Self {
             expand_workloads: false,
+            name_seed: 0,
             namespace: "default",
             max_pods: limits::MAX_PODS,
             skip_invalid: false,
@@ -73,6 +82,10 @@ pub struct Manifests {
     /// Each names its file, object and field.
     pub warnings: Vec<String>,
     pub refused: Vec<Refusal>,
+    /// Those whose pods are yet to be made.
+    pub daemon_sets: Vec<DaemonSet>,
+    /// The objects that hold work and stand for no pod, as `Kind namespace/name`. Each has a warning.
+    pub undecided: Vec<String>,
 }
 
 /// An object that was left out under [`Options::skip_invalid`].
@@ -86,9 +99,7 @@ pub struct Refusal {
 /// Reads the objects of all the sources, in whatever order they come.
 pub fn read(sources: &[Source], options: Options) -> Result<Manifests, Error> {
     validate_namespace(options.namespace).map_err(|problem| Error::invalid("namespace", problem))?;
-    let mut reader = reader::Reader::new(options);
-    sources.iter().try_for_each(|source| reader.source(source))?;
-    reader.finish()
+    reader::Reader::read(sources, options)
 }
 
 /// The text of a file, as the readers here see it.
@@ -96,14 +107,20 @@ pub fn read_text<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error>
     syntax::decode(bytes).map_err(|error| error.in_file(name))
 }
 
+/// The text of a KubeSchedulerConfiguration, which may be in a ConfigMap among other objects.
+pub fn config_text<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
+    let text = read_text(name, bytes)?;
+    Ok(config::unwrapped(&text).map_err(|error| error.in_file(name))?.map_or(text, Cow::Owned))
+}
+
 /// Reads a KubeSchedulerConfiguration, and gives its warnings.
 pub fn read_config(name: &str, bytes: &[u8]) -> Result<(Config, Vec<String>), Error> {
-    read_document(name, bytes, config::read)
+    read_document(name, config_text(name, bytes)?.as_bytes(), config::read)
 }
 
 /// The first of BatchQueue's keys in a valid configuration that version 0.1 does not know.
 pub fn first_sharing_setting(config: &[u8]) -> Option<String> {
-    read_document("", config, config::first_sharing_setting).ok()?.0
+    read_document("", config_text("", config).ok()?.as_bytes(), config::first_sharing_setting).ok()?.0
 }
 
 /// Reads a pod template (`metadata` and `spec`), a whole pod or a bare pod spec, and gives its warnings.
@@ -126,7 +143,13 @@ fn pod_template(document: Field) -> error::Result<PodSpec> {
     if !spec.get("nodeName").text()?.is_empty() {
         return Err(spec.get("nodeName").invalid("a template cannot name a node; use nodeSelector"));
     }
-    if is_bare { pod::spec(document.get("metadata"), spec) } else { pod::template(document) }
+    let (metadata, none) = (document.get("metadata"), Labels::default());
+    if !topology_markers::Layout::read(metadata).is_empty() {
+        metadata
+            .get("annotations")
+            .warn("has Kueue's topology annotations, which are not used here: set the pod set's topology");
+    }
+    if is_bare { pod::spec(metadata, spec, &none) } else { pod::template(document, &none) }
 }
 
 fn read_document<T>(

@@ -14,11 +14,14 @@ pub const QUEUE_LABEL: &str = "berth.dev/queue";
 pub const REQUIRED_TOPOLOGY: &str = "berth.dev/required-topology";
 /// As [`REQUIRED_TOPOLOGY`], but a gang that fits in no domain spreads out instead of waiting.
 pub const PREFERRED_TOPOLOGY: &str = "berth.dev/preferred-topology";
+/// Beside Volcano's `networkTopology`: the node labels that its tiers stand for, from tier 1 up.
+pub(crate) const TOPOLOGY_TIERS: &str = "berth.dev/topology-tiers";
 const PREEMPTIBLE: &str = "berth.dev/preemptible";
 const CHECKPOINT_SECONDS: &str = "berth.dev/checkpoint-seconds";
-const OWN_ANNOTATIONS: [&str; 4] = [PREEMPTIBLE, CHECKPOINT_SECONDS, REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY];
+const OWN_ANNOTATIONS: [&str; 5] =
+    [PREEMPTIBLE, CHECKPOINT_SECONDS, REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY, TOPOLOGY_TIERS];
 
-const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
+pub(crate) const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
 const VOLCANO_QUEUE: &str = "scheduling.volcano.sh/queue-name";
 const VOLCANO_PREEMPTABLE: &str = "volcano.sh/preemptable";
 const KAI_QUEUE: &str = "kai.scheduler/queue";
@@ -39,13 +42,17 @@ pub(crate) struct Markers {
 }
 
 impl Markers {
-    /// Reads those of a pod or a workload.
+    /// Reads those of a pod.
     pub(crate) fn read(metadata: Field) -> Self {
         let found = Found::within(metadata);
         if let Some(topology) = found.topology {
-            topology.warn("is not used here: annotate the PodGroup");
+            topology.warn("is not used here: annotate the PodGroup or the workload");
         }
         found.markers(None)
+    }
+
+    pub(crate) fn read_workload(metadata: Field) -> Self {
+        Found::within(metadata).markers(None)
     }
 
     /// `spec_queue` is the field in which a Volcano group names its queue.
@@ -62,10 +69,10 @@ impl Markers {
     }
 
     /// Hands a workload's markers to its pods. As with a group, its queue overrides a pod's; the rest are defaults.
-    pub(crate) fn pass_to(self, pod: &mut PodSpec) {
+    pub(crate) fn pass_to(&self, pod: &mut PodSpec) {
         let is_own = |queue: &Option<QueueRef>| matches!(queue, Some(QueueRef::Berth(_)));
         if self.queue.is_some() && (is_own(&self.queue) || !is_own(&pod.queue)) {
-            pod.queue = self.queue;
+            pod.queue.clone_from(&self.queue);
         }
         pod.preemptible = pod.preemptible.or(self.preemptible);
         pod.checkpoint_seconds = pod.checkpoint_seconds.or(self.checkpoint_seconds);
@@ -105,6 +112,7 @@ impl<'a> Found<'a> {
             VOLCANO_PREEMPTABLE => found.volcano_preemptable = Some(field),
             CHECKPOINT_SECONDS => found.checkpoint = Some(field),
             REQUIRED_TOPOLOGY | PREFERRED_TOPOLOGY => found.topology = Some(field),
+            TOPOLOGY_TIERS => {}
             QUEUE_LABEL => field.warn("is not used as an annotation: make it a label"),
             _ if key.starts_with("berth.dev/") => {
                 field.warn(format!("unknown annotation{}", suggestion(key, OWN_ANNOTATIONS)))
@@ -143,7 +151,7 @@ impl<'a> Found<'a> {
     }
 }
 
-fn for_each_entry<'a>(map: Field<'a>, mut visit: impl FnMut(&'a str, Field<'a>)) {
+pub(crate) fn for_each_entry<'a>(map: Field<'a>, mut visit: impl FnMut(&'a str, Field<'a>)) {
     if !map.is_set() {
         return;
     }

@@ -75,3 +75,10 @@ fn has_plain_ends(bytes: &[u8]) -> bool {
 pub(crate) fn any_text(_: &str) -> Result<(), String> {
     Ok(())
 }
+
+/// Letters and digits that stand for `hash`. Like Kubernetes', they have no vowels, and so spell no words.
+pub(crate) fn name_suffix(hash: u64, length: usize) -> String {
+    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+    let rests = std::iter::successors(Some(hash), |rest| Some(rest / ALPHABET.len() as u64));
+    rests.take(length).map(|rest| char::from(ALPHABET[(rest % ALPHABET.len() as u64) as usize])).collect()
+}

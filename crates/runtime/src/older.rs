@@ -27,8 +27,14 @@ pub(crate) fn adapt(input: &mut Input, older: &Replica) -> Result<()> {
                 if let Some(QueueRef::Berth(queue)) = &group.queue {
                     return refuse(format!("the queue {queue} of PodGroup {}", group.key));
                 }
+                if !group.sub_group_policies.is_empty() || group.preemption_policy.is_some() {
+                    return refuse(format!("the sub-groups or preemption policy of PodGroup {}", group.key));
+                }
                 (group.queue, group.preemptible) = (None, None);
             }
+            Object::Node(node) => node.features.clear(),
+            Object::CSINode(node) => node.other_drivers.clear(),
+            Object::CSIDriver(driver) => driver.must_be_installed = false,
             _ => {}
         }
     }
@@ -48,11 +54,16 @@ pub(crate) fn adapt(input: &mut Input, older: &Replica) -> Result<()> {
         if has_devices && pod.is_pending() {
             return refuse(format!("the devices of Pod {}", pod.key));
         }
+        let has_new_constraints = !pod.spec.sub_groups.is_empty() || !pod.spec.node_features.is_empty();
+        if has_new_constraints && pod.is_pending() {
+            return refuse(format!("the sub-groups or node features of Pod {}", pod.key));
+        }
         pod.generated_claims = SortedMap::new();
         if queue.is_some()
             || preemptible.is_some()
             || checkpoint_seconds.is_some()
             || has_devices
+            || has_new_constraints
             || *stays_on_lost_node
         {
             last.take_if(|(marked, _)| !Arc::ptr_eq(marked, &pod.spec));
@@ -64,6 +75,8 @@ pub(crate) fn adapt(input: &mut Input, older: &Replica) -> Result<()> {
                     claims: Vec::new(),
                     gpu_fraction: None,
                     stays_on_lost_node: false,
+                    sub_groups: Vec::new(),
+                    node_features: Vec::new(),
                     ..(*pod.spec).clone()
                 };
                 (pod.spec.clone(), Arc::new(plain))

@@ -46,9 +46,9 @@ impl<'a> QueueAccess<'a> {
                 access.check_removals(cluster, removed)?;
                 observed.iter().try_for_each(|pod| access.check_given_pod(cluster, pod, None))
             }
-            Command::Delete(removals) | Command::Requeue { pods: removals, .. } => {
-                access.check_removals(cluster, removals)
-            }
+            Command::Delete(removals)
+            | Command::Requeue { pods: removals, .. }
+            | Command::RequeueAvoiding { pods: removals, .. } => access.check_removals(cluster, removals),
             Command::Release { pods, groups } => {
                 access.check_removals(cluster, pods)?;
                 groups.iter().try_for_each(|group| access.check_members(cluster, group))

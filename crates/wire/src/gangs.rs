@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use berth_engine::{Container, Key, Name, Object, Pod, PodGroup, PodSpec, QueueRef, TaintEffect, Toleration, Topology};
+use berth_engine::{
+    Container, Key, Name, Object, Pod, PodGroup, PodSpec, QueueRef, SubGroup, TaintEffect, Toleration, Topology,
+};
 use berth_manifest::limits::{MAX_ENTRIES, MAX_PODS, MAX_RESOURCES, MAX_WARNINGS};
 use berth_manifest::{
-    Meter, OBJECT_BYTES, QUEUE_LABEL, Requests, labelled_queue, pod_bytes, read_metered_pod_template,
+    Meter, OBJECT_BYTES, QUEUE_LABEL, Requests, check_levels, labelled_queue, pod_bytes, read_metered_pod_template,
     validate_label_key, validate_label_value, validate_name, validate_pod_group, validate_resource_name, validate_uid,
 };
 use berth_proto::v1;
@@ -116,11 +118,33 @@ fn add_set(
         spec.scheduler_name = gang.scheduler_name.as_str().into();
     }
 
-    let member = Pod { key: group.sibling(&member_name(last)), spec: Arc::new(spec), ..Pod::default() };
+    let mut member = Pod { key: group.sibling(&member_name(last)), spec: Arc::new(spec), ..Pod::default() };
     meter.keep(set.count as usize * pod_bytes(&member))?;
-    let members = (0..set.count).map(|index| Pod { key: group.sibling(&member_name(index)), ..member.clone() });
-    read.input.pods.extend(members);
+    let sub_group = sub_group(set)?;
+    let size = if set.sub_group_size == 0 { set.count } else { set.sub_group_size };
+    if sub_group.is_some() {
+        // Each has a spec of its own, which is about as large as its text.
+        meter.keep((set.count / size) as usize * (OBJECT_BYTES + format!("{:?}", member.spec).len()))?;
+    }
+    for index in 0..set.count {
+        if let Some(each) = sub_group.as_ref().filter(|_| index % size == 0) {
+            let name = format!("{}[{index}..{}]", set.name, index + size).into();
+            Arc::make_mut(&mut member.spec).sub_groups = vec![SubGroup { name, ..each.clone() }];
+        }
+        read.input.pods.push(Pod { key: group.sibling(&member_name(index)), ..member.clone() });
+    }
     Ok(())
+}
+
+/// What each of the set's sub-groups is like, if it has any.
+fn sub_group(set: &v1::PodSet) -> Result<Option<SubGroup>, Invalid> {
+    if set.count.checked_rem(set.sub_group_size).is_some_and(|rest| rest > 0) {
+        return Err(Invalid::new("sub_group_size", format!("does not divide the count of {}", set.count)));
+    }
+    let topology = set.topology.as_ref().map(|given| topology("topology.levels", given)).transpose()?;
+    topology.iter().try_for_each(|topology| check_levels(&topology.levels)).at("topology.levels")?;
+    let minimum = set.sub_group_size;
+    Ok((minimum > 1 || topology.is_some()).then(|| SubGroup { name: Name::default(), minimum, topology }))
 }
 
 /// The queue that a set names is its whole gang's.
@@ -228,7 +252,7 @@ fn group(key: Key, spec: &v1::PodGroupSpec) -> Result<PodGroup, Invalid> {
             .map_err(|_| Invalid::new("spec.min_member", "minMember must not be negative"))?,
         min_resources: parse_quantities("spec.min_resources", &spec.min_resources)?,
         schedule_timeout_seconds: parse_time_limit("spec.schedule_timeout", spec.schedule_timeout.as_ref())?,
-        topology: spec.topology.as_ref().map(topology).transpose()?,
+        topology: spec.topology.as_ref().map(|given| topology("spec.topology.levels", given)).transpose()?,
         queue: parse_queue_name("spec.queue", spec.queue())?,
         preemptible: spec.preemptible,
         ..PodGroup::default()
@@ -241,12 +265,11 @@ fn group(key: Key, spec: &v1::PodGroupSpec) -> Result<PodGroup, Invalid> {
     Ok(group)
 }
 
-fn topology(given: &v1::Topology) -> Result<Topology, Invalid> {
-    const FIELD: &str = "spec.topology.levels";
+fn topology(field: &str, given: &v1::Topology) -> Result<Topology, Invalid> {
     if given.levels.is_empty() {
-        return Err(Invalid::new(FIELD, "must name at least one node label"));
+        return Err(Invalid::new(field, "must name at least one node label"));
     }
-    check_length(FIELD, given.levels.len(), MAX_ENTRIES)?;
-    given.levels.iter().try_for_each(|level| validate_label_key(level)).at(FIELD)?;
+    check_length(field, given.levels.len(), MAX_ENTRIES)?;
+    given.levels.iter().try_for_each(|level| validate_label_key(level)).at(field)?;
     Ok(Topology { levels: given.levels.iter().map(Name::from).collect(), required: given.required })
 }

@@ -3,8 +3,9 @@
 //! Each reader counts the input, and the decisions that it will lead to, into the call's footprint.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
 
-use berth_engine::{IfUnplaced, Input, Kind, Schedule};
+use berth_engine::{IfUnplaced, Input, Kind, Node, Schedule};
 use berth_manifest::limits::MAX_PODS;
 use berth_manifest::{Manifests, Meter, Options, Refusal, Source};
 use berth_memory::Footprint;
@@ -15,7 +16,7 @@ use crate::read::Read;
 use crate::values::parse_time_limit;
 use crate::{arrays, gangs};
 
-/// What a Deployment, StatefulSet or Job in a manifest stands for.
+/// What a workload in a manifest stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Workloads {
     /// Its pods, unless the input has them already.
@@ -31,12 +32,10 @@ pub fn read_input(
     workloads: Workloads,
     footprint: &Footprint,
 ) -> Result<Read, Invalid> {
-    read(
-        manifests,
-        gangs,
-        &Meter::new(footprint),
-        Options { expand_workloads: workloads == Workloads::Expand, ..Options::default() },
-    )
+    let options = Options { expand_workloads: workloads == Workloads::Expand, ..Options::default() };
+    let mut read = read(manifests, gangs, &Meter::new(footprint), options)?;
+    read.add_daemon_pods(&[], footprint)?;
+    Ok(read)
 }
 
 /// As [`read_input`], but a manifest's invalid object is left out and reported. Workloads are not expanded.
@@ -53,9 +52,9 @@ fn read(manifests: &[v1::Manifest], gangs: &[v1::Gang], meter: &Meter, options: 
     let max_pods = MAX_PODS - gangs::count_members(gangs)?;
     let sources: Vec<_> =
         manifests.iter().map(|manifest| Source { name: &manifest.name, bytes: &manifest.content }).collect();
-    let Manifests { input, warnings, refused } =
+    let Manifests { input, warnings, refused, daemon_sets, undecided } =
         berth_manifest::read(&sources, Options { max_pods, meter: Some(meter), ..options })?;
-    let mut read = Read { input, warnings, skipped: refused.iter().map(skipped).collect() };
+    let mut read = Read { input, warnings, undecided, daemon_sets, skipped: refused.iter().map(skipped).collect() };
     gangs::add_gangs(gangs, meter, &mut read)?;
     Ok(read)
 }
@@ -70,19 +69,50 @@ fn skipped(refusal: &Refusal) -> v1::SkippedObject {
     v1::SkippedObject { object, message: refusal.error.to_string() }
 }
 
-/// The command that a request stands for, and the warnings for its caller.
+/// A Schedule request that has been read, but for what depends on its cluster's nodes.
+pub struct Submission {
+    pub read: Read,
+    /// With no input.
+    terms: Schedule,
+}
+
+impl Submission {
+    pub fn of(request: &v1::ScheduleRequest, footprint: &Footprint) -> Result<Self, Invalid> {
+        let reservation_seconds = parse_time_limit("reservation_timeout", request.reservation_timeout.as_ref())?;
+        // Each request gets names of its own, and a repeat the same.
+        let name_seed = match request.request_id.as_str() {
+            "" => RandomState::new().hash_one(()),
+            id => BuildHasherDefault::<DefaultHasher>::new().hash_one(id),
+        };
+        let (meter, options) =
+            (&Meter::new(footprint), Options { expand_workloads: true, name_seed, ..Options::default() });
+        let mut read = read(&request.manifests, &request.gangs, meter, options)?;
+        request.array.iter().try_for_each(|array| arrays::expand(array, meter, &mut read.input))?;
+        let terms = Schedule {
+            input: Input::default(),
+            if_unplaced: if request.queue || request.array.is_some() { IfUnplaced::Queue } else { IfUnplaced::Refuse },
+            forbid_preemption: request.forbid_preemption,
+            reservation_seconds,
+        };
+        Ok(Self { read, terms })
+    }
+
+    /// The command, and a reply that has what there is to say of the input. Only DaemonSets need the `stored` nodes.
+    pub fn on_nodes(
+        mut self,
+        stored: &[Node],
+        footprint: &Footprint,
+    ) -> Result<(Schedule, v1::ScheduleResponse), Invalid> {
+        self.read.add_daemon_pods(stored, footprint)?;
+        let Read { input, warnings, undecided, .. } = self.read;
+        Ok((Schedule { input, ..self.terms }, v1::ScheduleResponse { warnings, undecided, ..Default::default() }))
+    }
+}
+
+/// The command that a request stands for in any cluster, and the warnings for its caller.
 pub fn read_schedule(request: &v1::ScheduleRequest, footprint: &Footprint) -> Result<(Schedule, Vec<String>), Invalid> {
-    let reservation_seconds = parse_time_limit("reservation_timeout", request.reservation_timeout.as_ref())?;
-    let (meter, options) = (&Meter::new(footprint), Options { expand_workloads: true, ..Options::default() });
-    let mut read = read(&request.manifests, &request.gangs, meter, options)?;
-    request.array.iter().try_for_each(|array| arrays::expand(array, meter, &mut read.input))?;
-    let schedule = Schedule {
-        input: read.input,
-        if_unplaced: if request.queue || request.array.is_some() { IfUnplaced::Queue } else { IfUnplaced::Refuse },
-        forbid_preemption: request.forbid_preemption,
-        reservation_seconds,
-    };
-    Ok((schedule, read.warnings))
+    let (schedule, reply) = Submission::of(request, footprint)?.on_nodes(&[], footprint)?;
+    Ok((schedule, reply.warnings))
 }
 
 /// How many objects an input has, by kind.
@@ -97,5 +127,5 @@ pub fn applied(input: &Input) -> BTreeMap<String, u32> {
 /// Checks a scheduler configuration, and gives the text to store and its warnings.
 pub fn read_profile(name: &str, bytes: &[u8]) -> Result<(String, Vec<String>), Invalid> {
     let (_, warnings) = berth_manifest::read_config(name, bytes)?;
-    Ok((berth_manifest::read_text(name, bytes)?.into_owned(), warnings))
+    Ok((berth_manifest::config_text(name, bytes)?.into_owned(), warnings))
 }

@@ -16,7 +16,7 @@ pub struct Invalid {
 }
 
 impl Invalid {
-    pub(crate) fn new(field: impl fmt::Display, problem: impl fmt::Display) -> Self {
+    pub fn new(field: impl fmt::Display, problem: impl fmt::Display) -> Self {
         Self { field: field.to_string(), message: format!("{field}: {problem}"), ..Self::default() }
     }
 

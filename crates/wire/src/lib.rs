@@ -25,7 +25,7 @@ pub use devices::device_part;
 pub use enums::{outcome, parse_outcomes, phase, pod_state, reason};
 pub use estimates::{lateness, start_estimate};
 pub use gangs::parse_pod_group;
-pub use inputs::{Workloads, applied, read_input, read_profile, read_reports, read_schedule, read_valid};
+pub use inputs::{Submission, Workloads, applied, read_input, read_profile, read_reports, read_schedule, read_valid};
 pub use invalid::Invalid;
 pub use jobs::{parse_priority, parse_progress, parse_target};
 pub use names::{cluster_name, decision_id, parse_decision_id, parse_job, parse_key, parse_pod_removal, parse_removal};

@@ -104,6 +104,7 @@ impl Write for v1::UpdatePodGroupRequest {
             }
             // The typed spec cannot express these, so an update does not drop them.
             (group.schedule_start_time, group.min_per_task) = (stored.schedule_start_time, stored.min_per_task);
+            (group.sub_group_policies, group.preemption_policy) = (stored.sub_group_policies, stored.preemption_policy);
             // A client that does not know these must not take a gang out of its queue, or its protection away.
             group.preemptible = group.preemptible.or(stored.preemptible);
             if keeps_queue {

@@ -47,9 +47,12 @@ impl Write for v1::ScheduleRequest {
     }
 
     fn plan(&self, footprint: &Footprint) -> Result<Work<Self::Reply>> {
-        let (schedule, mut warnings) = wire::read_schedule(self, footprint)?;
-        let (is_dry_run, queues) = (self.dry_run, queue_names(&schedule.input));
+        let submission = wire::Submission::of(self, footprint)?;
+        let (is_dry_run, queues) = (self.dry_run, queue_names(&submission.read.input));
         Ok(Box::new(move |cx| {
+            let nodes = submission.read.has_daemon_sets().then(|| cx.cluster().nodes("").map(|it| it.node).collect());
+            let nodes: Vec<_> = nodes.unwrap_or_default();
+            let (schedule, mut reply) = submission.on_nodes(&nodes, cx.footprint())?;
             if let Err(refusal) = cx.accepts_work() {
                 // A cordoned or stale cluster still answers if every pod is placed already: that takes no room.
                 let stands = |pod: &berth_engine::Pod| {
@@ -66,8 +69,8 @@ impl Write for v1::ScheduleRequest {
                 true => wire::dry_run_answers(cluster, cx.preview(&command)?, now),
                 false => wire::answers(cluster, cx.execute(command)?, now),
             };
-            warnings.extend(cx.cluster().doubts_about(&queues));
-            Ok(v1::ScheduleResponse { decisions, warnings, cluster: cluster.into(), ..Default::default() })
+            reply.warnings.extend(cx.cluster().doubts_about(&queues));
+            Ok(v1::ScheduleResponse { decisions, cluster: cluster.into(), ..reply })
         }))
     }
 }
@@ -82,11 +85,11 @@ pub(crate) async fn dry_run_in_new_cluster(
     let global = store.profiles(None, None, 1).await?;
     let config = profiles::config(store, global.first().map_or(0, |profile| profile.version)).await?;
     blocking(move || {
-        let (schedule, warnings) = wire::read_schedule(call.request(), &footprint)?;
+        let (schedule, reply) = wire::Submission::of(call.request(), &footprint)?.on_nodes(&[], &footprint)?;
         let context = Context::new(&config, wall_clock(), 1);
         let effects = Cluster::default().preview(&Command::Schedule(schedule), &context);
         let decisions = wire::dry_run_answers(&cluster, effects.map_err(berth_runtime::Error::Engine)?, context.now);
-        Ok(v1::ScheduleResponse { decisions, warnings, cluster, ..Default::default() })
+        Ok(v1::ScheduleResponse { decisions, cluster, ..reply })
     })
     .await?
 }
@@ -161,12 +164,19 @@ impl Write for v1::ReleaseRequest {
         const LONGEST: usize = berth_manifest::limits::MAX_TEXT;
         let pods = parse_each("pods", &self.pods, wire::parse_pod_removal)?;
         let groups = parse_each("groups", &self.groups, |field, group| wire::parse_key(field, group))?;
+        let nodes = parse_each("avoid_nodes", &self.avoid_nodes, |field, node| {
+            berth_manifest::validate_name(node)
+                .map(|()| node.into())
+                .map_err(|problem| wire::Invalid::new(field, problem))
+        })?;
         if self.cause.len() > LONGEST || self.cause.contains('\0') {
             return Err(Error::invalid("cause", format!("must be at most {LONGEST} bytes, without NUL")));
         }
         let command = match self.requeue {
             true if !groups.is_empty() => Err(Error::invalid("groups", "cannot be requeued; name their pods")),
-            true => Ok(Command::Requeue { pods, cause: self.cause.clone() }),
+            true if nodes.is_empty() => Ok(Command::Requeue { pods, cause: self.cause.clone() }),
+            true => Ok(Command::RequeueAvoiding { pods, cause: self.cause.clone(), nodes }),
+            false if !nodes.is_empty() => Err(Error::invalid("avoid_nodes", "counts only with requeue")),
             false if !self.cause.is_empty() => Err(Error::invalid("cause", "is recorded only with requeue")),
             false => Ok(Command::Release { pods, groups }),
         }?;

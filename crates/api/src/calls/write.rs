@@ -184,7 +184,11 @@ pub(super) fn parse_each<T, U>(
 pub(super) fn expands(manifests: &[v1::Manifest], gangs: &[v1::Gang]) -> bool {
     let multiplies = |text: &[u8]| {
         let mentions = |word: &[u8]| text.windows(word.len()).any(|window| window == word);
-        text.contains(&b'*') || text.contains(&0) || mentions(b"template")
+        text.contains(&b'*')
+            || text.contains(&0)
+            || mentions(b"emplate")
+            || mentions(b"executor")
+            || mentions(b"WorkloadKind")
     };
     let sets = || gangs.iter().flat_map(|gang| &gang.pod_sets);
     manifests.iter().any(|manifest| multiplies(&manifest.content))

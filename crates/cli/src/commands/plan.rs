@@ -1,10 +1,13 @@
 //! `plan`: the engine with no server or database.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use berth_client::v1;
-use berth_engine::{Cluster, Command, Config, Context, Effects, Input, Schedule, Time};
+use berth_engine::{
+    Cluster, Command, Config, Context, DEFAULT_SCHEDULER_NAME, Effects, Input, Key, Name, Pod, Schedule, Time,
+};
 use berth_memory::Footprint;
 use berth_wire::{self as wire, Workloads};
 use clap::Args;
@@ -12,7 +15,7 @@ use clap::Args;
 use super::schedule::print_answer;
 use super::{config, tables};
 use crate::files::Files;
-use crate::output::{Output, Progress};
+use crate::output::{Output, Progress, text};
 use crate::{Exit, values};
 
 const CLUSTER: &str = "default";
@@ -41,8 +44,9 @@ pub(crate) fn plan(options: Plan) -> Result<Exit> {
     };
     let manifests = options.files.read()?;
     let mut progress = Progress::start("planning");
-    let read = wire::read_input(&manifests, &[], Workloads::Expand, &Footprint::default())?;
-    warnings.extend(read.warnings);
+    let mut read = wire::read_input(&manifests, &[], Workloads::Expand, &Footprint::default())?;
+    warnings.append(&mut read.warnings);
+    warnings.extend(leave_to_other_schedulers(&mut read.input.pods, &config));
 
     let candidates = options.candidates.unwrap_or(Context::RECORDED_CANDIDATES).min(read.input.objects.len());
     let context = Context { candidates, ..Context::new(&config, Time(jiff::Timestamp::now().as_microsecond()), 1) };
@@ -53,9 +57,31 @@ pub(crate) fn plan(options: Plan) -> Result<Exit> {
     };
     drop(progress);
 
-    let response = v1::ScheduleResponse { decisions, warnings, cluster: CLUSTER.into(), ..Default::default() };
+    let (cluster, undecided) = (CLUSTER.into(), read.undecided);
+    let response = v1::ScheduleResponse { decisions, warnings, cluster, undecided, ..Default::default() };
     let columns = tables::Columns { cluster: false, candidates: options.candidates.is_some() };
     print_answer(options.output, &response, columns)
+}
+
+/// Takes out the pending pods that no profile is for, and says so. If that is all of them, the name is more likely wrong,
+/// and the engine is left to refuse it.
+fn leave_to_other_schedulers(pods: &mut Vec<Pod>, config: &Config) -> Vec<String> {
+    let is_foreign = |pod: &Pod| pod.is_pending() && config.profile(&pod.spec.scheduler_name).is_none();
+    if pods.iter().all(|pod| is_foreign(pod) || !pod.is_pending()) {
+        return Vec::new();
+    }
+    let mut by_scheduler = BTreeMap::<Name, (Key, usize)>::new();
+    for Pod { key, spec, .. } in pods.extract_if(.., |pod| is_foreign(pod)) {
+        by_scheduler.entry(spec.scheduler_name.clone()).or_insert((key, 0)).1 += 1;
+    }
+    let note = |(scheduler, (first, count)): (Name, _)| {
+        let scheduler = if scheduler.is_empty() { DEFAULT_SCHEDULER_NAME } else { &scheduler };
+        format!(
+            "left out {} of the scheduler {scheduler:?}, which has no profile, such as {first}",
+            text::plural(count, "pending pod")
+        )
+    };
+    by_scheduler.into_iter().map(note).collect()
 }
 
 fn decide_each(input: Input, context: &Context, progress: &mut Progress) -> Result<Vec<v1::Decision>> {

@@ -112,7 +112,10 @@ pub(crate) async fn schedule(options: Schedule, Session { client, cluster, .. }:
         output::note(format_args!("{} waits for a cluster; see `berth get fleetjobs`.", response.fleet_job));
     } else if options.dry_run {
         output::note("Dry run: nothing was stored.");
-    } else if (options.queue || options.copies.array.is_some()) && matches!(exit, Exit::NotPlaced) {
+    } else if (options.queue || options.copies.array.is_some())
+        && matches!(exit, Exit::NotPlaced)
+        && !response.decisions.is_empty()
+    {
         output::note("What is not placed waits; see `berth get queue`.");
     }
     Ok(exit)
@@ -130,6 +133,10 @@ pub(super) fn print_answer(output: Output, response: &v1::ScheduleResponse, colu
     let placed = response.decisions.iter().filter(|decision| decision.outcome() == v1::Outcome::Placed).count();
     if output.format == Format::Table && pods > 1 {
         output::note(format_args!("{placed} of {pods} pods placed."));
+    }
+    if let (0, Some(first)) = (pods, response.undecided.first()) {
+        output::note(format_args!("Nothing was decided, although the input holds work, such as {first}."));
+        return Ok(Exit::NotPlaced);
     }
     Ok(if placed == pods && response.fleet_job.is_empty() { Exit::Done } else { Exit::NotPlaced })
 }

@@ -185,6 +185,8 @@ impl Transaction<'_> {
             submitter,
             stuck: stays && known.as_ref().is_some_and(|known| known.stuck),
             superseded: state == PodState::Finished && known.as_ref().is_some_and(|known| known.superseded),
+            bind_refusals: (known.as_ref().filter(|_| !matches!(state, PodState::Bound(_) | PodState::Finished)))
+                .and_then(|known| known.bind_refusals.clone()),
             evicted: stays && known.as_ref().is_some_and(|known| known.evicted),
             after_eviction: known.as_ref().filter(|_| stays).map(|known| known.after_eviction).unwrap_or_default(),
             unseen: matches!(intent, Intent::Schedule(_)) && known.as_ref().is_none_or(|known| known.unseen),

@@ -57,6 +57,7 @@ impl Cluster {
             && context.explain.is_none()
             && !allocations::asks_for_volumes(&template.spec)
             && record.pod.generated_claims.is_empty()
+            && record.bind_refusals.is_none()
             && template.spec.runtime_class.is_none()
             && model.tree[model.pods[pod].membership.queue].spent.is_empty()
             && model.holds.get(job).is_none()

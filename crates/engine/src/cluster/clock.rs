@@ -18,8 +18,10 @@ impl Transaction<'_> {
         let Changes { pods, statuses, holds, evictions, past_use, .. } = self.cluster.snapshot();
         for record in pods {
             let state = pod_state(record.state.clone(), now);
-            if state != record.state {
-                self.put_pod(PodRecord { state, ..record });
+            let mut bind_refusals = record.bind_refusals.clone();
+            bind_refusals.iter_mut().for_each(|refusals| refusals.latest = refusals.latest.min(now));
+            if (&state, &bind_refusals) != (&record.state, &record.bind_refusals) {
+                self.put_pod(PodRecord { state, bind_refusals, ..record });
             }
         }
         // The journal drops the writes that change nothing.

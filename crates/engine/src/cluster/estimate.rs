@@ -1,5 +1,7 @@
 //! Estimates: stand-ins for a job are taken in, counted and forgotten again.
 
+use std::collections::BTreeMap;
+
 use super::Cluster;
 use super::admit::Intent;
 use super::transaction::Transaction;
@@ -11,7 +13,7 @@ use crate::*;
 const MOST_PODS_PLACED: usize = 10_000;
 
 impl Cluster {
-    /// Counts the copies of `job` that fit: all its pods are one copy, and a PodGroup in it lends its topology.
+    /// Counts the copies of `job` that fit: all its pods are one copy, and each PodGroup in it lends its topology.
     pub fn estimate(&mut self, job: &Input, context: &Context) -> Result<Estimate, Error> {
         self.estimate_after(&[], job, context)
     }
@@ -22,13 +24,12 @@ impl Cluster {
         let mut transaction = Transaction::new(self, context);
         job.objects.iter().try_for_each(|object| transaction.store(object))?;
         transaction.resolve_new_classes();
-        let group = job.objects.iter().find_map(|it| if let Object::PodGroup(group) = it { Some(group) } else { None });
-        // No key of a real object is empty, so no placed member pins this group to a domain.
-        let group = PodGroup { key: Key::default(), ..group.cloned().unwrap_or_default() };
-        let nobody = Job::Pod(Key::default());
-        if !group.unsupported.is_empty() {
+        let groups =
+            job.objects.iter().filter_map(|it| if let Object::PodGroup(group) = it { Some(group) } else { None });
+        if let Some(group) = groups.clone().find(|group| !group.unsupported.is_empty()) {
             return Ok(Estimate::stopped(0, Refused::new(Reason::Unsupported, group.unsupported.join("; "))));
         }
+        let (gangs, nobody) = (gangs_of(groups.collect(), &job.pods), Job::Pod(Key::default()));
         if job.pods.is_empty() {
             return Ok(Estimate::stopped(0, Refused::new(Reason::GroupIncomplete, "The job has no pods.")));
         }
@@ -41,19 +42,36 @@ impl Cluster {
 
         let copies = MOST_PODS_PLACED.div_ceil(job.pods.len()) as u64;
         for copy in 0..copies {
-            let pods = transaction.stand_ins(&job.pods);
-            let mut planner = transaction.cluster.planner(&nobody, &pods, context);
-            if let Some(estimate) = (copy == 0).then(|| planner.count_copies(&pods, &group)).flatten() {
-                return Ok(estimate);
+            for (group, pods) in &gangs {
+                let pods = transaction.stand_ins(pods);
+                let mut planner = transaction.cluster.planner(&nobody, &pods, context);
+                let is_alone = copy == 0 && gangs.len() == 1;
+                if let Some(estimate) = is_alone.then(|| planner.count_copies(&pods, group)).flatten() {
+                    return Ok(estimate);
+                }
+                if let Err(refused) = planner.assume_copy(&pods, group) {
+                    return Ok(Estimate::stopped(copy, refused));
+                }
+                planner.keep();
             }
-            if let Err(refused) = planner.assume_copy(&pods, &group) {
-                return Ok(Estimate::stopped(copy, refused));
-            }
-            planner.keep();
         }
         let limit = format!("Counting stops at {MOST_PODS_PLACED} pods.").into();
         Ok(Estimate { copies, at_least: true, reason: Reason::None, limit })
     }
+}
+
+/// Each group with its members. A single group stands for all the pods, whether or not they name it.
+fn gangs_of(groups: Vec<&PodGroup>, pods: &[Pod]) -> Vec<(PodGroup, Vec<Pod>)> {
+    // No key of a real object is empty, so no placed member pins these to a domain.
+    let unpinned = |group: Option<&PodGroup>| PodGroup { key: Key::default(), ..group.cloned().unwrap_or_default() };
+    if groups.len() <= 1 {
+        return vec![(unpinned(groups.first().copied()), pods.to_vec())];
+    }
+    let groups: BTreeMap<_, _> = groups.into_iter().map(|group| (&group.key, group)).collect();
+    let mut members = BTreeMap::<_, Vec<Pod>>::new();
+    pods.iter().for_each(|pod| members.entry(pod.group()).or_default().push(pod.clone()));
+    let gang = |(key, pods): (Option<Key>, _)| (unpinned(key.and_then(|key| groups.get(&key).copied())), pods);
+    members.into_iter().rev().map(gang).collect()
 }
 
 impl Transaction<'_> {

@@ -16,7 +16,8 @@ impl Transaction<'_> {
         let mut nominees = model.pods.waiting(job);
         nominees.retain(|pod| model.pods[*pod].is_nominated());
         let group = model.group_of(job);
-        let together = if group.is_some_and(|group| model.shortfall(group) == 0) { 1 } else { nominees.len().max(1) };
+        let are_spares = group.is_some_and(|group| !group.is_gang() || model.shortfall(group) == 0);
+        let together = if are_spares { 1 } else { nominees.len().max(1) };
         nominees.chunks(together).map(<[PodId]>::to_vec).collect()
     }
 

@@ -62,11 +62,14 @@ impl Transaction<'_> {
         model.pods.of_job(job).map(|pod| model.pods[pod].record.clone()).collect()
     }
 
-    pub(super) fn requeue_reserved(&mut self, pods: &[Removal], cause: &str) -> Result<(), Error> {
-        let mut bound = None;
+    pub(super) fn requeue_reserved(&mut self, pods: &[Removal], cause: &str, avoid: &[Name]) -> Result<(), Error> {
+        let (mut bound, shared_cause) = (None, Name::from(cause));
         for removal in pods {
             match self.named(removal) {
-                Some(record @ PodRecord { state: PodState::Reserved(_), .. }) => {
+                Some(mut record @ PodRecord { state: PodState::Reserved(_), .. }) => {
+                    if !avoid.is_empty() {
+                        record.bind_refusals.get_or_insert_default().add(avoid, &shared_cause, self.context.now);
+                    }
                     let since = Rank::of(&record).since;
                     self.requeue(record, since, |it| {
                         Decision::about(it, Outcome::Released, Reason::Requeued).saying(cause)

@@ -74,7 +74,8 @@ impl<'a> Transaction<'a> {
             }
             Command::Delete(removals) => self.delete(removals)?,
             Command::Release { pods, groups } => self.release(pods, groups),
-            Command::Requeue { pods, cause } => self.requeue_reserved(pods, cause)?,
+            Command::Requeue { pods, cause } => self.requeue_reserved(pods, cause, &[])?,
+            Command::RequeueAvoiding { pods, cause, nodes } => self.requeue_reserved(pods, cause, nodes)?,
             Command::Report(progress) => self.report(progress)?,
             Command::Control { target, verb } => self.control(target, *verb)?,
             Command::RecordFleetVerb { jobs, verb } => self.record_fleet_verb(jobs, *verb),

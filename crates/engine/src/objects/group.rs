@@ -1,12 +1,12 @@
 //! Gangs, whichever dialect of PodGroup they came in.
 
-use super::{Key, Name, QueueRef, Resources, SortedMap, Time};
+use super::{Key, Name, PreemptionPolicy, QueueRef, Resources, Selector, SortedMap, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodGroup {
     pub key: Key,
     pub uid: Name,
-    /// As given: 0 is valid only beside `min_resources`. See [`Self::minimum`].
+    /// As given. See [`Self::minimum`] and [`Self::is_gang`].
     pub min_member: u32,
     pub min_resources: Resources,
     /// How many of the minimum must belong to each [task](super::PodSpec::task).
@@ -14,7 +14,10 @@ pub struct PodGroup {
     /// How long its reservations wait for the minimum to be confirmed.
     pub schedule_timeout_seconds: Option<u32>,
     pub topology: Option<Topology>,
+    pub sub_group_policies: Vec<SubGroupPolicy>,
     pub queue: Option<QueueRef>,
+    /// With `Never`, no member preempts, whatever its own policy.
+    pub preemption_policy: Option<PreemptionPolicy>,
     /// What a marker on the group says.
     pub preemptible: Option<bool>,
     /// `status.scheduleStartTime`, when the manifest brings one.
@@ -28,10 +31,37 @@ impl PodGroup {
     pub fn minimum(&self) -> u32 {
         self.min_member.max(1)
     }
+
+    /// Otherwise it asks for no minimum at all, and no member waits for another.
+    pub fn is_gang(&self) -> bool {
+        self.min_member > 0 || !self.min_resources.is_empty()
+    }
+}
+
+/// Some of a gang's members, which start together or stay close together.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SubGroup {
+    /// Members of one gang that give the same name are in the same sub-group.
+    pub name: Name,
+    /// None of its members starts unless this many do.
+    pub minimum: u32,
+    pub topology: Option<Topology>,
+}
+
+/// Divides a gang's members into sub-groups by their labels.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SubGroupPolicy {
+    pub selector: Selector,
+    /// The selected members that have the same values for all of these are one sub-group.
+    pub label_keys: Vec<Name>,
+    /// What each of them is like.
+    pub each: SubGroup,
+    /// How many of them are part of the gang's minimum.
+    pub min_count: u32,
 }
 
 /// Keeps a gang within one domain, of the narrowest level at which it fits.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Topology {
     /// Node labels, narrowest first: rack, block, zone.
     pub levels: Vec<Name>,

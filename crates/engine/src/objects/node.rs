@@ -12,6 +12,8 @@ pub struct Node {
     pub unschedulable: bool,
     /// Size in bytes, under each of an image's names.
     pub images: SortedMap<i64>,
+    /// `status.declaredFeatures`.
+    pub features: Vec<Name>,
 }
 
 impl Node {

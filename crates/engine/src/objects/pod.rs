@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    GpuFraction, Key, Labels, Name, NodeAffinity, PodClaim, QueueRef, Resources, Selector, SortedMap, Time, Toleration,
-    Volume, Weighted,
+    GpuFraction, Key, Labels, Name, NodeAffinity, PodClaim, QueueRef, Resources, Selector, SortedMap, SubGroup, Time,
+    Toleration, Volume, Weighted,
 };
 
 /// A pod as a caller gave it.
@@ -67,6 +67,8 @@ pub struct PodSpec {
     pub group: Option<Name>,
     /// Its role in that group, such as `worker`.
     pub task: Option<Name>,
+    /// The sub-groups that it is in by its own account. Each lies within the one before it.
+    pub sub_groups: Vec<SubGroup>,
     pub array: Option<JobArray>,
     pub owners: Vec<Owner>,
     /// Empty means `default-scheduler`.
@@ -87,6 +89,8 @@ pub struct PodSpec {
     pub tolerations: Vec<Toleration>,
     /// It tolerates its node's loss for longer than Kubernetes lets every pod.
     pub stays_on_lost_node: bool,
+    /// What a node must have among its [`features`](super::Node::features).
+    pub node_features: Vec<Name>,
     pub node_selector: Labels,
     pub node_affinity: NodeAffinity,
     pub affinity: PodAffinity,

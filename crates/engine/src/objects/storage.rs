@@ -109,6 +109,8 @@ pub struct CsiNode {
     pub name: Name,
     /// The most volumes, for each driver that states a limit.
     pub limits: SortedMap<i64>,
+    /// The drivers that state none.
+    pub other_drivers: Vec<Name>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -116,6 +118,8 @@ pub struct CsiDriver {
     pub name: Name,
     /// Whether it publishes [`StorageCapacity`].
     pub storage_capacity: bool,
+    /// Pods with its volumes stay off nodes whose [`CsiNode`] does not list it.
+    pub must_be_installed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

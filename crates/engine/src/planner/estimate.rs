@@ -22,7 +22,8 @@ impl Planner<'_> {
         }
         let members = self.classify(pods);
         let [class] = &members.classes[..] else { return None };
-        if group.topology.as_ref().is_some_and(|topology| topology.required) {
+        let has_sub_groups = self.sub_groups_among(pods.iter().copied()).is_some();
+        if has_sub_groups || group.topology.as_ref().is_some_and(|topology| topology.required) {
             return None;
         }
         let pod = class.members[0];
@@ -69,6 +70,9 @@ impl Planner<'_> {
 
     /// Assumes one whole copy, and leaves it assumed.
     pub(crate) fn assume_copy(&mut self, pods: &[PodId], group: &PodGroup) -> Result<(), Refused> {
+        if let Some(key) = self.model.pods[pods[0]].record.pod.group() {
+            self.count_as_members(key, pods.to_vec());
+        }
         let members = self.classify(pods);
         self.arrange(group, &members, pods.len()).map(drop).map_err(|shortfall| shortfall.refused)
     }

@@ -1,7 +1,5 @@
 //! A gang's minimum, which is placed as a whole or not at all.
 
-use std::collections::BTreeSet;
-
 use super::search::{Members, Shortfall};
 use super::topology::Arrangement;
 use super::{Planner, Refused};
@@ -41,7 +39,9 @@ impl Planner<'_> {
         if !group.unsupported.is_empty() {
             return Err(Refused::new(Reason::Unsupported, format!("PodGroup {key}: {}", group.unsupported.join("; "))));
         }
-        let (minimum, need) = (group.minimum() as usize, self.model.shortfall(&group));
+        // Where there is no gang, one nominee is enough for the others to go ahead as spares.
+        let nominees = if group.is_gang() { 0 } else { self.model.pods.group_counts(key).nominated };
+        let (minimum, need) = (group.minimum() as usize, self.model.shortfall(&group).saturating_sub(nominees));
         if ready.is_empty() || ready.len() < need {
             let has = minimum - need + ready.len();
             let message = format!("PodGroup {key} has {has} of the {minimum} members that it needs.");
@@ -53,33 +53,11 @@ impl Planner<'_> {
             let message = format!("The members of PodGroup {key} must be in one queue, and {a} and {b} are not.");
             return Err(Refused::new(Reason::Unsupported, message));
         }
-        let (members, need) = match self.required_by_tasks(&group, ready, need)? {
+        let (members, need) = match self.required_members(&group, ready, need)? {
             Some(required) => (self.classify(&required), required.len()),
             None => (self.classify(ready), need),
         };
         Ok(Gang { group, members, need })
-    }
-
-    /// The members that must all be placed: the first of each task that is short, then any others that `need` calls
-    /// for. `None` if no task is short.
-    fn required_by_tasks(&self, group: &PodGroup, ready: &[PodId], need: usize) -> Result<Option<Vec<PodId>>, Refused> {
-        let (model, mut required) = (&*self.model, BTreeSet::new());
-        for (task, minimum) in group.min_per_task.iter() {
-            let has_task = |pod: &PodId| model.template(*pod).spec.task.as_ref() == Some(task);
-            let counted = model.pods.members(&group.key).filter(|pod| model.pods[*pod].counts_toward_minimum());
-            let has = counted.filter(has_task).count();
-            let added: Vec<_> =
-                ready.iter().copied().filter(has_task).take((*minimum as usize).saturating_sub(has)).collect();
-            if has + added.len() < *minimum as usize {
-                let (key, has) = (&group.key, has + added.len());
-                let message = format!("PodGroup {key} has {has} of the {minimum} members that its task {task} needs.");
-                return Err(Refused::new(Reason::GroupIncomplete, message));
-            }
-            required.extend(added);
-        }
-        let (mut chosen, others): (Vec<PodId>, Vec<PodId>) = ready.iter().partition(|pod| required.contains(pod));
-        chosen.extend(others.into_iter().take(need.saturating_sub(required.len())));
-        Ok((!required.is_empty()).then_some(chosen))
     }
 
     pub(super) fn assume_minimum(&mut self, gang: &Gang) -> Result<Arrangement, Refused> {

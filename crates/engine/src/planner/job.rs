@@ -95,13 +95,17 @@ impl Planner<'_> {
             self.refuse([pod], last.insert(refused));
         }
         match (job, ready.first()) {
-            (Job::Gang(key), _) => self.plan_gang(job, key, &ready),
+            (Job::Gang(key), _) => {
+                self.plan_gang(job, key, &ready);
+                self.plan_spare_sub_groups(job, &ready);
+            }
             (Job::Pod(_), Some(&pod)) => drop(self.plan_alone(job, pod, &[None])),
             (Job::Pod(_), None) => {}
         }
         if self.plan.has_more {
             self.plan.actions.retain(|(_, action)| !matches!(action, Action::Refuse(_)));
         }
+        self.note_refused_binds(waiting);
         self.plan.is_particular |= self.holds.iter().any(|it| it.is_particular);
         self.plan.backfill_seconds = ready.first().and_then(|pod| self.backfill_seconds(*pod));
         self.undo_to(0);
@@ -227,6 +231,7 @@ impl Planner<'_> {
                 let spares = self.unassumed(ready);
                 match self.plan.actions.last() {
                     Some((_, Action::Place(_))) => self.plan.has_more = !spares.is_empty(),
+                    _ if !gang.group.is_gang() => self.plan.has_more = !spares.is_empty(),
                     _ => self.refuse_spares(&gang, spares, refused),
                 }
             }
@@ -242,7 +247,8 @@ impl Planner<'_> {
         let is_batched = class == Class::Borrowing && self.model.tree.has_queues();
         let mut left = if is_batched { spares.len().div_ceil(SPARE_BATCHES) } else { usize::MAX };
         let mut has_progress = self.plan.has_progress();
-        for alike in self.classify(spares).classes {
+        let spares = self.free_to_start_alone(spares);
+        for alike in self.classify(&spares).classes {
             let (mut failure, mut nominees_stay) = (None::<Refused>, false);
             for pod in alike.members {
                 let is_nominee = self.model.pods[pod].node.is_some();
@@ -278,7 +284,7 @@ impl Planner<'_> {
         Entitlement::of(self.model, self.context.config.queue(), job, Demand::Pods(pods)).class(self.model)
     }
 
-    fn refuse(&mut self, pods: impl IntoIterator<Item = PodId>, refused: &Refused) {
+    pub(super) fn refuse(&mut self, pods: impl IntoIterator<Item = PodId>, refused: &Refused) {
         self.plan.actions.extend(pods.into_iter().map(|pod| (pod, Action::Refuse(refused.clone()))));
     }
 

@@ -1,5 +1,6 @@
 //! Works out what should happen to a job. It tries things on the model and undoes them; someone else writes the result.
 
+mod bind_refusals;
 mod booking;
 mod diagnose;
 mod estimate;
@@ -12,6 +13,7 @@ mod preempt;
 mod refusal;
 mod reserved;
 mod search;
+mod sub_groups;
 mod topology;
 
 pub(crate) use booking::{Booker, Conflict, booked_amount, least_node};
@@ -23,9 +25,9 @@ pub(crate) use refusal::{Refused, missing_profile};
 
 use crate::model::{Model, NodeId, Occupancy, PodId};
 use crate::pipeline::{self, Cache, Detail, Filters, Fit, Subject};
-use crate::plugins::gpu_fractions;
+use crate::plugins::{gpu_fractions, node_declared_features};
 use crate::sharing::{BindingHold, Limits, NodeKinds};
-use crate::{Context, Reason};
+use crate::{Context, Key, Reason};
 
 enum Move {
     Assumed(PodId),
@@ -48,6 +50,8 @@ pub(crate) struct Planner<'a> {
     undo: Vec<Move>,
     /// How many times a pod was judged, which bounds searches the same way on every machine.
     steps: usize,
+    /// Of the gangs that have been asked about.
+    sub_groups: Vec<(Key, std::rc::Rc<sub_groups::SubGroups>)>,
     /// What has been decided so far.
     plan: Plan,
 }
@@ -60,7 +64,7 @@ impl<'a> Planner<'a> {
         context: &'a Context,
         holds: Vec<BindingHold>,
     ) -> Self {
-        let (is_borrowing_held_room, reach, explaining, undo, steps, plan) = Default::default();
+        let (is_borrowing_held_room, reach, explaining, undo, steps, sub_groups, plan) = Default::default();
         Self {
             model,
             cache,
@@ -72,6 +76,7 @@ impl<'a> Planner<'a> {
             explaining,
             undo,
             steps,
+            sub_groups,
             plan,
         }
     }
@@ -122,6 +127,7 @@ impl<'a> Planner<'a> {
         confines: &[Confine],
         read: impl FnOnce(&Subject, Filters, &mut Cache) -> T,
     ) -> Result<T, Refused> {
+        let (sub_groups, unrefused) = (self.sub_groups_of(pod), self.nodes_that_have_not_refused(pod));
         let model = &*self.model;
         let holds = hold::in_force(&self.holds, self.is_borrowing_held_room, model, self.context, pod);
         let kinds = NodeKinds::of(model, pod, self.limits, holds.clone());
@@ -133,6 +139,13 @@ impl<'a> Planner<'a> {
         self.plan.is_particular |= !filters.are_node_local();
         if !kinds.are_all() {
             filters.push_front("Quota", Box::new(QuotaNodes { model, queue: model.pods[pod].membership.queue, kinds }));
+        }
+        sub_groups
+            .iter()
+            .flat_map(|it| it.filters(model, pod))
+            .for_each(|filter| filters.push_front("Topology", filter));
+        if let Some(nodes) = &unrefused {
+            filters.push_front("Bind", Box::new(Confine { nodes, plugin: "Bind", reason: bind_refusals::REASON }));
         }
         for confine in confines {
             filters.push_front(confine.plugin, Box::new(*confine));
@@ -193,6 +206,9 @@ impl Drop for Planner<'_> {
 fn plugin_filters<'a>(subject: &Subject<'a>) -> Filters<'a> {
     let mut filters = Filters::prepare(subject);
     gpu_fractions::filters(subject).for_each(|filter| filters.push(gpu_fractions::NAME, filter));
+    if let Some(filter) = node_declared_features::filter(subject) {
+        filters.push(node_declared_features::NAME, filter);
+    }
     filters
 }
 

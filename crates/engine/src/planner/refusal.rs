@@ -93,7 +93,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn inadmissible(&self, pod: PodId) -> Option<Refused> {
-        self.unready(pod).or_else(|| self.over_budget(pod))
+        self.unready(pod).or_else(|| self.over_budget(pod)).or_else(|| self.resting(pod))
     }
 
     fn unready(&self, pod: PodId) -> Option<Refused> {

@@ -72,10 +72,14 @@ impl Planner<'_> {
         });
         let mut classes = Vec::<Class>::new();
         let (mut by_template, mut by_signature) = (HashMap::default(), HashMap::default());
+        let sub_groups = self.sub_groups_among(members.iter().copied());
         for &pod in members {
             let template = self.model.template(pod);
             let claims = allocations::claims_likeness(self.model, pod);
-            let identity = (template.serial, allocations::differ_by_pod(&template.spec).then_some(pod), claims);
+            let sub_group = sub_groups.as_ref().and_then(|it| it.confining(pod)).map(|(index, _)| index);
+            let avoided = self.avoided_nodes(pod).map(Signature::of);
+            let own = (claims, sub_group, avoided);
+            let identity = (template.serial, allocations::differ_by_pod(&template.spec).then_some(pod), own);
             // Members of an indexed job differ only in their labels, and should still count as alike.
             let class = *by_template.entry(identity).or_insert_with(|| {
                 let greedy_is_exact =
@@ -84,7 +88,7 @@ impl Planner<'_> {
                     let signature = filters
                         .signature()
                         .filter(|_| !labels_matter && !allocations::asks_for_volumes(subject.spec))?;
-                    Some(Signature::of((signature, claims, subject.template.demand.asked(), subject.spec.run_seconds)))
+                    Some(Signature::of((signature, own, subject.template.demand.asked(), subject.spec.run_seconds)))
                 });
                 *by_signature.entry(alike.ok().flatten().ok_or(identity)).or_insert_with(|| {
                     classes.push(Class { members: Vec::new(), greedy_is_exact });

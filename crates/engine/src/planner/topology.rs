@@ -13,7 +13,7 @@ const DOMAIN_STEPS: usize = 10_000;
 pub(super) struct Domain {
     nodes: Vec<NodeId>,
     /// At most how many of the hardest members it has room for.
-    capacity: u64,
+    pub(super) capacity: u64,
 }
 
 pub(super) struct Arrangement {
@@ -32,7 +32,7 @@ impl Planner<'_> {
     ) -> Result<Arrangement, Shortfall> {
         let anywhere = |assumed| Arrangement { assumed, spare_room: vec![None] };
         let Some(topology) = group.topology.as_ref().filter(|topology| !topology.levels.is_empty()) else {
-            return self.search(members, need, None).map(anywhere);
+            return self.search_by_sub_group(members, need, None).map(anywhere);
         };
         let levels: Vec<_> =
             (0..topology.levels.len()).map(|level| self.domains(group, topology, level, members)).collect();
@@ -47,7 +47,7 @@ impl Planner<'_> {
                     break;
                 }
                 let nodes = self.nodes_of(domain);
-                match self.search(members, want, Some(&nodes)) {
+                match self.search_by_sub_group(members, want, Some(&nodes)) {
                     Ok(assumed) => {
                         let widest = levels.iter().flatten().rfind(|wider| wider.nodes.contains(&domain.nodes[0]));
                         let mut spare_room = vec![Some(nodes), widest.map(|wider| self.nodes_of(wider))];
@@ -59,12 +59,12 @@ impl Planner<'_> {
             }
         }
         if !topology.required {
-            return self.search(members, need, None).map(anywhere);
+            return self.search_by_sub_group(members, need, None).map(anywhere);
         }
         // The roomiest domain shows how near the gang came.
         let roomiest = levels.last().and_then(|widest| widest.last());
         let nodes = roomiest.map_or_else(|| self.model.nodes.none(), |domain| self.nodes_of(domain));
-        match self.search(members, need, Some(&nodes)) {
+        match self.search_by_sub_group(members, need, Some(&nodes)) {
             Ok(assumed) => Ok(Arrangement { assumed, spare_room: vec![Some(nodes)] }),
             Err(mut shortfall) => {
                 if roomiest.is_none() {
@@ -89,9 +89,24 @@ impl Planner<'_> {
         level: usize,
         members: &Members,
     ) -> Vec<Domain> {
+        let (nodes, pods) = (&self.model.nodes, &self.model.pods);
+        let placed = pods.members(&group.key).map(|pod| &pods[pod]).filter(|pod| !pod.is_leaving());
+        let placed: Vec<_> = placed.filter_map(|pod| pod.node).filter(|node| nodes.present.contains(*node)).collect();
+        self.domains_around(&placed, topology, level, members, None)
+    }
+
+    /// Those that contain all the `placed` nodes, as far as they lie `within` a wider one.
+    pub(super) fn domains_around(
+        &mut self,
+        placed: &[NodeId],
+        topology: &Topology,
+        level: usize,
+        members: &Members,
+        within: Option<&NodeSet>,
+    ) -> Vec<Domain> {
         let mut capacity = vec![0; self.model.nodes.slots()];
         self.capacity(members.classes[0].members[0]).into_iter().for_each(|(node, copies)| capacity[node] = copies);
-        let (nodes, pods) = (&self.model.nodes, &self.model.pods);
+        let nodes = &self.model.nodes;
         // Racks in two blocks may share a name, so a domain is known by its wider levels too.
         let labels: Vec<_> = topology.levels[level..].iter().map(|key| nodes.label(key)).collect();
         let path = |node: NodeId| {
@@ -102,7 +117,8 @@ impl Planner<'_> {
         };
 
         let (mut domains, mut indexes) = (Vec::<Domain>::new(), HashMap::default());
-        for (node, path) in nodes.by_name().iter().filter_map(|node| Some((*node, path(*node)?))) {
+        let inside = nodes.by_name().iter().filter(|node| within.is_none_or(|within| within.contains(**node)));
+        for (node, path) in inside.filter_map(|node| Some((*node, path(*node)?))) {
             let index = *indexes.entry(path).or_insert_with(|| {
                 domains.push(Domain { nodes: Vec::new(), capacity: 0 });
                 domains.len() - 1
@@ -110,9 +126,8 @@ impl Planner<'_> {
             domains[index].nodes.push(node);
             domains[index].capacity = domains[index].capacity.saturating_add(capacity[node]);
         }
-        let placed = pods.members(&group.key).map(|pod| &pods[pod]).filter(|pod| !pod.is_leaving());
-        for node in placed.filter_map(|pod| pod.node).filter(|node| nodes.present.contains(*node)) {
-            let own = path(node);
+        for node in placed {
+            let own = path(*node);
             domains.retain(|domain| path(domain.nodes[0]) == own);
         }
         domains.sort_by_key(|domain| domain.capacity);

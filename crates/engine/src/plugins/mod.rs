@@ -8,6 +8,7 @@ pub(crate) mod gpu_fragmentation;
 mod image_locality;
 mod inter_pod_affinity;
 mod node_affinity;
+pub(crate) mod node_declared_features;
 mod node_ports;
 mod node_resources_allocatable;
 mod node_resources_fit;

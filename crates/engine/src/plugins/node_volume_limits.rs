@@ -1,4 +1,4 @@
-//! NodeVolumeLimits: a CSI driver can attach only so many volumes to a node.
+//! NodeVolumeLimits: a CSI driver can attach only so many volumes to a node, and may insist on being installed there.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -8,6 +8,8 @@ use foldhash::HashMap;
 use crate::model::{Catalog, Model, NodeId};
 use crate::pipeline::{Events, Faults, Filter, Filtering, Reads, Subject, Without};
 use crate::{Key, Kind, Name, PodSpec, Volume};
+
+const MISSING_DRIVER: usize = 1;
 
 /// A driver, and what tells one of its volumes from another.
 type Attachable<'a> = (&'a Name, Identity<'a>);
@@ -21,15 +23,17 @@ enum Identity<'a> {
 
 pub(super) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
     let model = pod.model;
-    if model.catalog.count(Kind::CSINode) == 0 {
+    if model.catalog.count(Kind::CSINode) == 0 && model.catalog.count(Kind::CSIDriver) == 0 {
         return Filtering::Skip;
     }
     let wanted: BTreeSet<_> = attachables(&model.catalog, pod.key, pod.spec).collect();
     if wanted.is_empty() {
-        Filtering::Skip
-    } else {
-        Filtering::run(Limits { model, wanted, attached: OnceCell::new() })
+        return Filtering::Skip;
     }
+    let mut required: Vec<&Name> = wanted.iter().map(|(driver, _)| *driver).collect();
+    required.dedup();
+    required.retain(|name| model.catalog.csi_driver(name).is_some_and(|driver| driver.must_be_installed));
+    Filtering::run(Limits { model, wanted, required, attached: OnceCell::new() })
 }
 
 fn attachables<'a>(catalog: &'a Catalog, pod: &Key, spec: &'a PodSpec) -> impl Iterator<Item = Attachable<'a>> {
@@ -50,6 +54,8 @@ fn attachables<'a>(catalog: &'a Catalog, pod: &Key, spec: &'a PodSpec) -> impl I
 struct Limits<'a> {
     model: &'a Model,
     wanted: BTreeSet<Attachable<'a>>,
+    /// The drivers that a node must have.
+    required: Vec<&'a Name>,
     /// From VolumeAttachments, by node name.
     attached: OnceCell<HashMap<&'a Name, Vec<Attachable<'a>>>>,
 }
@@ -69,6 +75,14 @@ impl<'a> Limits<'a> {
             by_node
         });
         by_node.get(node).map_or(&[], Vec::as_slice)
+    }
+
+    fn missing_driver(&self, node: NodeId) -> Option<&Name> {
+        let is_installed = |driver: &Name| {
+            let installed = self.model.catalog.csi_node(&self.model.nodes[node].name);
+            installed.is_some_and(|it| it.limits.contains(driver) || it.other_drivers.contains(driver))
+        };
+        self.required.iter().copied().find(|driver| !is_installed(driver))
     }
 
     /// The driver whose limit the pod would pass, the volumes that it would then have, and the limit.
@@ -92,23 +106,33 @@ impl Filter for Limits<'_> {
     }
 
     fn check(&self, node: NodeId, without: &Without) -> Faults {
-        Faults::unless(self.excess(node, without).is_none())
+        match self.missing_driver(node) {
+            Some(_) => Faults::of(MISSING_DRIVER),
+            None => Faults::unless(self.excess(node, without).is_none()),
+        }
     }
 
     fn wake_on(&self) -> Events {
         Events::POD_LEFT | Events::STORAGE
     }
 
-    fn reason(&self, _: usize) -> Name {
-        Name::new_static("node(s) exceed max volume count")
+    fn reason(&self, reason: usize) -> Name {
+        match (reason, &self.required[..]) {
+            (MISSING_DRIVER, [driver]) => format!("{driver} CSI driver is not installed on the node").into(),
+            (MISSING_DRIVER, _) => Name::new_static("a required CSI driver is not installed on the node"),
+            _ => Name::new_static("node(s) exceed max volume count"),
+        }
     }
 
     fn detail(&self, node: NodeId) -> String {
+        if let Some(driver) = self.missing_driver(node) {
+            return format!("the node's CSINode does not list {driver}");
+        }
         let describe = |(driver, count, limit)| format!("would have {count} volumes of {driver}, and allows {limit}");
         self.excess(node, Without::NOBODY).map_or_else(String::new, describe)
     }
 
-    fn eviction_could_help(&self, _: Faults) -> bool {
-        true
+    fn eviction_could_help(&self, faults: Faults) -> bool {
+        faults != Faults::of(MISSING_DRIVER)
     }
 }

@@ -28,7 +28,9 @@ pub(crate) fn may_preempt(model: &Model, config: &Config, pod: PodId) -> bool {
     });
     let placed = || Some(record.state.assignment()?.submission?.forbid_preemption);
     let is_forbidden = record.state.waiting().map(|it| it.forbid_preemption).or_else(placed).unwrap_or(false);
-    is_enabled && !is_forbidden && model.catalog.preemption_policy(&record.pod.spec) != PreemptionPolicy::Never
+    let of_group = record.pod.group().and_then(|key| model.catalog.group(&key)?.preemption_policy);
+    let policies = [Some(model.catalog.preemption_policy(&record.pod.spec)), of_group];
+    is_enabled && !is_forbidden && !policies.contains(&Some(PreemptionPolicy::Never))
 }
 
 /// Whether a pod of lower priority is within this one's reach, which is its own queue and work in no queue.

@@ -68,7 +68,7 @@ fn a_claim_is_provisioned_once_a_capacity_or_a_nodes_labels_give_it_room() {
     let mut world = hosts();
     world.add([
         Object::StorageClass(StorageClass { name: name.clone(), provisioner: provisioner.clone(), ..class }),
-        Object::CSIDriver(CsiDriver { name: provisioner, storage_capacity: true }),
+        Object::CSIDriver(CsiDriver { name: provisioner, storage_capacity: true, ..CsiDriver::default() }),
     ]);
     world.add([capacity("a", None), capacity("b", Some(9)), capacity("c", Some(20))]);
     world.add([sized("small", 10), sized("large", 20)]);

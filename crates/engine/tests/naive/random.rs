@@ -111,6 +111,7 @@ impl Random {
             taints: self.few(4, Self::taint),
             unschedulable: self.below(12) == 0,
             images: self.few(2, |it| it.pick(&IMAGES)).into_iter().collect(),
+            features: Vec::new(),
         })
     }
 

@@ -3,13 +3,16 @@
 mod args;
 mod plugins;
 
+use std::collections::BTreeMap;
+
 pub(crate) use args::first_sharing_setting;
 use berth_engine::{Config, DEFAULT_SCHEDULER_NAME, Profile, QueuePolicy};
 
-use crate::error::{Result, quoted};
+use crate::error::{Error, Result, quoted};
 use crate::names::validate_path_segment;
-use crate::syntax::Field;
+use crate::syntax::{self, Field};
 
+const KIND: &str = "KubeSchedulerConfiguration";
 const MAX_PROFILES: usize = 100;
 
 #[rustfmt::skip]
@@ -19,8 +22,36 @@ const FIELDS: &[&str] = &[
     "podMaxBackoffSeconds", "delayCacheUntilActive",
 ];
 
+/// The one configuration that the file's ConfigMaps have. `None` if it has no ConfigMap.
+pub(crate) fn unwrapped(text: &str) -> Result<Option<String>> {
+    if !text.contains("ConfigMap") {
+        return Ok(None);
+    }
+    let (mut has_map, mut found) = (false, BTreeMap::new());
+    syntax::for_each_document(text.as_bytes(), &mut |document| {
+        let items = document.get("items").objects().into_iter().flatten();
+        for map in items.chain([document]).filter(|it| matches!(it.get("kind").text(), Ok("ConfigMap"))) {
+            has_map = true;
+            for (key, value) in map.get("data").entries()? {
+                let value = value.text_up_to(usize::MAX).ok().filter(|text| text.contains(KIND));
+                found.extend(value.map(|text| (text.to_owned(), quoted(key))));
+            }
+        }
+        Ok(())
+    })?;
+    let problem = match found.len() {
+        0 if has_map => format!("no entry of a ConfigMap is a {KIND}"),
+        0 | 1 => return Ok(found.into_keys().next()),
+        _ => format!(
+            "several entries are a {KIND}, so give one alone: {}",
+            found.into_values().take(5).collect::<Vec<_>>().join(", ")
+        ),
+    };
+    Err(Error::invalid("data", problem).into())
+}
+
 pub(crate) fn read(document: Field) -> Result<Config> {
-    document.get("kind").required_choice(&[("KubeSchedulerConfiguration", ())])?;
+    document.get("kind").required_choice(&[(KIND, ())])?;
     let version = document.get("apiVersion");
     let is_old = version.required_choice(&[
         ("kubescheduler.config.k8s.io/v1", false),

@@ -38,6 +38,7 @@ pub(super) fn node(name: Name, object: Field) -> Result<Node> {
         taints: spec.get("taints").list(taint)?,
         unschedulable: spec.get("unschedulable").flag()?,
         images: images.into_iter().collect(),
+        features: status.get("declaredFeatures").list(|feature| feature.name(any_text))?,
     };
     let implied = readiness_taint(status.get("conditions")).filter(|_| !node.is_lost());
     node.taints.extend(implied);

@@ -1,21 +1,24 @@
 //! The three dialects of PodGroup, and ElasticQuota.
 
-use berth_engine::{ElasticQuota, Key, Kind, Name, PodGroup, PreemptionPolicy, Resources, Topology, format_amount};
+use berth_engine::{
+    ElasticQuota, Key, Kind, Name, PodGroup, PreemptionPolicy, Resources, SubGroup, SubGroupPolicy, format_amount,
+};
 
-use crate::common::fractional_resources;
-use crate::error::{Error, Result, quoted};
+use crate::common::{fractional_resources, label_selector};
+use crate::error::{Error, Result};
 use crate::limits::MAX_RESOURCES;
-use crate::markers::{Markers, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY};
+use crate::markers::Markers;
 use crate::names::{validate_label_key, validate_label_value, validate_name, validate_namespace, validate_uid};
 use crate::pod::PREEMPTION_POLICIES;
 use crate::syntax::Field;
+use crate::topology_markers::{self, check_levels};
 
 /// The API group of scheduler-plugins, and its former one.
 pub(super) const PLUGINS: [&str; 2] = ["scheduling.x-k8s.io", "scheduling.sigs.k8s.io"];
 pub(super) const VOLCANO: &str = "scheduling.volcano.sh";
 pub(super) const NATIVE: &str = "scheduling.k8s.io";
 
-const MAX_LEVELS: usize = 8;
+const MAX_POLICIES: usize = 64;
 const MOST: u32 = i32::MAX as u32;
 const OWN_PRIORITY: &str = "is not used: a gang has the priority of its pods";
 
@@ -44,19 +47,6 @@ fn check_minimum(group: &PodGroup) -> Result<(), String> {
     }
 }
 
-fn check_levels(levels: &[Name]) -> Result<(), String> {
-    if !(1..=MAX_LEVELS).contains(&levels.len()) {
-        return Err(format!("a topology has 1 to {MAX_LEVELS} levels"));
-    }
-    for (index, level) in levels.iter().enumerate() {
-        validate_label_key(level)?;
-        if levels[..index].contains(level) {
-            return Err(format!("the level {} is given twice", quoted(level)));
-        }
-    }
-    Ok(())
-}
-
 pub(super) fn pod_group(api_group: &str, key: Key, object: Field) -> Result<PodGroup> {
     let (metadata, spec) = (object.get("metadata"), object.get("spec"));
     let markers = Markers::read_group(metadata, (api_group == VOLCANO).then(|| spec.get("queue")));
@@ -65,15 +55,16 @@ pub(super) fn pod_group(api_group: &str, key: Key, object: Field) -> Result<PodG
         queue: markers.queue,
         preemptible: markers.preemptible,
         uid: metadata.get("uid").name(validate_uid)?,
-        topology: annotated_topology(metadata.get("annotations"))?,
+        topology: topology_markers::annotated(metadata.get("annotations"))?,
         schedule_start_time: object.get("status").get("scheduleStartTime").time()?,
         ..PodGroup::default()
     };
     match api_group {
         NATIVE => native(spec, &mut group)?,
-        VOLCANO => volcano(spec, &mut group)?,
+        VOLCANO => volcano(spec, metadata.get("annotations"), &mut group)?,
         _ => {
             minimum(spec.known(&["minMember", "minResources", "scheduleTimeoutSeconds"])?, &mut group)?;
+            spec.get("minMember").check(check_minimum(&group))?;
             // Upstream takes 0 for "not set".
             let timeout = spec.get("scheduleTimeoutSeconds").integer(0..=MOST)?;
             group.schedule_timeout_seconds = timeout.filter(|seconds| *seconds > 0);
@@ -85,23 +76,10 @@ pub(super) fn pod_group(api_group: &str, key: Key, object: Field) -> Result<PodG
 fn minimum(spec: Field, group: &mut PodGroup) -> Result<()> {
     group.min_member = spec.get("minMember").integer(0..=MOST)?.unwrap_or(0);
     group.min_resources = fractional_resources(spec.get("minResources"), validate_label_key)?;
-    spec.get("minMember").check(check_minimum(group))
+    Ok(())
 }
 
-fn annotated_topology(annotations: Field) -> Result<Option<Topology>> {
-    let mut topology = None;
-    for (key, field) in annotations.entries()?.filter(|(key, _)| [REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY].contains(key))
-    {
-        let levels: Vec<Name> = field.text()?.split(',').map(|level| level.trim().into()).collect();
-        field.check(check_levels(&levels))?;
-        if topology.replace(Topology { levels, required: key == REQUIRED_TOPOLOGY }).is_some() {
-            return Err(field.invalid("a topology is either required or preferred"));
-        }
-    }
-    Ok(topology)
-}
-
-fn volcano(spec: Field, group: &mut PodGroup) -> Result<()> {
+fn volcano(spec: Field, annotations: Field, group: &mut PodGroup) -> Result<()> {
     #[rustfmt::skip]
     spec.known(&[
         "minMember", "minResources", "minTaskMember", "queue", "priorityClassName", "networkTopology", "subGroupPolicy",
@@ -112,7 +90,6 @@ fn volcano(spec: Field, group: &mut PodGroup) -> Result<()> {
     let is_plain = |name: &str| !["count/", "requests.", "limits."].iter().any(|prefix| name.starts_with(prefix));
     let plain = group.min_resources.iter().filter(|(name, _)| is_plain(name));
     group.min_resources = plain.map(|(name, amount)| (name.clone(), *amount)).collect();
-    spec.get("minMember").check(check_minimum(group))?;
 
     let tasks = spec.get("minTaskMember");
     let minimums = tasks.entries()?.map(|(task, count)| {
@@ -125,20 +102,29 @@ fn volcano(spec: Field, group: &mut PodGroup) -> Result<()> {
     if minimums.len() > 1 && (1..=group.min_member.into()).contains(&total) {
         group.min_per_task = minimums.into_iter().collect();
     }
-    let network = spec.get("networkTopology");
-    if network.is_set() {
-        match network.get("mode").choice(&[("hard", true), ("soft", false)])? {
-            Some(false) => network.warn(format!("is not used; annotate the group with {PREFERRED_TOPOLOGY}")),
-            _ => group.unsupported.push(format!("networkTopology is unsupported; use {REQUIRED_TOPOLOGY}").into()),
-        }
-    }
-    if spec.get("subGroupPolicy").items()?.next().is_some() {
-        group.unsupported.push("subGroupPolicy is unsupported".into());
-    }
+    let network = topology_markers::network(spec.get("networkTopology"), annotations, &mut group.unsupported)?;
+    group.topology = network.or(group.topology.take());
+    let policies = spec.get("subGroupPolicy").at_most(MAX_POLICIES)?;
+    group.sub_group_policies = policies.list(|policy| sub_group_policy(policy, annotations, &mut group.unsupported))?;
+    group.unsupported.dedup();
     if !spec.get("priorityClassName").text()?.is_empty() {
         spec.get("priorityClassName").warn(OWN_PRIORITY);
     }
     Ok(())
+}
+
+fn sub_group_policy(field: Field, annotations: Field, unsupported: &mut Vec<Name>) -> Result<SubGroupPolicy> {
+    field.known(&["name", "subGroupSize", "minSubGroups", "labelSelector", "matchLabelKeys", "networkTopology"])?;
+    Ok(SubGroupPolicy {
+        selector: field.get("labelSelector").optional(label_selector)?.unwrap_or_default(),
+        label_keys: field.get("matchLabelKeys").at_most(MAX_POLICIES)?.list(|key| key.name(validate_label_key))?,
+        each: SubGroup {
+            name: field.get("name").name(validate_label_value)?,
+            minimum: field.get("subGroupSize").integer(0..=MOST)?.unwrap_or(1),
+            topology: topology_markers::network(field.get("networkTopology"), annotations, unsupported)?,
+        },
+        min_count: field.get("minSubGroups").integer(0..=MOST)?.unwrap_or(0),
+    })
 }
 
 fn native(spec: Field, group: &mut PodGroup) -> Result<()> {
@@ -149,25 +135,19 @@ fn native(spec: Field, group: &mut PodGroup) -> Result<()> {
     ])?;
     let policy = spec.get("schedulingPolicy").known(&["basic", "gang"])?;
     group.min_member = match (policy.get("basic").is_set(), policy.get("gang").is_set()) {
-        (true, false) => 1,
+        (true, false) => 0,
         (false, true) => policy.get("gang").known(&["minCount"])?.get("minCount").required_integer(1..=MOST)?,
         _ => return Err(policy.invalid("needs exactly one of basic and gang")),
     };
-    for constraint in spec.get("schedulingConstraints").known(&["topology"])?.get("topology").items()? {
-        let levels = vec![constraint.known(&["key"])?.get("key").name(validate_label_key)?];
-        if group.topology.replace(Topology { levels, required: true }).is_some() {
-            return Err(constraint.invalid("a group has one topology, from this list or from an annotation"));
-        }
-    }
+    topology_markers::native(spec.get("schedulingConstraints"), &mut group.topology)?;
     if spec.get("resourceClaims").items()?.next().is_some() {
         group.unsupported.push("a group's own resourceClaims are unsupported; name the claim in each pod".into());
     }
     if !spec.get("parentCompositePodGroupName").text()?.is_empty() {
         group.unsupported.push("composite pod groups are unsupported".into());
     }
-    if spec.get("preemptionPolicy").choice(PREEMPTION_POLICIES)? == Some(PreemptionPolicy::Never) {
-        group.unsupported.push("a group's preemptionPolicy is unsupported; set it on the pods".into());
-    }
+    let policy = spec.get("preemptionPolicy").choice(PREEMPTION_POLICIES)?;
+    group.preemption_policy = policy.filter(|policy| *policy == PreemptionPolicy::Never);
     if spec.get("priority").integer(i32::MIN..=i32::MAX)?.unwrap_or(0) != 0 || spec.get("priorityClassName").is_set() {
         spec.get("priorityClassName").or(spec.get("priority")).warn(OWN_PRIORITY);
     }

@@ -5,8 +5,8 @@ mod device;
 mod group;
 mod queue;
 mod reservation;
-mod storage;
-mod workload;
+pub(crate) mod selection;
+pub(crate) mod storage;
 
 use berth_engine::{Key, Kind, Object};
 pub use cluster::HIGHEST_USER_PRIORITY;
@@ -14,7 +14,6 @@ pub(crate) use device::{DeviceReader, unread_device_type};
 pub use group::validate_pod_group;
 use queue::kueue;
 pub use queue::{parse_period, validate_queue};
-pub(crate) use workload::{Controller, Workload, owned_by_controllers};
 
 use crate::error::Result;
 use crate::names::{Rule, validate_name, validate_namespace, validate_path_segment};
@@ -85,10 +84,10 @@ pub(crate) fn read(
         Kind::LocalQueue => Object::LocalQueue(kueue::local_queue(key, object)?),
         Kind::ResourceFlavor => Object::ResourceFlavor(kueue::flavor(key.name, object)?),
         Kind::Reservation => Object::Reservation(reservation::read(key.name, object)?),
-        Kind::Service => Object::Service(workload::service(key, object)?),
-        Kind::ReplicationController => Object::ReplicationController(workload::replication_controller(key, object)?),
-        Kind::ReplicaSet => Object::ReplicaSet(workload::selection(key, object)?),
-        Kind::StatefulSet => Object::StatefulSet(workload::selection(key, object)?),
+        Kind::Service => Object::Service(selection::service(key, object)?),
+        Kind::ReplicationController => Object::ReplicationController(selection::replication_controller(key, object)?),
+        Kind::ReplicaSet => Object::ReplicaSet(selection::selection(key, object)?),
+        Kind::StatefulSet => Object::StatefulSet(selection::selection(key, object)?),
         Kind::PersistentVolume => Object::PersistentVolume(storage::volume(key.name, object)?),
         Kind::PersistentVolumeClaim => Object::PersistentVolumeClaim(storage::claim(key, object)?),
         Kind::StorageClass => Object::StorageClass(storage::class(key.name, object)?),

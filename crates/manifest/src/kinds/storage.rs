@@ -71,7 +71,7 @@ pub(super) fn volume(name: Name, object: Field) -> Result<PersistentVolume> {
     })
 }
 
-pub(super) fn claim(key: Key, object: Field) -> Result<PersistentVolumeClaim> {
+pub(crate) fn claim(key: Key, object: Field) -> Result<PersistentVolumeClaim> {
     let (metadata, spec) = (object.get("metadata"), object.get("spec"));
     #[rustfmt::skip]
     spec.known(&[
@@ -131,15 +131,21 @@ pub(super) fn class(name: Name, object: Field) -> Result<StorageClass> {
 }
 
 pub(super) fn csi_node(name: Name, object: Field) -> Result<CsiNode> {
-    let limits = object.get("spec").get("drivers").list(|driver| {
+    let mut node = CsiNode { name, ..CsiNode::default() };
+    for driver in object.get("spec").get("drivers").items()? {
         let name = driver.get("name").name(validate_path_segment)?;
-        Ok(driver.get("allocatable").get("count").integer(0..=i64::from(i32::MAX))?.map(|count| (name, count)))
-    })?;
-    Ok(CsiNode { name, limits: limits.into_iter().flatten().collect() })
+        match driver.get("allocatable").get("count").integer(0..=i64::from(i32::MAX))? {
+            Some(count) => node.limits.insert(name, count),
+            None => node.other_drivers.push(name),
+        }
+    }
+    Ok(node)
 }
 
 pub(super) fn csi_driver(name: Name, object: Field) -> Result<CsiDriver> {
-    Ok(CsiDriver { name, storage_capacity: object.get("spec").get("storageCapacity").flag()? })
+    let flag = |key| object.get("spec").get(key).flag();
+    let (storage_capacity, must_be_installed) = (flag("storageCapacity")?, flag("preventPodSchedulingIfMissing")?);
+    Ok(CsiDriver { name, storage_capacity, must_be_installed })
 }
 
 pub(super) fn capacity(key: Key, object: Field) -> Result<StorageCapacity> {

@@ -1,6 +1,6 @@
 //! What a pod's containers ask of a node, with the API server's defaults applied.
 
-use berth_engine::{CPU, Container, ContainerRole, HostPort, MEMORY, PodSpec, Resources, format_amount};
+use berth_engine::{CPU, Container, ContainerRole, HostPort, MEMORY, Name, PodSpec, Resources, format_amount};
 use foldhash::{HashMap, HashSet};
 
 use super::claims;
@@ -52,7 +52,7 @@ fn check_variety(spec: Field, containers: &[Container]) -> Result<()> {
     Ok(())
 }
 
-fn container(field: Field, role: ContainerRole) -> Result<Container> {
+pub(crate) fn container(field: Field, role: ContainerRole) -> Result<Container> {
     field.known(CONTAINER_FIELDS)?;
     let is_sidecar = role == ContainerRole::Init && always_restarts(field.get("restartPolicy"))?;
     let (mut requests, limits) = requests_and_limits(field.get("resources"))?;
@@ -158,13 +158,23 @@ pub(super) fn count_resize(pod: &mut PodSpec, object: Field) -> Result<()> {
             reports.insert(report.get("name").text()?, report);
         }
     }
-    if reports.is_empty() {
+    let is_sized_whole = !pod.requests.is_empty() && status.get("resources").is_set();
+    if reports.is_empty() && !is_sized_whole {
         return Ok(());
     }
     let mut infeasible = false;
     for condition in status.get("conditions").items()? {
         infeasible |=
             condition.get("type").text()? == "PodResizePending" && condition.get("reason").text()? == "Infeasible";
+    }
+    if is_sized_whole {
+        let mut reported = resources(status.get("resources").get("requests"), validate_label_key)?;
+        reported.raise_to(&resources(status.get("allocatedResources"), validate_label_key)?);
+        let resized = |(name, desired): (&Name, &i64)| {
+            let least = if infeasible && reported.contains(name) { 0 } else { *desired };
+            (name.clone(), reported.amount(name).max(least))
+        };
+        pod.requests = pod.requests.iter().map(resized).collect();
     }
     let fields = spec.get("initContainers").items()?.chain(spec.get("containers").items()?);
     for (container, field) in pod.containers.iter_mut().zip(fields) {

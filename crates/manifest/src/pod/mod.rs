@@ -2,30 +2,33 @@
 
 mod claims;
 mod containers;
+mod features;
 mod gpus;
 mod placement;
-mod volumes;
+mod unreadable;
+pub(crate) mod volumes;
 
 use std::sync::Arc;
 
-use berth_engine::{Key, Name, Owner, Pod, PodPhase, PodSpec, PreemptionPolicy};
+use berth_engine::{Key, Labels, Name, Owner, Pod, PodPhase, PodSpec, PreemptionPolicy};
+pub(crate) use containers::container;
 use foldhash::HashSet;
 pub use gpus::Requests;
 pub(crate) use placement::spread_constraints;
+pub(crate) use unreadable::occupant;
 pub(crate) use volumes::{migrated_provisioner, migrated_volume};
 
 use crate::common::{labels, node_affinity, resources, toleration};
-use crate::error::{Result, quoted};
+use crate::error::Result;
+use crate::gang_markers::{self, Membership};
 use crate::markers::Markers;
 use crate::names::{any_text, validate_label_key, validate_name, validate_path_segment, validate_uid};
 use crate::quantity::validate_resource_name;
 use crate::syntax::Field;
+use crate::topology_markers;
 
 pub(crate) const PREEMPTION_POLICIES: &[(&str, PreemptionPolicy)] =
     &[("PreemptLowerPriority", PreemptionPolicy::PreemptLowerPriority), ("Never", PreemptionPolicy::Never)];
-
-/// The labels by which a pod joins a PodGroup, the current one first.
-pub const GROUP_LABELS: [&str; 2] = ["scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io"];
 
 /// For how long the API server has every pod tolerate its node's loss.
 const DEFAULT_TOLERATION_SECONDS: i64 = 300;
@@ -74,7 +77,7 @@ impl Specs {
     fn read(&mut self, object: Field, is_placed: bool) -> Result<Arc<PodSpec>> {
         let (metadata, spec) = (object.get("metadata"), object.get("spec").required()?);
         if is_placed {
-            let mut pod = self::spec(metadata, spec)?;
+            let mut pod = own_spec(metadata, spec)?;
             containers::count_resize(&mut pod, object)?;
             return Ok(self.share(pod));
         }
@@ -85,7 +88,7 @@ impl Specs {
         if let Some(last) = self.last.as_ref().filter(|_| self.source == self.last_source) {
             return Ok(last.clone());
         }
-        let shared = self.share(self::spec(metadata, spec)?);
+        let shared = self.share(own_spec(metadata, spec)?);
         // Each pod gets its own warnings.
         self.last = (!object.has_warnings()).then(|| shared.clone());
         std::mem::swap(&mut self.source, &mut self.last_source);
@@ -114,28 +117,37 @@ pub(crate) fn read(key: Key, object: Field, specs: &mut Specs, is_report: bool) 
     })
 }
 
-pub(crate) fn template(object: Field) -> Result<PodSpec> {
+/// `added` are the labels that a controller gives the pods, which `matchLabelKeys` may name.
+pub(crate) fn template(object: Field, added: &Labels) -> Result<PodSpec> {
     object.known(OBJECT_FIELDS)?;
-    spec(object.get("metadata"), object.get("spec").required()?)
+    spec(object.get("metadata"), object.get("spec").required()?, added)
+}
+
+/// Whatever this reads of `metadata` must be part of the fingerprint in [`Specs::read`].
+fn own_spec(metadata: Field, spec: Field) -> Result<PodSpec> {
+    let mut pod = self::spec(metadata, spec, &Labels::default())?;
+    topology_markers::apply_to_pod(metadata, &mut pod);
+    Ok(pod)
 }
 
 /// The pod's identity, without its spec.
-fn identity(metadata: Field, spec: Field) -> Result<PodSpec> {
+pub(crate) fn identity(metadata: Field, spec: Field) -> Result<PodSpec> {
     let Markers { queue, preemptible, checkpoint_seconds } = Markers::read(metadata);
+    let labels = labels(metadata.get("labels"))?;
+    let Membership { group, task, .. } = gang_markers::read(metadata, spec)?;
     Ok(PodSpec {
         queue,
         preemptible,
         checkpoint_seconds,
-        labels: labels(metadata.get("labels"))?,
-        group: group(metadata, spec)?,
-        task: task(metadata)?,
+        labels,
+        group,
+        task,
         owners: metadata.get("ownerReferences").list(owner)?,
         ..PodSpec::default()
     })
 }
 
-/// Whatever this reads of `metadata` must be part of the fingerprint in [`Specs::read`].
-pub(crate) fn spec(metadata: Field, spec: Field) -> Result<PodSpec> {
+pub(crate) fn spec(metadata: Field, spec: Field, added: &Labels) -> Result<PodSpec> {
     spec.known(SPEC_FIELDS)?;
     let name = |key| spec.get(key).optional_name(validate_name);
     let gate = |gate: Field| gate.known(&["name"])?.get("name").name(validate_label_key);
@@ -146,21 +158,35 @@ pub(crate) fn spec(metadata: Field, spec: Field) -> Result<PodSpec> {
         priority_class: name("priorityClassName")?,
         runtime_class: name("runtimeClassName")?,
         overhead: resources(spec.get("overhead"), validate_resource_name)?,
-        node_selector: labels(spec.get("nodeSelector"))?,
         volumes: volumes::read(spec.get("volumes"))?,
         claims: claims::read(spec.get("resourceClaims"))?,
         gates: spec.get("schedulingGates").list(gate)?,
         run_seconds: spec.get("activeDeadlineSeconds").integer(1..=i32::MAX as u64)?,
         ..identity(metadata, spec)?
     };
+    added.iter().for_each(|(key, value)| pod.labels.insert(key.clone(), value.clone()));
     if pod.scheduler_name == berth_engine::DEFAULT_SCHEDULER_NAME {
         pod.scheduler_name = Name::default();
     }
     containers::read(spec, &mut pod)?;
     let is_placed = spec.get("nodeName").text().is_ok_and(|node| !node.is_empty());
     gpus::read(metadata.get("annotations"), is_placed, &mut pod)?;
-    tolerations(spec.get("tolerations"), &mut pod)?;
+    pod.node_features = features::needed(spec);
+    constraints(spec, &mut pod)?;
+    pod.spread = spread_constraints(spec.get("topologySpreadConstraints"), &pod.labels)?;
 
+    if spec.get("workloadRef").is_set() {
+        pod.unsupported.push("spec.workloadRef is unsupported; name a PodGroup in spec.schedulingGroup".into());
+    }
+    Ok(pod)
+}
+
+/// Adds the `nodeSelector`, `tolerations` and `affinity` that `spec` has.
+pub(crate) fn constraints(spec: Field, pod: &mut PodSpec) -> Result<()> {
+    labels(spec.get("nodeSelector"))?
+        .iter()
+        .for_each(|(key, value)| pod.node_selector.insert(key.clone(), value.clone()));
+    tolerations(spec.get("tolerations"), pod)?;
     let affinity = spec.get("affinity");
     if affinity.is_set() {
         affinity.known(&["nodeAffinity", "podAffinity", "podAntiAffinity"])?;
@@ -168,12 +194,7 @@ pub(crate) fn spec(metadata: Field, spec: Field) -> Result<PodSpec> {
         pod.affinity = placement::pod_affinity(affinity.get("podAffinity"), &pod.labels)?;
         pod.anti_affinity = placement::pod_affinity(affinity.get("podAntiAffinity"), &pod.labels)?;
     }
-    pod.spread = spread_constraints(spec.get("topologySpreadConstraints"), &pod.labels)?;
-
-    if spec.get("workloadRef").is_set() {
-        pod.unsupported.push("spec.workloadRef is unsupported; name a PodGroup in spec.schedulingGroup".into());
-    }
-    Ok(pod)
+    Ok(())
 }
 
 fn tolerations(list: Field, pod: &mut PodSpec) -> Result<()> {
@@ -202,30 +223,4 @@ pub(crate) fn owner(field: Field) -> Result<Owner> {
         name: field.get("name").name(validate_path_segment)?,
         controller: field.get("controller").flag()?,
     })
-}
-
-fn task(metadata: Field) -> Result<Option<Name>> {
-    let within = |section| metadata.get(section).get("volcano.sh/task-spec").optional_name(validate_path_segment);
-    Ok(within("annotations")?.or(within("labels")?))
-}
-
-/// Each dialect of PodGroup has its own way to join.
-fn group(metadata: Field, spec: Field) -> Result<Option<Name>> {
-    let (labels, annotations) = (metadata.get("labels"), metadata.get("annotations"));
-    let mut group: Option<Name> = None;
-    for field in [
-        labels.get(GROUP_LABELS[0]),
-        labels.get(GROUP_LABELS[1]),
-        annotations.get("scheduling.k8s.io/group-name"),
-        annotations.get("scheduling.volcano.sh/group-name"),
-        spec.get("schedulingGroup").known(&["podGroupName"])?.get("podGroupName"),
-    ] {
-        match (field.optional_name(validate_path_segment)?, &group) {
-            (Some(name), Some(first)) if name != *first => {
-                return Err(field.invalid(format!("the pod already joins the group {}", quoted(first))));
-            }
-            (name, _) => group = group.or(name),
-        }
-    }
-    Ok(group)
 }

@@ -25,7 +25,7 @@ const VOLUME_FIELDS: &[&str] = &[
     "quobyte", "rbd", "scaleIO", "storageos", "vsphereVolume",
 ];
 
-pub(super) fn read(list: Field) -> Result<Vec<Volume>> {
+pub(crate) fn read(list: Field) -> Result<Vec<Volume>> {
     let mut volumes = Vec::new();
     for volume in list.items()? {
         for (sort, source) in volume.known(VOLUME_FIELDS)?.entries()?.filter(|(_, source)| source.is_set()) {

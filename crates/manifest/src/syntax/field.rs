@@ -81,6 +81,12 @@ impl<'a> Field<'a> {
         matches!(self.value(), Ok(Value::List))
     }
 
+    /// Whether a list with this key lies anywhere within it.
+    pub(crate) fn has_list_named(self, key: &str) -> bool {
+        let mut within = (self.node as usize..).take(self.size());
+        within.any(|node| self.tree.nodes[node].value == Value::List && self.tree.has_key(node, key))
+    }
+
     /// How many values it is made of.
     pub(crate) fn size(self) -> usize {
         if self.is_set() { (self.tree.nodes[self.node as usize].end - self.node) as usize } else { 0 }

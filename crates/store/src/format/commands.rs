@@ -15,6 +15,7 @@ enums! {
         Delete(removals: Vec<Removal>),
         Release { pods: Vec<Removal>, groups: Vec<Key> },
         Requeue { pods: Vec<Removal>, cause: String },
+        RequeueAvoiding { pods: Vec<Removal>, cause: String, nodes: Vec<Name> },
         Report(progress: Progress),
         Control { target: Target, verb: Verb },
         RecordFleetVerb { jobs: Vec<Job>, verb: Verb },

@@ -8,7 +8,7 @@ use super::form::{Key, Labels, Map, Shared, Time};
 use super::macros::{enums, structs};
 use super::queues::{LocalQueue, Queue, ResourceFlavor};
 use super::reservations::AdvanceReservation;
-use super::specs::{PreemptionPolicy, QueueRef, Selector, Taint, Toleration};
+use super::specs::{PreemptionPolicy, QueueRef, Selector, SubGroup, Taint, Toleration, Topology};
 use super::storage::{
     CsiDriver, CsiNode, PersistentVolume, PersistentVolumeClaim, StorageCapacity, StorageClass, VolumeAttachment,
 };
@@ -64,6 +64,7 @@ structs! {
         taints: Vec<Taint> = optional,
         unschedulable: bool = optional,
         images: Map<i64> = optional,
+        features: Vec<Name> = optional,
     }
 
     struct Namespace {
@@ -93,15 +94,19 @@ structs! {
         min_per_task: Map<u32> = optional,
         schedule_timeout_seconds: Option<u32> = optional,
         topology: Option<Topology> = optional,
+        sub_group_policies: Vec<SubGroupPolicy> = optional,
         queue: Option<QueueRef> = optional,
+        preemption_policy: Option<PreemptionPolicy> = optional,
         preemptible: Option<bool> = optional,
         schedule_start_time: Option<Time> = optional,
         unsupported: Vec<Name> = optional,
     }
 
-    struct Topology {
-        levels: Vec<Name>,
-        required: bool,
+    struct SubGroupPolicy {
+        selector: Selector,
+        label_keys: Vec<Name> = optional,
+        each: SubGroup,
+        min_count: u32 = optional,
     }
 
     struct ElasticQuota {

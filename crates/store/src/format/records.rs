@@ -61,6 +61,14 @@ structs! {
         superseded: bool = optional,
         charges: Resources = optional,
         submitter: Name = optional,
+        bind_refusals: Option<Box<BindRefusals>> = optional,
+    }
+
+    struct BindRefusals {
+        nodes: Vec<Name>,
+        count: u32,
+        latest: Time,
+        cause: Name,
     }
 
     struct Assignment {

@@ -36,6 +36,7 @@ structs! {
         labels: Labels = optional,
         group: Option<Name> = optional,
         task: Option<Name> = optional,
+        sub_groups: Vec<SubGroup> = optional,
         array: Option<JobArray> = optional,
         owners: Vec<Owner> = optional,
         scheduler_name: Name = optional,
@@ -49,6 +50,7 @@ structs! {
         host_ports: Vec<HostPort> = optional,
         tolerations: Vec<Toleration> = optional,
         stays_on_lost_node: bool = optional,
+        node_features: Vec<Name> = optional,
         node_selector: Labels = optional,
         node_affinity: NodeAffinity = optional,
         affinity: PodAffinity = optional,
@@ -63,6 +65,17 @@ structs! {
         preemptible: Option<bool> = optional,
         checkpoint_seconds: Option<u32> = optional,
         unsupported: Vec<Name> = optional,
+    }
+
+    struct SubGroup {
+        name: Name,
+        minimum: u32 = optional,
+        topology: Option<Topology> = optional,
+    }
+
+    struct Topology {
+        levels: Vec<Name>,
+        required: bool,
     }
 
     struct JobArray {

@@ -57,11 +57,13 @@ structs! {
     struct CsiNode {
         name: Name,
         limits: Map<i64>,
+        other_drivers: Vec<Name> = optional,
     }
 
     struct CsiDriver {
         name: Name,
         storage_capacity: bool,
+        must_be_installed: bool = optional,
     }
 
     struct StorageCapacity {

@@ -101,6 +101,7 @@ fn entry(revision: u64, mut decisions: Vec<Decision>) -> Entry {
                 unseen: false,
                 stuck: false,
                 superseded: false,
+                bind_refusals: None,
             }),
             (Outcome::Released, Some(key), _) => changes.removed.push(ObjectRef { kind: Kind::Pod, key }),
             _ => {}

@@ -72,7 +72,9 @@ impl Entry {
 }
 
 pub(super) fn shape(model: &Model, job: &Job, waiting: &[PodId], likeness: Likeness) -> Shape {
-    let is_unlike = |pod: &PodId| allocations::differ_by_pod(&model.template(*pod).spec);
+    let is_unlike = |pod: &PodId| {
+        allocations::differ_by_pod(&model.template(*pod).spec) || model.pods[*pod].record.bind_refusals.is_some()
+    };
     let is_unique = likeness == Likeness::Unique
         || model.holds.get(job).is_some()
         || set_aside::refusal(model, waiting).is_some()
@@ -97,8 +99,8 @@ pub(super) fn shape(model: &Model, job: &Job, waiting: &[PodId], likeness: Liken
     let group = if let Job::Gang(key) = job { Some(model.catalog.group(key)) } else { None };
     let terms = group.map(|group| {
         group.map(|it| {
-            let topology = it.topology.as_ref().map(|topology| (&topology.levels, topology.required));
-            (it.min_member, &it.min_resources, &it.min_per_task, topology, &it.queue, it.preemptible, &it.unsupported)
+            let minimum = (it.min_member, &it.min_resources, &it.min_per_task, &it.sub_group_policies);
+            (minimum, &it.topology, &it.queue, it.preemptible, it.preemption_policy, &it.unsupported)
         })
     });
     Signature::of((waiting.iter().map(of_pod).collect::<Vec<_>>(), terms, length(model, waiting)))

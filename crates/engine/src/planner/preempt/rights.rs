@@ -321,9 +321,11 @@ impl Selection<'_> {
         let key = model.pods[pod].record.pod.group().filter(|_| model.pods[pod].counts_toward_minimum())?;
         if !self.memo.gangs.contains_key(&key) {
             let group = model.catalog.group(&key)?;
-            // With minimums by task, a count cannot tell which members are spares.
-            let minimum = if group.min_per_task.is_empty() { group.minimum() as usize } else { usize::MAX };
             let counted = || model.pods.members(&key).filter(|pod| model.pods[*pod].counts_toward_minimum());
+            // With minimums by task or sub-group, a count cannot tell which members are spares.
+            let has_parts = !(group.min_per_task.is_empty() && group.sub_group_policies.is_empty())
+                || counted().any(|pod| model.template(pod).spec.sub_groups.iter().any(|it| it.minimum > 1));
+            let minimum = if has_parts { usize::MAX } else { group.minimum() as usize };
             let members: Rc<[PodId]> = counted().filter(|pod| model.pods[*pod].node.is_some()).collect();
             let slots = || members.iter().map(|pod| &model.pods[*pod]);
             let senior = |pod: &PodId| senior_in(model, self.context.config.queue(), *pod, model.tree.shared);

@@ -93,10 +93,14 @@ impl Planner<'_> {
                 continue;
             }
 
+            // The first member of a sub-group has chosen the domain for the rest, so all of that leads nowhere.
+            let first = members[..position].iter().position(|(_, other)| *other == class);
+            let domain = first.and_then(|first| self.domain_chosen_by(pod, found.assumed[first].1.node));
             let back_to = members[..position].iter().rposition(|(_, other)| *other != class || !refuted.is_empty());
-            let back_to = back_to.filter(|_| self.steps < limit)?;
+            let back_to = if domain.is_some() { first } else { back_to }.filter(|_| self.steps < limit)?;
             let (mark, victims, tried) = earlier.drain(back_to..).next()?;
             refuted = tried;
+            refuted.extend(domain.into_iter().flatten());
             refuted.extend(found.assumed.drain(back_to..).next().map(|(_, fit)| fit.node));
             found.victims.truncate(victims);
             self.undo_to(mark);

@@ -1,21 +1,28 @@
 //! Gathers the objects of any number of documents into one input.
 
+mod workloads;
+
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
-use berth_engine::{Key, Kind, Object, ObjectRef, Pod};
+use berth_engine::{Key, Kind, Name, Object, ObjectRef, Pod, PodGroup};
 use berth_memory::Exhausted;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
+use self::workloads::Workloads;
 use crate::common::METADATA_FIELDS;
 use crate::error::{Error, Result, quoted};
-use crate::kinds::{self, Controller, DeviceReader, Workload, owned_by_controllers, unread_device_type};
-use crate::limits::{MAX_OBJECTS, MAX_VALUES, MAX_WARNINGS};
-use crate::meter::{Meter, OBJECT_BYTES, VALUE_BYTES, device_bytes, pending_pod_bytes, pod_bytes};
-use crate::names::{Rule, validate_name, validate_namespace};
+use crate::kinds::{self, DeviceReader, unread_device_type};
+use crate::limits::{MAX_OBJECTS, MAX_WARNINGS};
+use crate::meter::{Meter, OBJECT_BYTES, device_bytes, pod_bytes};
+use crate::names::{Rule, name_suffix, validate_name, validate_namespace};
 use crate::pod::{self, Specs};
 use crate::syntax::{self, Field};
-use crate::{Manifests, Options, Refusal, Source};
+use crate::workloads::{Controller, WorkloadKind, WorkloadKinds};
+use crate::{Manifests, Options, Refusal, Source, gang_markers};
+
+/// Kubernetes cuts a `generateName` to this, and adds five characters.
+const LONGEST_PREFIX: usize = 58;
 
 #[derive(Clone, Copy, Default)]
 struct Type<'a> {
@@ -36,20 +43,25 @@ impl<'a> Type<'a> {
     }
 
     /// The proper name of a kind that Berth reads.
-    fn known_name(self) -> Option<&'static str> {
+    fn known_name(self, described: &WorkloadKinds) -> Option<&str> {
         let stored = kinds::find(self.kind, self.group()).map(|(name, _)| name);
-        stored.or_else(|| Controller::named(self.kind, self.group()).map(Controller::name))
+        let is_description =
+            || self.kind.eq_ignore_ascii_case(WorkloadKind::KIND) && self.group().is_none_or(|it| it == "berth.dev");
+        (stored.or_else(|| is_description().then_some(WorkloadKind::KIND)))
+            .or_else(|| Controller::named(self.kind, self.group(), described).map(Controller::name))
     }
 
     /// A misspelt kind is an error. Otherwise it would be skipped as unknown.
-    fn check_spelling(self) -> Result<(), String> {
+    fn check_spelling(self, described: &WorkloadKinds) -> Result<(), String> {
         if self.kind.is_empty() {
             return Err("is required".into());
         }
         if !self.kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
             return Err(format!("{} is not a kind: use ASCII letters and digits", quoted(self.kind)));
         }
-        self.known_name().filter(|name| *name != self.kind).map_or(Ok(()), |name| Err(format!("is spelt {name}")))
+        self.known_name(described)
+            .filter(|name| *name != self.kind)
+            .map_or(Ok(()), |name| Err(format!("is spelt {name}")))
     }
 
     fn stored_kind(self) -> Option<Kind> {
@@ -68,19 +80,29 @@ pub(crate) struct Reader<'a> {
     devices: DeviceReader,
     pod_positions: HashMap<Key, usize>,
     object_positions: HashMap<ObjectRef, usize>,
-    workloads: Vec<(&'a str, Workload)>,
-    workload_positions: HashMap<(Controller, Key), usize>,
+    workloads: Workloads<'a>,
+    /// The gangs that pods' markers stand for.
+    declared: BTreeMap<Key, PodGroup>,
+    /// Objects read from earlier files, which tells generated names apart.
+    earlier: usize,
     /// How many objects of this file were skipped, by the reason.
     skipped: BTreeMap<String, usize>,
     more_warnings: bool,
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn new(options: Options<'a>) -> Self {
-        Self { options, ..Self::default() }
+    pub(crate) fn read(sources: &[Source<'a>], options: Options<'a>) -> Result<Manifests, Error> {
+        let mut reader = Self { options, ..Self::default() };
+        sources.iter().try_for_each(|source| reader.source(source))?;
+        if reader.workloads.has_late_kind {
+            reader = Self { options, workloads: Workloads::knowing(reader.workloads.kinds), ..Self::default() };
+            sources.iter().try_for_each(|source| reader.source(source))?;
+        }
+        reader.finish()
     }
 
-    pub(crate) fn source(&mut self, source: &Source<'a>) -> Result<(), Error> {
+    fn source(&mut self, source: &Source<'a>) -> Result<(), Error> {
+        self.earlier += self.position;
         (self.file, self.position) = (source.name, 0);
         self.meter(|meter| meter.open(source.bytes))?;
         let mut is_empty = true;
@@ -105,8 +127,11 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    pub(crate) fn finish(mut self) -> Result<Manifests, Error> {
+    fn finish(mut self) -> Result<Manifests, Error> {
         self.meter(Meter::close)?;
+        for (key, group) in std::mem::take(&mut self.declared) {
+            self.add_unless_given(Object::PodGroup(PodGroup { key, ..group })).map_err(|error| *error)?;
+        }
         self.expand_workloads()?;
         if self.more_warnings {
             self.read.warnings.push(format!("only the first {MAX_WARNINGS} warnings are shown"));
@@ -143,38 +168,40 @@ impl<'a> Reader<'a> {
             }
             return Ok(());
         };
-        let error = error.with_likely_cause(&warnings).in_object(self.describe(document, known_type));
+        let mut error = error.with_likely_cause(&warnings).in_object(self.describe(document, known_type));
         if !self.options.skip_invalid || self.is_full() {
             return Err(error.into());
         }
         let object = known_type.stored_kind().and_then(|kind| self.reference(kind, document).ok());
+        let pod = object.as_ref().filter(|it| it.kind == Kind::Pod && !self.pod_positions.contains_key(&it.key));
+        if let Some(occupant) = pod.and_then(|pod| pod::occupant(pod.key.clone(), document)) {
+            error.problem += "; it counts on its node for the requests that could be read";
+            self.add_pod(occupant)?;
+        }
         self.read.refused.push(Refusal { object, error: error.in_file(self.file) });
         Ok(())
     }
 
     fn object(&mut self, object: Field, type_: Type) -> Result<()> {
-        object.get("kind").check(type_.check_spelling())?;
+        object.get("kind").check(type_.check_spelling(&self.workloads.kinds))?;
         let unread = unread_device_type(type_.api_version, type_.kind);
-        let controller = Controller::named(type_.kind, type_.group());
-        if let Some(controller) = controller.filter(|_| self.options.expand_workloads) {
-            let key = self.key(object, true, validate_name)?;
-            self.add_workload(Workload::read(controller, key, object)?)?;
-        }
-        match type_.stored_kind().filter(|_| unread.is_none()) {
+        let stored = type_.stored_kind().filter(|_| unread.is_none());
+        let may_be_workload =
+            stored.is_none_or(|it| matches!(it, Kind::ReplicaSet | Kind::ReplicationController | Kind::StatefulSet));
+        let is_workload = self.options.expand_workloads && may_be_workload && self.read_workload(object, type_)?;
+        match stored {
             Some(kind) => {
                 object.get("metadata").known(METADATA_FIELDS)?;
                 let key = self.reference(kind, object)?.key;
                 let group = type_.group().unwrap_or("");
                 match kinds::read(kind, type_.kind, group, key.clone(), object, &mut self.devices)? {
                     Some(object) => self.add_object(object),
-                    None => {
-                        pod::read(key, object, &mut self.specs, self.options.reports).and_then(|pod| self.add_pod(pod))
-                    }
+                    None => self.read_pod(key, object),
                 }
             }
-            None if controller.is_some() && self.options.expand_workloads => Ok(()),
+            None if is_workload => Ok(()),
             None => {
-                let why = match controller {
+                let why = match type_.known_name(&self.workloads.kinds).filter(|_| unread.is_none()) {
                     Some(_) => "only plan and schedule turn it into pods",
                     None => unread.unwrap_or("Berth does not read it"),
                 };
@@ -187,21 +214,45 @@ impl<'a> Reader<'a> {
         }
     }
 
+    fn read_pod(&mut self, key: Key, object: Field) -> Result<()> {
+        let pod = pod::read(key, object, &mut self.specs, self.options.reports)?;
+        if let Some(group) = pod.group().filter(|group| !self.options.reports && !self.declared.contains_key(group))
+            && let Some(declared) = gang_markers::read(object.get("metadata"), object.get("spec"))?.declared
+        {
+            self.declared.insert(group, declared);
+        }
+        self.add_pod(pod)
+    }
+
     fn reference(&self, kind: Kind, object: Field) -> Result<ObjectRef> {
         Ok(ObjectRef { kind, key: self.key(object, kind.is_namespaced(), kinds::name_rule(kind))? })
     }
 
     fn key(&self, object: Field, namespaced: bool, rule: Rule) -> Result<Key> {
         let metadata = object.get("metadata");
-        if !metadata.get("name").is_set() && metadata.get("generateName").is_set() {
-            return Err(metadata.get("name").invalid("is required: Berth does not generate names"));
-        }
-        let name = metadata.get("name").name(rule)?;
+        let name = match metadata.get("generateName") {
+            prefix if prefix.is_set() && metadata.get("name").text()?.is_empty() => {
+                self.generated_name(prefix, rule)?
+            }
+            _ => metadata.get("name").name(rule)?,
+        };
         if !namespaced {
             return Ok(Key::global(name));
         }
         let namespace = metadata.get("namespace").optional_name(validate_namespace)?;
         Ok(Key::new(namespace.unwrap_or_else(|| self.options.namespace.into()), name))
+    }
+
+    fn generated_name(&self, prefix: Field, rule: Rule) -> Result<Name> {
+        if !self.options.expand_workloads {
+            return Err(prefix.invalid("counts only in plan, schedule and estimate; give a name"));
+        }
+        let hash =
+            xxhash_rust::xxh3::xxh3_64_with_seed(&(self.earlier + self.position).to_le_bytes(), self.options.name_seed);
+        let name =
+            format!("{}{}", prefix.text()?.chars().take(LONGEST_PREFIX).collect::<String>(), name_suffix(hash, 5));
+        prefix.check(rule(&name))?;
+        Ok(name.into())
     }
 
     /// What an error calls an object: its kind and name, or its position if it lacks them.
@@ -210,7 +261,10 @@ impl<'a> Reader<'a> {
             Some(kind) => self.reference(kind, object).map(|reference| reference.key),
             None => self.key(object, true, validate_name),
         };
-        match (type_.known_name(), key) {
+        let is_kind =
+            |kind: &&str| !kind.is_empty() && kind.len() <= 63 && kind.bytes().all(|it| it.is_ascii_alphanumeric());
+        let given = Some(type_.kind).filter(|kind| is_kind(kind) && key.is_ok());
+        match (type_.known_name(&self.workloads.kinds).or(given), key) {
             (Some(kind), Ok(key)) => format!("{kind} {key}"),
             (Some(kind), Err(_)) => format!("{kind} (object {})", self.position),
             (None, _) => format!("object {}", self.position),
@@ -233,7 +287,7 @@ impl<'a> Reader<'a> {
     }
 
     fn other_objects(&self) -> usize {
-        self.read.input.objects.len() + self.workloads.len() + self.read.refused.len()
+        self.read.input.objects.len() + self.workloads.len() + self.declared.len() + self.read.refused.len()
     }
 
     fn is_full(&self) -> bool {
@@ -265,79 +319,9 @@ impl<'a> Reader<'a> {
         self.check_room()
     }
 
-    fn add_workload(&mut self, workload: Workload) -> Result<()> {
-        let key = (workload.controller, workload.key.clone());
-        add_once(&mut self.workload_positions, &mut self.workloads, key, (self.file, workload), |a, b| a.1 == b.1)?;
-        self.check_room()
-    }
-
-    /// Comes last: a workload whose pods are in the input is not expanded, and they may be anywhere in it.
-    fn expand_workloads(&mut self) -> Result<(), Error> {
-        if self.workloads.is_empty() {
-            return Ok(());
-        }
-        let have_pods = owned_by_controllers(&self.read.input.pods);
-        let mut workloads = std::mem::take(&mut self.workloads);
-        workloads.retain(|(_, it)| !have_pods.contains(&(it.controller, it.key.clone())));
-
-        let (mut pods, mut values) = (self.read.input.pods.len(), 0usize);
-        for (file, workload) in &workloads {
-            pods = pods.saturating_add(workload.ordinals.len());
-            values = values.saturating_add(workload.values_per_pod.saturating_mul(workload.ordinals.len()));
-            if pods > self.options.max_pods {
-                return Err(blame(self.too_many(), file, workload));
-            }
-            if values > MAX_VALUES {
-                let problem = format!("pods with claims of their own may come to {MAX_VALUES} values in all");
-                return Err(blame(Error::limit(problem), file, workload));
-            }
-        }
-        self.meter(|meter| meter.keep(workloads.iter().map(|(_, workload)| expanded_bytes(workload)).sum()))?;
-        let stateful = workloads.iter().filter(|(_, it)| it.controller == Controller::StatefulSet);
-        let mut prefixes: HashSet<Key> = stateful.map(|(_, it)| it.key.clone()).collect();
-        for (file, workload) in &workloads {
-            // Workloads of different kinds may share a name. A StatefulSet's pod names are fixed.
-            let prefix = match workload.controller {
-                Controller::StatefulSet => workload.key.name.to_string(),
-                _ if prefixes.insert(workload.key.clone()) => workload.key.name.to_string(),
-                controller => format!("{}-{}", workload.key.name, controller.name()).to_lowercase(),
-            };
-            self.expand(workload, &prefix).map_err(|error| blame(*error, file, workload))?;
-        }
-        Ok(())
-    }
-
-    fn expand(&mut self, workload: &Workload, prefix: &str) -> Result<()> {
-        let shared = self.specs.share(workload.template.clone());
-        for ordinal in workload.ordinals.clone() {
-            let key = workload.key.sibling(&format!("{prefix}-{ordinal}").into());
-            validate_name(&key.name).map_err(|problem| Error::invalid("metadata.name", problem))?;
-            if self.pod_positions.contains_key(&key) {
-                continue;
-            }
-            let mut spec = shared.clone();
-            if !workload.claims.is_empty() {
-                let (claims, own) = workload.with_claims(&key.name);
-                claims.into_iter().try_for_each(|claim| self.add_unless_given(Object::PersistentVolumeClaim(claim)))?;
-                spec = own.into();
-            }
-            self.add_pod(Pod { key, spec, node: workload.node.clone(), ..Pod::default() })?;
-        }
-        workload.replica_set.clone().map_or(Ok(()), |replica_set| self.add_unless_given(replica_set))
-    }
-
     fn add_unless_given(&mut self, object: Object) -> Result<()> {
         if self.object_positions.contains_key(&object.reference()) { Ok(()) } else { self.add_object(object) }
     }
-}
-
-fn expanded_bytes(Workload { key, ordinals, template, claims, values_per_pod, .. }: &Workload) -> usize {
-    let pod = pending_pod_bytes(key.namespace.len() + key.name.len(), template);
-    ordinals.len() * (pod + claims.len() * OBJECT_BYTES + values_per_pod * VALUE_BYTES)
-}
-
-fn blame(error: Error, file: &str, workload: &Workload) -> Error {
-    error.in_file(file).in_object(format_args!("{} {}", workload.controller.name(), workload.key))
 }
 
 /// Overlapping dumps repeat objects, which is harmless while the copies agree.
