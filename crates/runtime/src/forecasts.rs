@@ -76,7 +76,11 @@ impl OwnedCluster {
             #[cfg(target_os = "linux")]
             let _ = rustix::process::setpriority_process(None, 19);
             let (run_times, deadline) = (run_times(runs), Instant::now() + TIME_LIMIT);
-            let may_go_on = || !give.is_closed() && Instant::now() < deadline;
+            let may_go_on = || {
+                // A priority counts only within a process's group, and Postgres may be waiting for this core.
+                std::thread::yield_now();
+                !give.is_closed() && Instant::now() < deadline
+            };
             let estimates = ask(Forecast::new(snapshot, &config, &run_times, &may_go_on));
             drop((give.send(estimates), slot));
         };

@@ -1,6 +1,8 @@
 //! Turns executed commands into the bytes that a commit writes. It needs neither the database nor the previous batch,
 //! so it can run on any thread.
 
+use std::panic::resume_unwind;
+
 use crate::decision_row::DecisionRow;
 use crate::entry::Entry;
 use crate::fleet::FleetClaim;
@@ -14,6 +16,8 @@ use crate::types::cluster_id;
 
 /// Up to this many decision rows travel with the batch in one statement. Above it, COPY is faster despite its round trips.
 const INLINE_ROWS: usize = 128;
+/// From this many, the rows are encoded on a thread of their own, beside the log.
+const PARALLEL_ROWS: usize = 2_000;
 
 /// Something that only one transaction in the whole fleet may take.
 #[derive(Clone, Debug)]
@@ -56,17 +60,13 @@ impl Batch {
         let entries: Vec<&Entry> = entries.into_iter().collect();
         debug_assert!(entries.is_sorted_by(|earlier, later| earlier.revision + 1 == later.revision));
 
-        let (mut log, mut log_size) = (LineWriter::default(), LogSize::default());
-        for Entry { origin, command, effects, .. } in &entries {
-            let bytes = log.push(&(origin, Json(command))) + log.push(&Json(&effects.changes));
-            log_size += LogSize::of_entry(&effects.changes, bytes);
-        }
-        // After the entries, where those who load the state need not look.
-        for Entry { origin, effects, .. } in &entries {
-            effects.runs.iter().for_each(|event| _ = log.push(&(Json(&origin.time), Json(event))));
-        }
-        let log = log.finish();
-        let (rows, rows_hash) = encode_rows(cluster, &entries);
+        let decisions: usize = entries.iter().map(|entry| entry.effects.decisions.len()).sum();
+        let rows = || encode_rows(cluster, &entries, decisions);
+        let ((log, log_size), (rows, rows_hash)) = std::thread::scope(|scope| {
+            let beside = (decisions >= PARALLEL_ROWS).then(|| std::thread::Builder::new().spawn_scoped(scope, rows).ok());
+            let log = encode_log(&entries);
+            (log, beside.flatten().map_or_else(rows, |thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))))
+        });
         let link = entries.first().zip(entries.last()).map(|(first, last)| Link {
             cluster,
             first_revision: first.revision,
@@ -106,10 +106,22 @@ impl Batch {
     }
 }
 
+fn encode_log(entries: &[&Entry]) -> (Vec<u8>, LogSize) {
+    let (mut log, mut size) = (LineWriter::default(), LogSize::default());
+    for Entry { origin, command, effects, .. } in entries {
+        let bytes = log.push(&(origin, Json(command))) + log.push(&Json(&effects.changes));
+        size += LogSize::of_entry(&effects.changes, bytes);
+    }
+    // After the entries, where those who load the state need not look.
+    for Entry { origin, effects, .. } in entries {
+        effects.runs.iter().for_each(|event| _ = log.push(&(Json(&origin.time), Json(event))));
+    }
+    (log.finish(), size)
+}
+
 /// The hash is that of the single rows, followed by the series.
-fn encode_rows(cluster: i64, entries: &[&Entry]) -> (Rows, blake3::Hash) {
+fn encode_rows(cluster: i64, entries: &[&Entry], count: usize) -> (Rows, blake3::Hash) {
     const TYPICAL_ROW_BYTES: usize = 512;
-    let count: usize = entries.iter().map(|entry| entry.effects.decisions.len()).sum();
     let (mut inline, mut rows, mut series) = (Vec::new(), Vec::new(), Vec::new());
     for entry in entries {
         let (mut next, end) = (0, entry.effects.decisions.len());

@@ -79,7 +79,11 @@ fn capacities(nodes: usize) -> Duration {
         let capacity = StorageCapacity { key, class: "fast".into(), node_topology, largest: Some(1) };
         [Object::Node(node(index, 1)), Object::CSIStorageCapacity(capacity)]
     };
-    let driver = Object::CSIDriver(CsiDriver { name: "disk.example.com".into(), storage_capacity: true, ..CsiDriver::default() });
+    let driver = Object::CSIDriver(CsiDriver {
+        name: "disk.example.com".into(),
+        storage_capacity: true,
+        ..CsiDriver::default()
+    });
     let mut world = World::default();
     world.add((0..nodes).flat_map(local).chain([class("disk.example.com"), driver]));
     place_claims(&mut world, 100)

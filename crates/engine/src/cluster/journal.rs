@@ -1,6 +1,6 @@
 //! The only writer of records. It remembers what each write replaced, which gives both undo and the list of changes.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::Cluster;
 use crate::{
@@ -89,8 +89,17 @@ impl Journal {
     }
 
     /// Keeps, for each record, only the value that it had at the start.
-    pub(super) fn into_originals(mut self) -> Self {
-        keep_first(&mut self.pods);
+    pub(super) fn into_originals(mut self, cluster: &Cluster) -> Self {
+        // Ids come in order as a rule, and a large command would spend much of its time hashing keys.
+        let (mut seen, mut gone) = (HashMap::<usize, u64>::default(), HashSet::default());
+        let mut is_first = |(key, _): &(Key, _)| match cluster.model.pods.id(key) {
+            Some(id) => {
+                let (word, bit) = (seen.entry(id / 64).or_default(), 1 << (id % 64));
+                std::mem::replace(word, *word | bit) & bit == 0
+            }
+            None => gone.insert(key.clone()),
+        };
+        self.pods.retain(&mut is_first);
         keep_first(&mut self.objects);
         keep_first(&mut self.statuses);
         keep_first(&mut self.holds);
@@ -100,7 +109,7 @@ impl Journal {
     }
 
     pub(super) fn roll_back(self, cluster: &mut Cluster) {
-        let (originals, mut ignored) = (self.into_originals(), Self::default());
+        let (originals, mut ignored) = (self.into_originals(cluster), Self::default());
         originals.pods.into_iter().for_each(|(key, record)| ignored.put_pod(cluster, key, record));
         originals.objects.into_iter().for_each(|(reference, object)| ignored.put_object(cluster, reference, object));
         originals.statuses.into_iter().for_each(|(group, status)| ignored.put_status(cluster, group, status));

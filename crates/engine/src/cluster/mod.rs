@@ -94,7 +94,7 @@ impl Cluster {
         changes.spending.into_iter().for_each(|(queue, spending)| journal.put_spending(self, queue, spending));
         changes.past_use.into_iter().for_each(|past_use| journal.put_past_use(self, past_use));
         changes.gpu_mix.into_iter().for_each(|mix| journal.put_gpu_mix(self, mix));
-        self.catch_up(&journal.into_originals());
+        self.catch_up(&journal.into_originals(self));
     }
 
     /// Updates what follows only from committed records, once these have changed.

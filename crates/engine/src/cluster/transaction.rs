@@ -160,7 +160,7 @@ impl<'a> Transaction<'a> {
     }
 
     pub(super) fn commit(mut self) -> Effects {
-        let mut originals = std::mem::take(&mut self.journal).into_originals();
+        let mut originals = std::mem::take(&mut self.journal).into_originals(self.cluster);
         self.effects.changes = originals.reduce_to_changes(self.cluster);
         self.cluster.catch_up(&originals);
         if self.context.caller.is_some() {

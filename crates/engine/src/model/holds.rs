@@ -32,7 +32,10 @@ impl Holds {
     }
 
     /// Leaves out a hold whose job has no pod that waits or runs.
-    pub(crate) fn with_holders<'a>(&'a self, pods: &'a Pods) -> impl Iterator<Item = (&'a Job, &'a Arc<Hold>, Holder)> {
+    pub(crate) fn with_holders<'a>(
+        &'a self,
+        pods: &'a Pods,
+    ) -> impl Iterator<Item = (&'a Job, &'a Arc<Hold>, Holder)> + Clone {
         self.0.iter().filter_map(|(job, (hold, holder))| {
             let foremost = || {
                 let unfinished = pods.of_job(job).filter(|pod| pods[*pod].is_waiting() || pods[*pod].is_live());

@@ -54,13 +54,11 @@ pub(super) struct Members {
 }
 
 impl Members {
-    /// Adds a member, or takes it out when `sign` is -1.
+    /// Adds a member to all but `by_name`, or takes it out when `sign` is -1.
     pub(super) fn add(&mut self, id: PodId, pod: &PodSlot, sign: i32) {
         if sign > 0 {
-            self.by_name.insert(pod.key().name.clone(), id);
             self.waiting.extend(pod.is_waiting().then_some(id));
         } else {
-            self.by_name.remove(&pod.key().name);
             self.waiting.remove(&id);
         }
         self.counts.add(pod, sign);

@@ -1,5 +1,6 @@
 //! The pod table.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Bound;
@@ -120,6 +121,7 @@ impl PodSlot {
 pub(crate) struct Pods {
     slots: Slab<PodSlot>,
     ids: HashMap<Key, PodId>,
+    last_found: Cell<PodId>,
     /// Whether or not the group itself exists.
     members: HashMap<Key, Members>,
     evicted: BTreeSet<PodId>,
@@ -138,7 +140,13 @@ impl std::ops::Index<PodId> for Pods {
 
 impl Pods {
     pub(crate) fn id(&self, key: &Key) -> Option<PodId> {
-        self.ids.get(key).copied()
+        // A large command goes through its pods in order several times, and a look-up by hash misses the CPU's cache.
+        let last = self.last_found.get();
+        let is_it =
+            |id: &PodId| self.slots.get(*id).is_some_and(|slot| slot.key().name == key.name && slot.key() == key);
+        let found = [last, last + 1].into_iter().find(is_it).or_else(|| self.ids.get(key).copied())?;
+        self.last_found.set(found);
+        Some(found)
     }
 
     pub(crate) fn get(&self, key: &Key) -> Option<&PodRecord> {
@@ -230,7 +238,9 @@ impl Pods {
     pub(crate) fn miscounted_groups(&self) -> impl Iterator<Item = &Key> {
         let mut fresh = HashMap::<Key, Members>::default();
         for (id, pod, group) in self.iter().filter_map(|(id, pod)| Some((id, pod, pod.record.pod.group()?))) {
-            fresh.entry(group).or_default().add(id, pod, 1);
+            let members = fresh.entry(group).or_default();
+            members.add(id, pod, 1);
+            members.by_name.insert(pod.key().name.clone(), id);
         }
         self.members.iter().filter(move |(group, members)| fresh.get(group) != Some(members)).map(|(group, _)| group)
     }
@@ -267,25 +277,28 @@ impl Pods {
         id: Option<PodId>,
         slot: Option<PodSlot>,
     ) -> (Option<PodId>, Option<PodSlot>) {
+        let group_of = |slot: &PodSlot| slot.record.pod.spec.group.clone();
+        let changes_group = id.map(|id| group_of(&self.slots[id])) != slot.as_ref().map(group_of);
         if let Some(id) = id {
-            self.unlist(id);
+            self.unlist(id, changes_group);
         }
         let (id, previous) = match (id, slot) {
             (Some(id), Some(slot)) => (Some(id), Some(std::mem::replace(&mut self.slots[id], slot))),
             (None, Some(slot)) => {
                 let id = self.slots.insert(slot);
                 self.ids.insert(key.clone(), id);
+                self.last_found.set(id);
                 (Some(id), None)
             }
             (_, None) => (None, self.ids.remove(key).map(|id| self.slots.remove(id))),
         };
         if let Some(id) = id {
-            self.list(id);
+            self.list(id, changes_group);
         }
         (id, previous)
     }
 
-    fn list(&mut self, id: PodId) {
+    fn list(&mut self, id: PodId, joins_group: bool) {
         let record = &self.slots[id].record;
         if record.evicted {
             self.evicted.insert(id);
@@ -298,11 +311,13 @@ impl Pods {
         }
         self.arrays.add(&self.slots[id], 1);
         if let Some(group) = record.pod.group() {
-            self.members.entry(group).or_default().add(id, &self.slots[id], 1);
+            let members = self.members.entry(group).or_default();
+            members.add(id, &self.slots[id], 1);
+            members.by_name.extend(joins_group.then(|| (record.pod.key.name.clone(), id)));
         }
     }
 
-    fn unlist(&mut self, id: PodId) {
+    fn unlist(&mut self, id: PodId, leaves_group: bool) {
         self.evicted.remove(&id);
         self.nominated.remove(&id);
         self.withheld.remove(&id);
@@ -312,7 +327,7 @@ impl Pods {
             && let Some(members) = self.members.get_mut(&group)
         {
             members.add(id, &self.slots[id], -1);
-            if members.by_name.is_empty() {
+            if leaves_group && members.by_name.remove(&pod.key.name).is_some() && members.by_name.is_empty() {
                 self.members.remove(&group);
             }
         }

@@ -1,6 +1,6 @@
 //! What a job is owed.
 
-use super::holds::held_ahead;
+use super::holds::{Held, held_ahead};
 use crate::model::{Dimensions, Model, PodId, QueueId, ROOT, Rank};
 use crate::{Borrowers, Job, Key, QueuePolicy, Resources};
 
@@ -68,6 +68,17 @@ pub(crate) struct Entitlement {
 
 impl Entitlement {
     pub(crate) fn of(model: &Model, policy: &QueuePolicy, job: &Job, demand: Demand) -> Self {
+        Self::among(model, policy, job, demand, model.holds.with_holders(&model.pods))
+    }
+
+    /// `holds` must include all those of the job's own queue.
+    pub(super) fn among<'a>(
+        model: &Model,
+        policy: &QueuePolicy,
+        job: &Job,
+        demand: Demand,
+        holds: impl Iterator<Item = Held<'a>> + Clone,
+    ) -> Self {
         let (tree, pods) = (&model.tree, demand.pods());
         let Some(first) = pods.first().map(|pod| &model.pods[*pod]).filter(|pod| pod.membership.queue != ROOT) else {
             return Self::default();
@@ -83,7 +94,8 @@ impl Entitlement {
         let senior = last.map_or(Dimensions::NONE, |pod| senior_in(model, policy, *pod, deserving));
         let (mut owed, mut counted) = (vec![senior; tree[queue].depth], Vec::new());
         for dimension in deserving.iter() {
-            let (asked, held) = (demand.amount(model, dimension), held_ahead(model, job, first, dimension));
+            let (asked, held) =
+                (demand.amount(model, dimension), held_ahead(model, job, first, dimension, holds.clone()));
             counted.push((dimension, asked, held));
             let more = asked + held;
             let stays_within = |above: QueueId| tree[above].accounts[dimension].borrowed() + more <= 0;

@@ -39,8 +39,14 @@ pub(crate) fn binding_holds(model: &Model, config: &Config, job: &Job, pods: &[P
     };
     let (policy, own_hold) = (config.queue(), model.holds.get(job));
     let class = Entitlement::of(model, policy, job, Demand::Pods(pods)).class(model);
+    // What a holder is owed turns on the other holds of its own queue alone.
+    let mut by_queue: Vec<_> = model.holds.with_holders(&model.pods).map(|it| (queue_of(model, it.2), it)).collect();
+    by_queue.sort_unstable_by_key(|(queue, _)| *queue);
     let class_of = |job, hold: &Hold, holder: Holder| -> Class {
-        Entitlement::of(model, policy, job, Demand::Held(holder.pod, &hold.amount)).class(model)
+        let own = queue_of(model, holder);
+        let from = &by_queue[by_queue.partition_point(|(queue, _)| *queue < own)..];
+        let holds = from.iter().take_while(|(queue, _)| *queue == own).map(|(_, held)| *held);
+        Entitlement::among(model, policy, job, Demand::Held(holder.pod, &hold.amount), holds).class(model)
     };
     let is_evictable = pods.iter().all(|pod| model.pods[*pod].membership.protection == Protection::None)
         && model.tree[pod.membership.queue].min_run.is_zero();
@@ -53,7 +59,7 @@ pub(crate) fn binding_holds(model: &Model, config: &Config, job: &Job, pods: &[P
     let passes_waiting_jobs = must_be_made_whole || own_hold.and_then(Hold::for_move).is_some();
     let mut binding = moves::binding(model, config, job, pods[0], class != Class::Borrowing);
     for (other, hold, holder) in of_others(model, job) {
-        let queue = model.pods[holder.pod].membership.queue;
+        let queue = queue_of(model, holder);
         let binds = match (queue != pod.membership.queue).then(|| class_of(other, hold, holder).cmp(&class)) {
             _ if hold.purpose == HoldPurpose::Waiting && (policy.hold_after.is_none() || passes_waiting_jobs) => false,
             Some(Ordering::Less) => true,
@@ -89,8 +95,15 @@ pub(crate) fn binding_holds(model: &Model, config: &Config, job: &Job, pods: &[P
     binding
 }
 
+/// A hold, with its job and the pod that it is judged by.
+pub(super) type Held<'a> = (&'a Job, &'a Arc<Hold>, Holder);
+
+fn queue_of(model: &Model, holder: Holder) -> QueueId {
+    model.pods[holder.pod].membership.queue
+}
+
 /// The holds of other jobs, but for those that were moved and so need have no pod to be judged by.
-fn of_others<'a>(model: &'a Model, job: &'a Job) -> impl Iterator<Item = (&'a Job, &'a Arc<Hold>, Holder)> {
+fn of_others<'a>(model: &'a Model, job: &'a Job) -> impl Iterator<Item = Held<'a>> {
     model.holds.with_holders(&model.pods).filter(move |(other, hold, _)| *other != job && hold.for_move().is_none())
 }
 
@@ -143,9 +156,17 @@ fn dimensions_of(model: &Model, hold: &Hold, holder: Holder) -> Dimensions {
 }
 
 /// What is held for the jobs ahead of this one in its own queue. It is not owed that too.
-pub(super) fn held_ahead(model: &Model, job: &Job, pod: &PodSlot, dimension: usize) -> i128 {
-    let ahead = of_others(model, job).filter(|(_, hold, holder)| {
-        model.pods[holder.pod].membership.queue == pod.membership.queue
+pub(super) fn held_ahead<'a>(
+    model: &Model,
+    job: &Job,
+    pod: &PodSlot,
+    dimension: usize,
+    holds: impl Iterator<Item = Held<'a>>,
+) -> i128 {
+    let ahead = holds.filter(|(other, hold, holder)| {
+        queue_of(model, *holder) == pod.membership.queue
+            && hold.for_move().is_none()
+            && *other != job
             && is_ahead(model, hold, *holder, pod, job)
             && dimensions_of(model, hold, *holder).contains(dimension)
     });
