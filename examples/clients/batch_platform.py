@@ -1,67 +1,83 @@
 #!/usr/bin/env python3
-"""A batch platform's side of one job: submit a gang, wait for its nodes, and give them back.
+"""A small batch platform. Berth decides which jobs run and where, and each member is a real process on this machine.
 
-Needs `pip install grpcio grpcio-tools`, and a server that has examples/cluster.yaml.
-Usage: batch_platform.py [HOST:PORT]
+    pip install .      # the client, from the repository's root
+    python3 examples/clients/batch_platform.py [SERVER]
+
+Two pretend nodes have eight GPUs each. A sweep takes them all, an urgent job evicts it, and the sweep starts over.
 """
 
-import json
+import asyncio
+import os
 import sys
 import uuid
-from pathlib import Path
-from typing import Any
 
-import grpc
+import berth
+from berth import v1
 
-# grpcio compiles the contract on import. A real project would generate the modules once, with grpc_tools.protoc.
-sys.path.append(str(Path(__file__).resolve().parents[2] / "proto"))
-objects: Any = grpc.protos("berth/v1/objects.proto")
-decisions: Any = grpc.protos("berth/v1/decision.proto")
-scheduler: Any = grpc.protos("berth/v1/scheduler_service.proto")
-services: Any = grpc.services("berth/v1/scheduler_service.proto")
-
-GROUP = "research/sweep"
-# Every write below has a request id, so repeating it is safe.
-RETRY = {"maxAttempts": 5, "initialBackoff": "0.5s", "maxBackoff": "4s", "backoffMultiplier": 2,
-         "retryableStatusCodes": ["UNAVAILABLE"]}
-OPTIONS = [("grpc.service_config", json.dumps({"methodConfig": [{"name": [{}], "retryPolicy": RETRY}]}))]
+GPU = "nvidia.com/gpu"
 
 
-def gang() -> Any:
-    launcher = objects.PodSet(name="launcher", count=1, requests={"cpu": "1", "memory": "2Gi"})
-    workers = objects.PodSet(
-        name="worker",
-        count=2,
-        requests={"cpu": "16", "memory": "64Gi", "nvidia.com/gpu": "4"},
-        tolerations=[objects.Toleration(key="nvidia.com/gpu")],
-        run_time={"seconds": 3600},
-    )
-    return objects.Gang(group=GROUP, pod_sets=[launcher, workers])
+class Platform:
+    def __init__(self, client: berth.AsyncClient) -> None:
+        self.client = client
+        self.processes: dict[str, asyncio.subprocess.Process] = {}
+        self.evicted: set[str] = set()
+
+    async def run(self, name: str, members: int, command: list[str], priority: int = 0) -> bool:
+        """Runs a gang to its end, again after each eviction, and says whether it succeeded."""
+        while True:
+            workers = berth.pod_set("worker", members, {GPU: 8})
+            job = await self.client.submit(f"lab/{name}", workers, priority=priority)
+            nodes = await self.client.wait(job)
+            for pod, node in nodes.items():
+                print(f"start {pod} on {node}", flush=True)
+                self.processes[pod] = await asyncio.create_subprocess_exec(*command, env={**os.environ, "NODE": node})
+                if pod in self.evicted:
+                    self.processes[pod].terminate()
+            await self.client.report(job, "started")
+            statuses = [await self.processes[pod].wait() for pod in nodes]
+            was_evicted = not self.evicted.isdisjoint(nodes)
+            self.evicted -= nodes.keys()
+            for pod in nodes:
+                del self.processes[pod]
+            # Until this report, the job keeps its room.
+            await self.client.report(job, "failed" if was_evicted or any(statuses) else "succeeded")
+            print(f"{'evicted' if was_evicted else 'ended'} {job}", flush=True)
+            if not was_evicted:
+                return not any(statuses)
+
+    async def stop_victims(self) -> None:
+        async for decision in self.client.watch(outcomes=[v1.OUTCOME_EVICTED], from_start=True):
+            self.evicted.add(decision.pod)
+            if (process := self.processes.get(decision.pod)) and process.returncode is None:
+                process.terminate()
 
 
-def place(berth: Any) -> dict[str, str]:
-    """Each member's node. If there is no room yet, the gang waits in Berth's queue."""
-    # The watch's first response is a bookmark. Nothing decided after it is missed.
-    watch = berth.WatchPlacements(scheduler.WatchPlacementsRequest(outcomes=[decisions.OUTCOME_PLACED]))
-    next(watch)
-    reply = berth.Schedule(scheduler.ScheduleRequest(gangs=[gang()], queue=True, request_id=str(uuid.uuid4())))
-    nodes = {it.pod: it.node for it in reply.decisions if it.outcome == decisions.OUTCOME_PLACED}
-    if not nodes:
-        print("waiting:", reply.decisions[0].message, flush=True)
-    while len(nodes) < len(reply.decisions):
-        nodes |= {it.pod: it.node for it in next(watch).decisions if it.group == GROUP}
-    watch.cancel()
-    return nodes
+def node(name: str) -> dict[str, object]:
+    room = {"cpu": "16", "memory": "64Gi", "pods": "110", GPU: "8"}
+    return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": {"allocatable": room}}
 
 
-def main(server: str = "127.0.0.1:7420") -> None:
-    with grpc.insecure_channel(server, options=OPTIONS) as channel:
-        berth = services.SchedulerServiceStub(channel)
-        for pod, node in sorted(place(berth).items()):
-            print(f"start {pod} on {node}")
-        berth.Release(scheduler.ReleaseRequest(groups=[GROUP], request_id=str(uuid.uuid4())))
-        print("released", GROUP)
+def sleep(seconds: float) -> list[str]:
+    return [sys.executable, "-c", f"import time; time.sleep({seconds})"]
+
+
+async def main(server: str | None) -> bool:
+    async with berth.AsyncClient(server, cluster=f"lab-{uuid.uuid4().hex[:8]}") as client:
+        await client.apply(node("a"), node("b"))
+        platform = Platform(client)
+        async with asyncio.TaskGroup() as tasks:
+            watching = tasks.create_task(platform.stop_victims())
+            sweep = tasks.create_task(platform.run("sweep", 2, sleep(3)))
+            while not platform.processes:
+                await asyncio.sleep(0.1)
+            succeeded = [await platform.run("urgent", 1, sleep(0.2), priority=100), await sweep]
+            watching.cancel()
+        for row in await client.usage("namespace"):
+            print(f"used {row.hours[GPU] * 3600:.0f} GPU-seconds in {row.namespace}, with {row.evictions} evictions")
+        return all(succeeded)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    sys.exit(not asyncio.run(main(sys.argv[1] if len(sys.argv) > 1 else None)))

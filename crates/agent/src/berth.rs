@@ -1,6 +1,6 @@
 //! Every call to Berth.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use berth_proto::v1::*;
 use futures::stream;
 use tokio::sync::watch;
 use tonic::Code;
-use tracing::debug;
+use tracing::{debug, warn};
 
 use crate::mirror::sources::POD;
 use crate::mirror::{Object, Removed};
@@ -19,6 +19,7 @@ use crate::mirror::{Object, Removed};
 const MESSAGE_BYTES: usize = 1 << 20;
 /// Items in a page, or in a Delete.
 const PAGE: u16 = 1000;
+const MOST_WARNINGS: usize = 1000;
 
 /// A call failed, and the client's own retries did not help.
 #[derive(Debug, thiserror::Error)]
@@ -128,13 +129,19 @@ impl<'a> Session<'a> {
         self.client.heartbeat(request).await.map(drop).map_err(during("Heartbeat"))
     }
 
-    pub(crate) async fn requeue(&self, pods: impl Iterator<Item = &Pod>, cause: &str) -> Result<(), Interrupted> {
+    pub(crate) async fn requeue(
+        &self,
+        pods: impl Iterator<Item = &Pod>,
+        cause: &str,
+        avoid_nodes: Vec<String>,
+    ) -> Result<(), Interrupted> {
         let request = ReleaseRequest {
             cluster: self.cluster.into(),
             sync_id: self.sync_id.clone(),
             pods: pods.map(|pod| PodReference { pod: pod.pod.clone(), uid: pod.uid.clone() }).collect(),
             requeue: true,
             cause: cause.into(),
+            avoid_nodes,
             ..Default::default()
         };
         match self.client.release(request).await.map_err(during("Release")) {
@@ -198,31 +205,52 @@ impl<'a> Session<'a> {
     }
 
     pub(crate) async fn groups(&self) -> Result<Vec<PodGroup>, Interrupted> {
-        let mut request =
-            ListPodGroupsRequest { cluster: self.cluster.into(), page_size: PAGE.into(), ..Default::default() };
-        let mut groups = Vec::new();
-        loop {
-            let page = self.client.list_pod_groups(request.clone()).await.map_err(during("ListPodGroups"))?;
-            groups.extend(page.pod_groups);
-            if page.next_page_token.is_empty() {
-                return Ok(groups);
-            }
-            request.page_token = page.next_page_token;
-        }
+        all_pages("ListPodGroups", |page_token| async {
+            let (cluster, page_size) = (self.cluster.into(), PAGE.into());
+            let request = ListPodGroupsRequest { cluster, page_size, page_token, ..Default::default() };
+            self.client.list_pod_groups(request).await.map(|page| (page.pod_groups, page.next_page_token))
+        })
+        .await
+    }
+
+    pub(crate) async fn quotas(&self) -> Result<Vec<Quota>, Interrupted> {
+        all_pages("ListQuotas", |page_token| async {
+            let request = ListQuotasRequest { cluster: self.cluster.into(), page_size: PAGE.into(), page_token };
+            self.client.list_quotas(request).await.map(|page| (page.quotas, page.next_page_token))
+        })
+        .await
+    }
+
+    pub(crate) async fn queues(&self) -> Result<Vec<Queue>, Interrupted> {
+        all_pages("ListQueues", |page_token| async {
+            let request = ListQueuesRequest { cluster: self.cluster.into(), page_size: PAGE.into(), page_token };
+            self.client.list_queues(request).await.map(|page| (page.queues, page.next_page_token))
+        })
+        .await
     }
 
     async fn pods(&self, filter: ListPodsRequest) -> Result<Vec<Pod>, Interrupted> {
-        let mut request = ListPodsRequest { cluster: self.cluster.into(), page_size: PAGE.into(), ..filter };
-        let mut pods = Vec::new();
-        loop {
-            let page = self.client.list_pods(request.clone()).await.map_err(during("ListPods"))?;
-            pods.extend(page.pods);
-            if page.next_page_token.is_empty() {
-                return Ok(pods);
-            }
-            request.page_token = page.next_page_token;
-        }
+        all_pages("ListPods", |page_token| async {
+            let request =
+                ListPodsRequest { cluster: self.cluster.into(), page_size: PAGE.into(), page_token, ..filter.clone() };
+            self.client.list_pods(request).await.map(|page| (page.pods, page.next_page_token))
+        })
+        .await
     }
+}
+
+/// `page` takes a page's token, and gives its items and the next one's.
+async fn all_pages<T, F>(call: &'static str, page: impl Fn(String) -> F) -> Result<Vec<T>, Interrupted>
+where
+    F: Future<Output = Result<(Vec<T>, String), berth_client::Error>>,
+{
+    let (mut all, mut token) = page(String::new()).await.map_err(during(call))?;
+    while !token.is_empty() {
+        let (items, next) = page(token).await.map_err(during(call))?;
+        all.extend(items);
+        token = next;
+    }
+    Ok(all)
 }
 
 /// Packs objects into JSON Lists, one at a time, so that a snapshot is never in memory twice.
@@ -239,10 +267,16 @@ pub(crate) fn lists(objects: Vec<Arc<Object>>) -> impl Iterator<Item = Manifest>
     })
 }
 
-/// Warnings are logged at debug level: they repeat with every change to an object, and a pod that waits because of one
-/// has the reason in its status.
+/// Most are logged at debug level: they repeat with every change to an object, and a pod that waits because of one has
+/// the reason in its status. But a marker that is not honoured shows nowhere else, so the first of each sort is a warning.
 fn log(warnings: &[String]) {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     for warning in warnings {
-        debug!(warning, "Berth took the objects with a warning");
+        let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
+        let marker = warning.find(": metadata.").map(|at| &warning[at..]).filter(|_| said.len() < MOST_WARNINGS);
+        match marker.is_some_and(|marker| said.insert(marker.into())) {
+            true => warn!(warning, "Berth took the objects with a warning"),
+            false => debug!(warning, "Berth took the objects with a warning"),
+        }
     }
 }

@@ -63,6 +63,7 @@ pub(crate) struct Condition {
 #[derive(Clone, Debug, CustomResource, Deserialize, JsonSchema, Serialize)]
 #[kube(group = "scheduling.x-k8s.io", version = "v1alpha1", kind = "ElasticQuota", shortname = "eq", namespaced)]
 #[kube(doc = "A namespace's guaranteed share, and the most that it may borrow up to.")]
+#[kube(status = "ElasticQuotaStatus")]
 struct ElasticQuotaSpec {
     /// What the namespace can always get, by reclaiming from borrowers.
     min: BTreeMap<String, Quantity>,
@@ -70,12 +71,21 @@ struct ElasticQuotaSpec {
     max: BTreeMap<String, Quantity>,
 }
 
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+struct ElasticQuotaStatus {
+    used: BTreeMap<String, Quantity>,
+}
+
+#[expect(clippy::duplicated_attributes, reason = "two columns have the same type")]
 #[derive(Clone, Debug, CustomResource, Deserialize, JsonSchema, Serialize)]
 #[kube(group = "berth.dev", version = "v1", kind = "Queue")]
 #[kube(doc = "A node of the tree by which the cluster is shared. A job joins by the label berth.dev/queue.")]
+#[kube(status = "QueueStatus")]
 #[kube(printcolumn(name = "Parent", type_ = "string", json_path = ".spec.parent"))]
 #[kube(printcolumn(name = "Weight", type_ = "number", json_path = ".spec.weight"))]
 #[kube(printcolumn(name = "Paused", type_ = "boolean", json_path = ".spec.paused"))]
+#[kube(printcolumn(name = "Running", type_ = "integer", json_path = ".status.runningJobs"))]
+#[kube(printcolumn(name = "Waiting", type_ = "integer", json_path = ".status.waitingJobs"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
 struct QueueSpec {
@@ -95,6 +105,28 @@ struct QueueSpec {
     min_run_seconds: i32,
     /// It and the queues below it start no job.
     paused: bool,
+}
+
+/// It includes the queues below.
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct QueueStatus {
+    pub(crate) running_jobs: u32,
+    pub(crate) waiting_jobs: u32,
+    /// Why it starts no job, if it does not.
+    pub(crate) obstacle: String,
+    pub(crate) resources: Vec<QueueResourceStatus>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct QueueResourceStatus {
+    pub(crate) name: String,
+    pub(crate) node_labels: BTreeMap<String, String>,
+    pub(crate) used: String,
+    pub(crate) waiting: String,
+    /// What it would have if all were shared out now.
+    pub(crate) share: String,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]

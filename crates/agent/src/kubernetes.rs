@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 use tracing::warn;
 
 use crate::mirror::Object;
-use crate::mirror::sources::Source;
+use crate::mirror::sources::{POD_GROUP, Source, VOLCANO};
 
 pub(crate) const FIELD_MANAGER: &str = "berth";
 /// Requests in flight at once.
@@ -61,16 +61,27 @@ pub(crate) enum Run {
     Real,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Event {
     Scheduled,
-    FailedScheduling,
+    /// A cluster has been nominated for a Workload.
+    Dispatched,
+    /// It is recorded anew in each `period`.
+    FailedScheduling {
+        period: u64,
+    },
     Preempted,
     GangBelowMinimum,
     NodeLost,
     StoppedOnRequest,
     /// Berth cannot read the object, or refuses it.
     Rejected,
+}
+
+impl Event {
+    pub(crate) fn failed_scheduling(repeated_every: Duration) -> Self {
+        Self::FailedScheduling { period: Timestamp::now().as_second().unsigned_abs() / repeated_every.as_secs().max(1) }
+    }
 }
 
 pub(crate) struct Kubernetes {
@@ -165,11 +176,34 @@ impl Kubernetes {
         self.send(self.api(object).patch_status(&object.key.name, &patch_params(), &patch)).await
     }
 
+    /// As [`Self::patch_status`], for a custom resource. Volcano's PodGroup has no `status` subresource.
+    pub(crate) async fn patch_custom_status(&self, object: &Object, status: Value) -> Result<(), Failure> {
+        let (api, params) = (self.api(object), patch_params());
+        let patch = Patch::Merge(if_unchanged(object, json!({"status": status})));
+        let is_volcanos = (&*object.resource.group, &*object.resource.kind) == (VOLCANO, POD_GROUP);
+        let write = async {
+            match api.patch_status(&object.key.name, &params, &patch).await {
+                Err(kube::Error::Api(status)) if status.code == 404 && is_volcanos => {
+                    api.patch(&object.key.name, &params, &patch).await.map(|_| true)
+                }
+                Err(kube::Error::Api(status)) if status.code == 404 => Ok(false),
+                written => written.map(|_| true),
+            }
+        };
+        let problem = "its CustomResourceDefinition has no status subresource, or it has just been deleted";
+        if self.send(write).await? { Ok(()) } else { Err(Failure::Refused(problem.into())) }
+    }
+
     /// Records an event, or logs why it could not. The name comes from the content, so a repeat adds nothing.
     pub(crate) async fn record(&self, object: &Object, event: Event, note: &str) {
+        self.record_about(object.reference(), event, note).await;
+    }
+
+    pub(crate) async fn record_about(&self, object: ObjectReference, event: Event, note: &str) {
         let (severity, reason, action) = match event {
             Event::Scheduled => ("Normal", "Scheduled", "Binding"),
-            Event::FailedScheduling => ("Warning", "FailedScheduling", "Scheduling"),
+            Event::Dispatched => ("Normal", "Dispatched", "Dispatching"),
+            Event::FailedScheduling { .. } => ("Warning", "FailedScheduling", "Scheduling"),
             Event::Preempted => ("Normal", "Preempted", "Preempting"),
             Event::GangBelowMinimum => ("Warning", "GangBelowMinimum", "Evicting"),
             Event::NodeLost => ("Warning", "NodeLost", "Evicting"),
@@ -177,8 +211,8 @@ impl Kubernetes {
             Event::Rejected => ("Warning", "RejectedByScheduler", "Mirroring"),
         };
         let mut content = DefaultHasher::new();
-        (reason, note).hash(&mut content);
-        let name = format!("{}.{:x}", object.uid, content.finish());
+        (event, note).hash(&mut content);
+        let name = format!("{}.{:x}", object.uid.as_deref().unwrap_or_default(), content.finish());
         let event = events::Event {
             metadata: ObjectMeta { name: Some(name), ..Default::default() },
             event_time: Some(MicroTime(Timestamp::now())),
@@ -188,13 +222,13 @@ impl Kubernetes {
             reason: Some(reason.into()),
             action: Some(action.into()),
             note: Some(note[..note.floor_char_boundary(NOTE_LIMIT)].into()),
-            regarding: Some(object.reference()),
+            regarding: Some(object.clone()),
             ..Default::default()
         };
-        let namespace = if object.key.namespace.is_empty() { "default" } else { &object.key.namespace };
+        let namespace = object.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
         let (api, params) = (Api::namespaced(self.client(), namespace), PostParams::default());
         if let Err(error @ (Failure::Refused(_) | Failure::Unknown(_))) = self.send(api.create(&params, &event)).await {
-            warn!(object = %object.key, reason, %error, "cannot record an event");
+            warn!(namespace, object = object.name, reason, %error, "cannot record an event");
         }
     }
 
@@ -205,7 +239,7 @@ impl Kubernetes {
         }
     }
 
-    async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+    pub(crate) async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
         let _slot = self.slots.acquire().await;
         in_time(request).await
     }

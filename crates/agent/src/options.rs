@@ -1,20 +1,43 @@
-//! The agent's flags.
+//! The flags of the agent and of the MultiKueue dispatcher.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::NonEmptyStringValueParser;
+
+/// What the agent and the MultiKueue dispatcher have in common.
 #[derive(Clone, Debug, clap::Args)]
-#[group(id = "agent")]
-pub struct Options {
-    /// The cluster to schedule for [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+#[group(id = "process")]
+pub struct Process {
+    /// The Kubernetes cluster [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
 
-    /// Schedule the pods that have this spec.schedulerName
-    #[arg(long, env = "BERTH_SCHEDULER_NAME", default_value = "berth", value_name = "NAME")]
-    pub scheduler_name: String,
+    /// Where to serve /healthz, /readyz and /metrics [default: nowhere]
+    #[arg(long, env = "BERTH_MONITOR_LISTEN", value_name = "ADDRESS")]
+    pub monitor_listen: Option<String>,
 
-    /// The profile in Berth's configuration that decides those pods [default: the scheduler name]
+    /// The namespace of the Lease by which a leader is elected [default: the kubeconfig's, or the pod's]
+    #[arg(long, env = "BERTH_LEASE_NAMESPACE", value_name = "NAME")]
+    pub lease_namespace: Option<String>,
+
+    /// Work without a Lease. Then run only one
+    #[arg(long, env = "BERTH_NO_LEADER_ELECTION")]
+    pub no_leader_election: bool,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "agent")]
+pub struct Options {
+    #[command(flatten)]
+    pub process: Process,
+
+    /// Schedule the pods that have one of these as their spec.schedulerName
+    #[arg(long = "scheduler-name", env = "BERTH_SCHEDULER_NAME", default_value = "berth", value_name = "NAME,...")]
+    #[arg(value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
+    pub scheduler_names: Vec<String>,
+
+    /// The profile in Berth's configuration that decides those pods [default: each pod's scheduler name]
     #[arg(long, env = "BERTH_PROFILE", value_name = "NAME")]
     pub profile: Option<String>,
 
@@ -29,6 +52,40 @@ pub struct Options {
     /// Send a whole snapshot this often, even when nothing has gone wrong
     #[arg(long, env = "BERTH_RESYNC_PERIOD", default_value = "15m", value_name = "DURATION", value_parser = duration)]
     pub resync_period: Duration,
+
+    /// Repeat a waiting pod's event this often, since Kubernetes forgets one after an hour
+    #[arg(long, env = "BERTH_EVENT_PERIOD", default_value = "30m", value_name = "DURATION", value_parser = duration)]
+    pub event_period: Duration,
+
+    /// Leave Volcano PodGroups that have no pods yet for Volcano's own scheduler to admit
+    #[arg(long, env = "BERTH_NO_GROUP_ADMISSION")]
+    pub no_group_admission: bool,
+
+    /// Ask the cluster autoscaler for each gang that lacks room, by a ProvisioningRequest of this class
+    #[arg(long, env = "BERTH_PROVISIONING_CLASS", value_name = "CLASS")]
+    pub provisioning_class: Option<String>,
+}
+
+impl Options {
+    /// The name under which it reports.
+    pub(crate) fn scheduler_name(&self) -> &str {
+        self.scheduler_names.first().map_or("berth", String::as_str)
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "dispatcher")]
+pub struct DispatcherOptions {
+    #[command(flatten)]
+    pub process: Process,
+
+    /// The profile in Berth's configuration that judges the Workloads [default: each pod's scheduler name]
+    #[arg(long, env = "BERTH_PROFILE", value_name = "NAME")]
+    pub profile: Option<String>,
+
+    /// Nominate one more cluster when none has admitted a Workload in this time
+    #[arg(long, env = "BERTH_ADMISSION_TIMEOUT", default_value = "5m", value_name = "DURATION", value_parser = duration)]
+    pub admission_timeout: Duration,
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

@@ -232,8 +232,8 @@ pub(crate) fn busy(message: impl Into<String>) -> Status {
 
 pub(crate) fn exhausted(error: Exhausted) -> Status {
     match error {
-        Exhausted::ForNow { .. } => busy(error.to_string()),
-        Exhausted::ForGood { .. } => with_reason(Code::ResourceExhausted, "REQUEST_TOO_LARGE", error.to_string()),
+        _ if error.may_pass() => busy(error.to_string()),
+        _ => with_reason(Code::ResourceExhausted, "REQUEST_TOO_LARGE", error.to_string()),
     }
 }
 

@@ -67,6 +67,24 @@ impl Connection {
         Ok(builder)
     }
 
+    /// Waits until the files that it names have changed, have stayed so for a moment, and can be used.
+    pub(crate) async fn renewed_client(&self) -> Client {
+        let files = [&self.token_file, &self.tls_ca, &self.tls_cert, &self.tls_key];
+        let contents = || files.map(|path| path.as_deref().and_then(|path| read(path).ok()));
+        let first = contents();
+        let mut last = first.clone();
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let before = std::mem::replace(&mut last, contents());
+            if last != first
+                && last == before
+                && let Ok(client) = self.builder().and_then(|builder| Ok(builder.build()?))
+            {
+                return client;
+            }
+        }
+    }
+
     pub(crate) fn run<T>(&self, command: impl AsyncFnOnce(Session) -> Result<T>) -> Result<T> {
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let client = self.builder()?.fail_fast().build()?;

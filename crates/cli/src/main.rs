@@ -82,6 +82,8 @@ enum Command {
     Verify(Remote<audit::Verify>),
     /// Be the scheduler of a Kubernetes cluster
     Agent(daemons::Agent),
+    /// Choose worker clusters for Kueue, as MultiKueue's external dispatcher
+    Multikueue(daemons::Multikueue),
     /// Print the CustomResourceDefinitions of PodGroup, ElasticQuota and Queue
     Crds,
 }
@@ -134,6 +136,9 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Replay(remote) => remote.run(audit::replay),
         Command::Verify(remote) => remote.run(audit::verify),
         Command::Agent(options) => variables::check(&Cli::command(), "agent").and_then(|()| daemons::agent(options)),
+        Command::Multikueue(options) => {
+            variables::check(&Cli::command(), "multikueue").and_then(|()| daemons::multikueue(options))
+        }
         Command::Crds => daemons::crds(),
     }
 }

@@ -1,5 +1,6 @@
 //! Estimate: how many copies of a pod or gang fit in each cluster.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use berth_engine::{Input, Pod};
@@ -22,6 +23,9 @@ pub struct CountCopies {
     /// Pods that are on their way to the cluster, and get their room first.
     #[serde(with = "berth_store::format")]
     pub assumed: Input,
+    /// The caller cannot name a scheduler, so where there is no default profile, the first will do.
+    #[serde(default)]
+    pub takes_any_profile: bool,
 }
 
 json_payload!(CountCopies);
@@ -54,7 +58,14 @@ impl CountCopies {
         if let Err(closed) = cx.accepts_work() {
             return Ok(none_fit(cx.name(), &closed.to_string()));
         }
-        let estimate = cx.ask(|cluster, context| cluster.estimate_after(&self.assumed.pods, &self.job, context));
+        let (mut job, mut assumed) = (Cow::Borrowed(&self.job), Cow::Borrowed(&self.assumed));
+        let lacks_default = self.takes_any_profile && cx.config().profile("").is_none();
+        if let Some(first) = cx.config().profiles().first().filter(|_| lacks_default) {
+            for input in [job.to_mut(), assumed.to_mut()] {
+                wire::change_specs(&mut input.pods, |spec| spec.scheduler_name = first.name().clone());
+            }
+        }
+        let estimate = cx.ask(|cluster, context| cluster.estimate_after(&assumed.pods, &job, context));
         Ok(wire::estimate(cx.name(), &estimate?))
     }
 }
@@ -71,7 +82,7 @@ pub async fn estimate(fleet: &Fleet, caller: &Caller, request: EstimateRequest) 
     if read.input.pods.is_empty() {
         return Err(Error::invalid("manifests", "there is no pod to count copies of"));
     }
-    let call = Arc::new(CountCopies { job: read.input, assumed: Input::default() });
+    let call = Arc::new(CountCopies { job: read.input, assumed: Input::default(), takes_any_profile: false });
     let estimates = match choice {
         None => vec![fleet.router.call_shared(wire::cluster_name(&cluster)?, caller, call).await?],
         Some(choice) => {

@@ -30,7 +30,12 @@ impl Budget {
 
     /// For a new call.
     pub fn footprint(self: &Arc<Self>) -> Footprint {
-        Footprint(Some(Arc::new(Counted { budget: self.clone(), parts: Mutex::default() })))
+        self.footprint_within(None)
+    }
+
+    /// For a new call of a caller that has only a share.
+    pub fn footprint_within(self: &Arc<Self>, share: Option<Share>) -> Footprint {
+        Footprint(Some(Arc::new(Counted { budget: self.clone(), share, parts: Mutex::default() })))
     }
 
     /// For a cluster's worker.
@@ -41,6 +46,41 @@ impl Budget {
     /// Waiting pods take half at most, since it takes calls to make room for them.
     fn left_for_calls(&self) -> usize {
         self.total - (self.waiting_pods.load(Relaxed) * WAITING_POD).min(self.total / 2)
+    }
+}
+
+/// What one caller's calls take together.
+#[derive(Debug, Default)]
+pub struct ShareUse(AtomicUsize);
+
+/// One caller's part of a budget.
+#[derive(Debug)]
+pub struct Share {
+    used: Arc<ShareUse>,
+    limit: usize,
+    is_strict: bool,
+}
+
+impl Share {
+    pub fn at_most(used: Arc<ShareUse>, limit: usize) -> Self {
+        Self { used, limit, is_strict: true }
+    }
+
+    /// One call may be larger, while the caller's others take no more than an eighth of the limit.
+    pub fn as_a_rule(used: Arc<ShareUse>, limit: usize) -> Self {
+        Self { used, limit, is_strict: false }
+    }
+
+    /// For a call that would grow from `before`.
+    fn check(&self, before: usize, needed: usize) -> Result<(), Exhausted> {
+        let others = self.used.0.load(Relaxed).saturating_sub(before);
+        let [needed_mib, limit] = [needed.div_ceil(MIB), self.limit / MIB].map(saturate);
+        match self.is_strict {
+            true if needed > self.limit => Err(Exhausted::PastShare { needed: needed_mib, limit }),
+            false if others <= self.limit / 8 => Ok(()),
+            _ if others.saturating_add(needed) > self.limit => Err(Exhausted::ShareInUse { needed: needed_mib, limit }),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -82,9 +122,20 @@ pub enum Exhausted {
     ForNow { needed: u32, free: u32 },
     #[error("the request needs at least {needed} MiB of memory, and the server's --call-memory is {total}; split it")]
     ForGood { needed: u32, total: u32 },
+    #[error(
+        "the request needs {needed} MiB of memory, and the caller's other calls leave less of its {limit} MiB; try again"
+    )]
+    ShareInUse { needed: u32, limit: u32 },
+    #[error("the request needs at least {needed} MiB of memory, and the caller's callMemoryMiB is {limit}; split it")]
+    PastShare { needed: u32, limit: u32 },
 }
 
 impl Exhausted {
+    /// Whether the same request may be taken later.
+    pub fn may_pass(self) -> bool {
+        matches!(self, Self::ForNow { .. } | Self::ShareInUse { .. })
+    }
+
     fn for_now(needed: usize, free: usize) -> Self {
         Self::ForNow { needed: saturate(needed.div_ceil(MIB)), free: saturate(free / MIB) }
     }
@@ -105,6 +156,7 @@ pub struct Footprint(Option<Arc<Counted>>);
 #[derive(Debug)]
 struct Counted {
     budget: Arc<Budget>,
+    share: Option<Share>,
     parts: Mutex<[usize; 4]>,
 }
 
@@ -118,10 +170,12 @@ impl Footprint {
         if !is_exempt && needed > *total {
             return Err(Exhausted::for_good(needed, *total));
         }
+        counted.share.iter().filter(|_| !is_exempt).try_for_each(|share| share.check(before, needed))?;
         let room = counted.budget.left_for_calls();
         let replace = |used: usize| Some(used - before + needed).filter(|used| is_exempt || *used <= room);
         used.fetch_update(Relaxed, Relaxed, replace)
             .map_err(|used| Exhausted::for_now(needed, room.saturating_sub(used - before)))?;
+        counted.add_to_share(needed.wrapping_sub(before));
         parts[part as usize] = bytes;
         Ok(())
     }
@@ -129,7 +183,10 @@ impl Footprint {
     /// As [`Self::set`], for a cluster's whole state, which the budget does not limit. It counts for a quarter of the budget at
     /// most, so few can be under way at once, but any can be.
     pub fn set_capped(&self, part: Part, bytes: usize) -> Result<(), Exhausted> {
-        self.set(part, self.0.as_ref().map_or(0, |counted| bytes.min(counted.budget.total / 4)))
+        let total = |counted: &Counted| {
+            counted.share.as_ref().filter(|it| it.is_strict).map_or(counted.budget.total, |it| it.limit)
+        };
+        self.set(part, self.0.as_ref().map_or(0, |counted| bytes.min(total(counted) / 4)))
     }
 
     /// As [`Self::set`], for what it is too late to refuse. Other calls are refused instead.
@@ -137,6 +194,7 @@ impl Footprint {
         let Some(counted) = &self.0 else { return };
         let before = std::mem::replace(&mut counted.parts()[part as usize], bytes);
         counted.budget.used.fetch_add(bytes.wrapping_sub(before), Relaxed);
+        counted.add_to_share(bytes.wrapping_sub(before));
     }
 
     /// Fails if the part could not be this large even with no other call in flight. It takes nothing.
@@ -156,6 +214,11 @@ fn sum_with(parts: &[usize; 4], part: Part, bytes: usize) -> usize {
 }
 
 impl Counted {
+    /// `change` wraps around where it is negative.
+    fn add_to_share(&self, change: usize) {
+        self.share.iter().for_each(|share| _ = share.used.0.fetch_add(change, Relaxed));
+    }
+
     fn parts(&self) -> MutexGuard<'_, [usize; 4]> {
         self.parts.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -163,7 +226,9 @@ impl Counted {
 
 impl Drop for Counted {
     fn drop(&mut self) {
-        self.budget.used.fetch_sub(self.parts().iter().sum(), Relaxed);
+        let bytes: usize = self.parts().iter().sum();
+        self.budget.used.fetch_sub(bytes, Relaxed);
+        self.add_to_share(bytes.wrapping_neg());
     }
 }
 
@@ -215,6 +280,22 @@ mod tests {
         assert!(fits(5) && !fits(6));
         drop(west);
         assert!(fits(8) && !fits(9));
+    }
+
+    #[test]
+    fn a_caller_gets_its_share_and_one_call_of_any_size_unless_the_share_is_strict() {
+        let (budget, used) = (Budget::new(16 * MIB), Arc::<ShareUse>::default());
+        let call = |share: fn(_, _) -> Share, mib| {
+            let footprint = budget.footprint_within(Some(share(used.clone(), 8 * MIB)));
+            footprint.set(Part::Input, mib * MIB).map(|()| footprint)
+        };
+        assert!(call(Share::as_a_rule, 12).is_ok());
+        assert_eq!(call(Share::at_most, 12).unwrap_err(), Exhausted::PastShare { needed: 12, limit: 8 });
+        let first = call(Share::as_a_rule, 5).unwrap();
+        assert_eq!(call(Share::as_a_rule, 4).unwrap_err(), Exhausted::ShareInUse { needed: 4, limit: 8 });
+        assert!(budget.footprint().set(Part::Input, 11 * MIB).is_ok());
+        drop(first);
+        assert!(call(Share::at_most, 8).is_ok());
     }
 
     #[test]

@@ -61,7 +61,7 @@ impl Runtime {
         store: Store,
         address: String,
         lease_duration: Duration,
-        credentials: Credentials,
+        credentials: tokio::sync::watch::Receiver<Credentials>,
         readiness: Readiness,
         budget: Arc<Budget>,
     ) -> Self {

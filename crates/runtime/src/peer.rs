@@ -12,6 +12,7 @@ use bytes::Bytes;
 use futures::future::join_all;
 use http::uri::{PathAndQuery, Uri};
 use http::{HeaderMap, HeaderValue};
+use tokio::sync::watch;
 use tonic::body::Body;
 use tonic::metadata::MetadataMap;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
@@ -55,13 +56,13 @@ type HttpRequest = http::Request<Body>;
 type Client = PeerClient<MapRequest<Channel, fn(HttpRequest) -> HttpRequest>>;
 
 pub(crate) struct Peers {
-    credentials: Credentials,
+    credentials: Mutex<watch::Receiver<Credentials>>,
     channels: Mutex<HashMap<Uuid, Channel>>,
 }
 
 impl Peers {
-    pub(crate) fn new(credentials: Credentials) -> Self {
-        Self { credentials, channels: Mutex::default() }
+    pub(crate) fn new(credentials: watch::Receiver<Credentials>) -> Self {
+        Self { credentials: Mutex::new(credentials), channels: Mutex::default() }
     }
 
     pub(crate) fn keep_only(&self, live: &[Replica]) {
@@ -113,7 +114,8 @@ impl Peers {
         let mut headers = HeaderMap::new();
         // The access file admits only names that are valid header values.
         headers.insert(ON_BEHALF_OF, caller.name().try_into().unwrap_or(HeaderValue::from_static("")));
-        headers.extend(self.credentials.authorization.clone().map(|value| (http::header::AUTHORIZATION, value)));
+        let authorization = lock(&self.credentials).borrow().authorization.clone();
+        headers.extend(authorization.map(|value| (http::header::AUTHORIZATION, value)));
         caller.trace().inject(&mut headers);
         Request::from_parts(MetadataMap::from_headers(headers), Extensions::new(), envelope)
     }
@@ -124,12 +126,16 @@ impl Peers {
     }
 
     fn channel(&self, to: &Replica) -> Result<Channel> {
-        let mut channels = lock(&self.channels);
+        let (mut channels, mut credentials) = (lock(&self.channels), lock(&self.credentials));
+        // A channel reconnects with the authorities that it was made with.
+        if credentials.borrow_and_update().has_changed() {
+            channels.clear();
+        }
         if let Some(channel) = channels.get(&to.id) {
             return Ok(channel.clone());
         }
         let address = &to.address;
-        let endpoint = match self.credentials.tls.clone() {
+        let endpoint = match credentials.borrow().tls.clone() {
             Some(tls) => Endpoint::from_shared(format!("https://{address}")).and_then(|it| it.tls_config(tls)),
             None => Endpoint::from_shared(format!("http://{address}")),
         };

@@ -63,9 +63,13 @@ impl Batch {
         let decisions: usize = entries.iter().map(|entry| entry.effects.decisions.len()).sum();
         let rows = || encode_rows(cluster, &entries, decisions);
         let ((log, log_size), (rows, rows_hash)) = std::thread::scope(|scope| {
-            let beside = (decisions >= PARALLEL_ROWS).then(|| std::thread::Builder::new().spawn_scoped(scope, rows).ok());
+            let beside =
+                (decisions >= PARALLEL_ROWS).then(|| std::thread::Builder::new().spawn_scoped(scope, rows).ok());
             let log = encode_log(&entries);
-            (log, beside.flatten().map_or_else(rows, |thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))))
+            (
+                log,
+                beside.flatten().map_or_else(rows, |thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))),
+            )
         });
         let link = entries.first().zip(entries.last()).map(|(first, last)| Link {
             cluster,

@@ -79,7 +79,7 @@ fn take_group(key: &Key, input: &mut Input) -> Result<PodGroup, Invalid> {
 }
 
 /// Pods that shared a spec go on sharing it.
-fn change_specs(pods: &mut [Pod], change: impl Fn(&mut PodSpec)) {
+pub fn change_specs(pods: &mut [Pod], change: impl Fn(&mut PodSpec)) {
     let mut changed = HashMap::new();
     for pod in pods {
         // The old spec is kept, so that no new one can get its address.

@@ -20,6 +20,7 @@ mod reports;
 mod reservations;
 mod values;
 
+pub use arrays::change_specs;
 pub use decisions::{answers, decision, dry_run_answers, node_verdict};
 pub use devices::device_part;
 pub use enums::{outcome, parse_outcomes, phase, pod_state, reason};

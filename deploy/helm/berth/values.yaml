@@ -39,7 +39,13 @@ agent:
   server: ""
   # This cluster's name in Berth.
   cluster: default
+  # One name, or several separated by commas.
   schedulerName: berth
+  # One leads, and the others stand by.
+  replicas: 2
+  # With a class such as best-effort-atomic-scale-up.autoscaling.x-k8s.io, the agent asks the cluster autoscaler for
+  # whole gangs. It may then create PodTemplates and annotate pods.
+  provisioningClass: ""
   # The profile that decides its pods. By default, the one named as schedulerName.
   profile: ""
   # A Secret whose key `token` belongs to a caller with the role `agent`.
@@ -49,6 +55,23 @@ agent:
   env: []
   resources:
     requests: {cpu: 100m, memory: 256Mi}
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+
+# MultiKueue's external dispatcher, for a manager cluster. Its other values mean what the agent's do.
+multikueue:
+  enabled: false
+  server: ""
+  replicas: 2
+  profile: ""
+  # Its caller needs the role `scheduler` in the worker clusters.
+  tokenSecret: ""
+  caSecret: ""
+  env: []
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
   podAnnotations: {}
   priorityClassName: ""
   nodeSelector: {}

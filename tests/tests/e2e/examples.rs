@@ -1,13 +1,11 @@
 //! Everything in examples/ is run, so that it cannot rot.
 
-use std::process::Stdio;
-
 use berth_proto::v1::Outcome;
 use berth_tests::*;
 use tokio::process::Command;
 
 /// The standard output of a command that must succeed.
-async fn stdout_of(command: &mut Command) -> String {
+pub(crate) async fn stdout_of(command: &mut Command) -> String {
     let output = command.current_dir(repository()).output().await.unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(output.status.success(), "{command:?} failed:\n{stdout}{stderr}");
@@ -15,7 +13,7 @@ async fn stdout_of(command: &mut Command) -> String {
 }
 
 /// A `PATH` that has the tool, which is installed on first use.
-async fn path_with(tool: &str) -> String {
+pub(crate) async fn path_with(tool: &str) -> String {
     let tools = stdout_of(Command::new(repository().join("scripts/need")).arg(tool)).await;
     format!("{}:{}", std::env::var("PATH").unwrap(), tools.trim())
 }
@@ -53,27 +51,6 @@ async fn each_worker_of_the_gang_with_devices_gets_two_large_gpus_on_one_root() 
     let rows: Vec<_> =
         shown.lines().skip(1).map(|row| row.split_whitespace().take(4).collect::<Vec<_>>().join(" ")).collect();
     assert_eq!(rows, ["research/pretrain-0 placed large gpu-0,gpu-1", "research/pretrain-1 placed large gpu-2,gpu-3"]);
-}
-
-#[tokio::test]
-async fn the_python_client_waits_for_room_then_places_and_releases_its_gang() {
-    let mut python = supervised("berth-python");
-    python.env("PATH", path_with("python").await);
-    let server = Server::start().await;
-    server.apply(node("cpu-0")).await;
-    python.arg("examples/clients/batch_platform.py").arg(server.address()).stdout(Stdio::piped());
-
-    let add_gpus_once_it_waits = async {
-        eventually("the gang waits", async || server.pods("default").await.len() == 3).await;
-        server.cli(["apply", "-f", "examples/cluster.yaml"]).run().await.success();
-    };
-    let both = async { tokio::join!(stdout_of(&mut python), add_gpus_once_it_waits).0 };
-    let shown = tokio::time::timeout(WAIT_LIMIT, both).await.unwrap();
-
-    let verbs: Vec<_> = shown.lines().map(|line| line.split(' ').next().unwrap()).collect();
-    assert_eq!(verbs, ["waiting:", "start", "start", "start", "released"]);
-    assert!(shown.contains("start research/sweep-worker-1 on gpu-"), "{shown}");
-    assert_eq!(server.pods("default").await, []);
 }
 
 #[tokio::test]

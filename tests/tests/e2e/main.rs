@@ -18,6 +18,7 @@ mod karmada;
 mod limits;
 mod misspellings;
 mod past;
+mod python;
 mod queues;
 mod raw;
 mod secrets;

@@ -4,7 +4,7 @@
 //! their volumes and devices, and have passed a dry run of their bind.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
@@ -107,7 +107,10 @@ impl Binder {
             .buffer_unordered(CONCURRENCY)
             .try_collect()
             .await?;
-        processed.into_iter().flat_map(|job| job.members).for_each(|member| self.remember(member));
+        for job in processed {
+            let was_refused = job.refused().next().is_some();
+            job.members.into_iter().for_each(|member| self.remember(member, was_refused));
+        }
         Ok(progress)
     }
 
@@ -136,10 +139,12 @@ impl Binder {
         self.tried.get(&pod.uid)?.retry.as_ref()
     }
 
-    fn remember(&mut self, Member { pod, step, .. }: Member) {
+    fn remember(&mut self, Member { pod, step, .. }: Member, job_was_refused: bool) {
         let tried = self.tried.entry(pod.uid.clone()).or_insert(Tried { pod, retry: Some(Retry::default()) });
         match step {
             Step::Bound => tried.retry = None,
+            // Berth pauses it, and unlike a pause here, that takes no room.
+            Step::Refused(_) | Step::Abandoned(_) if job_was_refused => tried.retry = Some(Retry::default()),
             Step::Failed | Step::Refused(_) | Step::Abandoned(_) => tried.retry.iter_mut().for_each(Retry::postpone),
             Step::Ready | Step::AwaitsVolumes | Step::AwaitsDevices => {}
         }
@@ -213,7 +218,9 @@ impl Job<'_> {
         let given: Vec<_> = self.members.iter().filter_map(|member| Some((member, member.step.cause()?))).collect();
         let Some((_, cause)) = self.refused().next().or(given.first().copied()) else { return Ok(()) };
         join_all(given.iter().map(|(member, cause)| member.undo(agent, cause))).await;
-        session.requeue(given.iter().map(|(member, _)| member.reservation), cause).await
+        let refusing: BTreeSet<_> = self.refused().map(|(member, _)| member.reservation.node.clone()).collect();
+        agent.metrics.refused_binds.inc_by(given.len() as u64);
+        session.requeue(given.iter().map(|(member, _)| member.reservation), cause, Vec::from_iter(refusing)).await
     }
 }
 
@@ -262,6 +269,7 @@ impl Member<'_> {
             Ok(()) if run == Run::Dry => {}
             Ok(()) => {
                 info!(pod = %pod.key, node, decision = self.reservation.decision_id, "bound");
+                agent.metrics.binds.inc();
                 let note = format!("Successfully assigned {} to {node}", pod.key);
                 agent.kubernetes.record(pod, Event::Scheduled, &note).await;
                 self.step = Step::Bound;

@@ -54,7 +54,7 @@ impl Evictor {
 /// already, and a refusal now could leave a victim gang below its minimum.
 async fn evict(agent: &Agent, pod: &Object, victim: &Pod, cause: Option<&Cause>) {
     let kubernetes = &agent.kubernetes;
-    let by = format!("by {}; Berth's decision is {}", agent.options.scheduler_name, victim.decision_id);
+    let by = format!("by {}; Berth's decision is {}", agent.options.scheduler_name(), victim.decision_id);
     let (event, reason, message) = match cause {
         // Berth's message is left out, since it names other namespaces' pods.
         Some(Cause::Preemption) => (Event::Preempted, PREEMPTION, format!("Preempted {by}")),
@@ -71,7 +71,10 @@ async fn evict(agent: &Agent, pod: &Object, victim: &Pod, cause: Option<&Cause>)
         kubernetes.delete(pod).await
     };
     match evicted.await {
-        Ok(()) => info!(pod = %pod.key, decision = victim.decision_id, "evicted"),
+        Ok(()) => {
+            agent.metrics.evictions.inc();
+            info!(pod = %pod.key, decision = victim.decision_id, "evicted");
+        }
         Err(Failure::Outdated(_)) => {}
         Err(error) => warn!(pod = %pod.key, %error, "cannot evict; will try again"),
     }

@@ -1,67 +1,37 @@
 //! Writes each PodGroup's status in the terms of its dialect.
 
-use std::collections::HashMap;
-
 use berth_proto::v1::{GroupPhase, PodGroup, PodGroupStatus};
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use kube::api::ApiResource;
 use serde_json::{Value, json};
-use tracing::warn;
 
 use super::conditions::Condition;
-use crate::Agent;
-use crate::crds;
-use crate::kubernetes::{CONCURRENCY, Failure};
+use super::status::Wanted;
 use crate::mirror::sources::{NATIVE, POD_GROUP, VOLCANO};
-use crate::mirror::{Key, items};
+use crate::mirror::{Key, items, text};
+use crate::{Agent, crds};
 
-#[derive(Default)]
-pub(super) struct GroupWriter {
-    /// By UID, the resourceVersion and status of the last write. A CRD drops the fields that it does not define, so
-    /// comparing with the object alone could write for ever.
-    written: HashMap<String, (String, Value)>,
-}
-
-impl GroupWriter {
-    pub(super) async fn pass(&mut self, agent: &Agent, groups: &[PodGroup]) {
-        let own = if groups.is_empty() { Default::default() } else { agent.mirror.own_groups() };
-        let mut before = std::mem::take(&mut self.written);
-        let mut writes = Vec::new();
-        for group in groups {
-            let Some(object) = agent.mirror.get(POD_GROUP, &Key::parse(&group.group)) else { continue };
-            // Another scheduler's groups have a controller of their own.
-            if object.uid != group.uid || !(object.written || own.contains(&object.key)) {
-                continue;
+pub(super) fn statuses(agent: &Agent, groups: &[PodGroup]) -> Vec<Wanted> {
+    let own = if groups.is_empty() { Default::default() } else { agent.mirror.own_groups() };
+    let wanted = |group: &PodGroup| {
+        let object = agent.mirror.get(POD_GROUP, &Key::parse(&group.group)).filter(|object| object.uid == group.uid)?;
+        let is_empty = group.status.as_ref().is_some_and(|status| status.members == 0);
+        // Another scheduler's groups have a controller of their own. But Volcano's controllers make no pod until its
+        // group is admitted, and nothing in the group says whose it is.
+        let is_ours = match object.resource.group.as_str() {
+            _ if own.contains(&object.key) => true,
+            VOLCANO if is_empty => {
+                let phase = object.tree()["status"]["phase"].take();
+                let awaits_admission = ["", "Pending"].contains(&text(&phase));
+                (awaits_admission && !agent.options.no_group_admission) || object.written
             }
-            let current = object.tree()["status"].take();
-            let Some(wanted) = status(&object.resource, group, &current) else { continue };
-            if wanted.as_object().into_iter().flatten().all(|(field, value)| current[field] == *value) {
-                continue;
-            }
-            let write = (object.resource_version.clone(), wanted);
-            if before.remove(&object.uid).as_ref() == Some(&write) {
-                self.written.insert(object.uid.clone(), write);
-            } else {
-                writes.push((object, write));
-            }
-        }
-
-        let mut results = stream::iter(writes)
-            .map(|(object, write)| async move {
-                let result = agent.kubernetes.patch_status(&object, write.1.clone()).await;
-                (object, write, result)
-            })
-            .buffer_unordered(CONCURRENCY / 4);
-        while let Some((object, write, result)) = results.next().await {
-            if let Err(error @ (Failure::Refused(_) | Failure::Unknown(_))) = &result {
-                warn!(group = %object.key, %error, "cannot write the PodGroup's status");
-            }
-            if !matches!(result, Err(Failure::Unknown(_))) {
-                self.written.insert(object.uid.clone(), write);
-            }
-        }
-    }
+            VOLCANO => false,
+            _ => object.written,
+        };
+        let wanted = is_ours.then(|| status(&object.resource, group, &object.tree()["status"]))??;
+        Some((object, wanted))
+    };
+    groups.iter().filter_map(wanted).collect()
 }
 
 /// The fields of the status that Berth owns. `None` when there is nothing to say.

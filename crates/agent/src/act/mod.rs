@@ -7,6 +7,9 @@ mod conditions;
 mod evict;
 mod groups;
 mod pods;
+mod provisioning;
+mod shares;
+mod status;
 mod volumes;
 
 use std::convert::Infallible;
@@ -20,7 +23,9 @@ use self::bind::Binder;
 pub(crate) use self::claims::Ledger;
 use self::claims::Sweeper;
 use self::evict::Evictor;
-use self::groups::GroupWriter;
+use self::pods::Explainer;
+use self::provisioning::Provisioner;
+use self::status::StatusWriter;
 use crate::berth::{Interrupted, Session};
 use crate::{Agent, backoff};
 
@@ -52,26 +57,30 @@ pub(crate) async fn carry_out(
     }
 }
 
-/// Writes why pods wait and how groups stand. It runs apart from binding, which a long queue must not slow.
+/// Writes why pods wait, and how groups and queues stand. It runs apart from binding, which a long queue must not slow.
 pub(crate) async fn publish(
     agent: &Agent,
     session: &Session<'_>,
     mut changed: watch::Receiver<()>,
 ) -> Result<Infallible, Interrupted> {
-    let mut groups = GroupWriter::default();
+    let (mut explainer, mut provisioner) = (Explainer::default(), Provisioner::default());
+    let (mut group_writer, mut share_writer) = (StatusWriter::insisting(), StatusWriter::default());
     loop {
         let started = Instant::now();
         let waiting = session.waiting().await?;
-        let statuses = session.groups().await?;
+        let (groups, shares) = (session.groups().await?, shares::statuses(agent, session).await?);
         let listing = started.elapsed();
+        agent.metrics.waiting_pods.set(waiting.len() as i64);
         tokio::join!(
-            pods::explain_waiting(agent, &waiting),
-            groups.pass(agent, &statuses),
+            explainer.pass(agent, &waiting),
+            group_writer.write(agent, groups::statuses(agent, &groups)),
+            share_writer.write(agent, shares),
+            provisioner.pass(agent, &waiting, &groups),
             claims::deallocate_unusable(agent, &waiting),
         );
         // However long the queue, listing it takes at most a tenth of Berth's time.
         sleep(SHORTEST_STATUS_PAUSE.max(listing * 9).min(SWEEP_PERIOD)).await;
-        let _ = timeout(SWEEP_PERIOD, changed.changed()).await;
+        let _ = timeout(SWEEP_PERIOD.min(agent.options.event_period), changed.changed()).await;
     }
 }
 

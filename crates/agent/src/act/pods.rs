@@ -10,12 +10,23 @@ use crate::Agent;
 use crate::kubernetes::{CONCURRENCY, Event, Failure};
 use crate::mirror::Object;
 
-pub(super) async fn explain_waiting(agent: &Agent, waiting: &[Pod]) {
-    // Half of the requests in flight are left for binding.
-    stream::iter(waiting).for_each_concurrent(CONCURRENCY / 2, |pod| explain(agent, pod)).await;
+#[derive(Default)]
+pub(super) struct Explainer {
+    /// What the pods that waited at the last pass have.
+    recorded: Option<Event>,
 }
 
-async fn explain(agent: &Agent, pod: &Pod) {
+impl Explainer {
+    pub(super) async fn pass(&mut self, agent: &Agent, waiting: &[Pod]) {
+        let event = Event::failed_scheduling(agent.options.event_period);
+        // Nobody knows what an earlier session has recorded, and a repeat within its period adds nothing.
+        let repeat = Some(event).filter(|event| self.recorded.replace(*event) != Some(*event));
+        // Half of the requests in flight are left for binding.
+        stream::iter(waiting).for_each_concurrent(CONCURRENCY / 2, |pod| explain(agent, pod, repeat)).await;
+    }
+}
+
+async fn explain(agent: &Agent, pod: &Pod, repeat: Option<Event>) {
     let Some(object) = agent.mirror.pod(pod).filter(|object| object.awaits_binding()) else { return };
     let message = match (pod.reason(), pod.nominated_node.as_str()) {
         // The API server has given it the reason SchedulingGated.
@@ -24,6 +35,9 @@ async fn explain(agent: &Agent, pod: &Pod) {
         (_, "") => pod.message.clone(),
         (_, node) => format!("Waiting for preempted pods to leave {node}."),
     };
+    if let Some(event) = repeat {
+        agent.kubernetes.record(&object, event, &message).await;
+    }
     mark_unscheduled(agent, &object, "Unschedulable", &message, &pod.nominated_node).await;
 }
 
@@ -39,7 +53,7 @@ pub(super) async fn mark_unscheduled(agent: &Agent, pod: &Object, reason: &str, 
         "nominatedNodeName": Some(nominated_node).filter(|node| !node.is_empty()),
     });
     // The event goes first: after a crash between the two, the missing condition brings the agent back here.
-    agent.kubernetes.record(pod, Event::FailedScheduling, message).await;
+    agent.kubernetes.record(pod, Event::failed_scheduling(agent.options.event_period), message).await;
     match agent.kubernetes.patch_status(pod, status).await {
         Ok(_) | Err(Failure::Outdated(_)) => {}
         Err(error) => warn!(pod = %pod.key, %error, "cannot set the PodScheduled condition"),

@@ -10,13 +10,14 @@ mod watch;
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
 use self::devices::Pool;
 pub(crate) use self::json::{fields, items, text};
-pub(crate) use self::object::{Key, Object};
+pub(crate) use self::object::{Key, Object, strip};
 use self::sources::{POD, SOURCES, Source, TREE_KINDS, stored_kind};
 pub(crate) use self::watch::follow;
 
@@ -66,7 +67,7 @@ impl Mirror {
         self.state().get(kind, key).cloned()
     }
 
-    /// Only for a kind that has one dialect.
+    /// Of every dialect, even where two share a name.
     pub(crate) fn all(&self, kind: &str, is_wanted: impl Fn(&Object) -> bool) -> Vec<Arc<Object>> {
         self.state().of_kind(kind).flat_map(HashMap::values).filter(|object| is_wanted(object)).cloned().collect()
     }
@@ -105,14 +106,24 @@ impl Mirror {
         self.changed.notified().await;
     }
 
+    /// Tells of every change in whether it is current.
+    pub(crate) async fn report_currency(&self, tell: impl Fn(bool)) -> Infallible {
+        let mut current = self.current.subscribe();
+        loop {
+            tell(current.borrow_and_update().len() == SOURCES.len());
+            let _ = current.changed().await;
+        }
+    }
+
+    /// For an agent that stands by, and will begin with a snapshot.
+    pub(crate) fn forget_changes(&self) {
+        self.state().forget_changes();
+    }
+
     /// Everything, for a Sync. Deltas start from here.
     pub(crate) fn take_snapshot(&self) -> Vec<Arc<Object>> {
         let mut state = self.state();
-        state.sending.clear();
-        // A snapshot that has no queue deletes none, so those deletions are still to be made.
-        let unsent = std::mem::take(&mut state.unsent).into_keys().filter(|(kind, _)| TREE_KINDS.contains(kind));
-        let changed = unsent.chain(std::mem::take(&mut state.unsettled));
-        state.unsettled = changed.filter(|(kind, key)| state.get(kind, key).is_none()).collect();
+        state.forget_changes();
         let all = state.objects.values().flat_map(HashMap::values);
         let mut snapshot: Vec<_> = all.filter(|object| !state.is_shadowed(object)).cloned().collect();
         drop(state);
@@ -174,6 +185,9 @@ impl Mirror {
         if !state.unsent.is_empty() {
             self.changed.notify_one();
         }
+    }
+
+    fn mark_current(&self, source: &'static Source) {
         self.current.send_if_modified(|current| current.insert(source));
     }
 
@@ -187,6 +201,14 @@ impl Mirror {
 }
 
 impl State {
+    fn forget_changes(&mut self) {
+        self.sending.clear();
+        // A snapshot that has no queue deletes none, so those deletions are still to be made.
+        let unsent = std::mem::take(&mut self.unsent).into_keys().filter(|(kind, _)| TREE_KINDS.contains(kind));
+        let changed = unsent.chain(std::mem::take(&mut self.unsettled));
+        self.unsettled = changed.filter(|(kind, key)| self.get(kind, key).is_none()).collect();
+    }
+
     fn of_kind(&self, kind: &str) -> impl Iterator<Item = &Objects> {
         SOURCES.iter().filter(move |source| source.stored_kind() == kind).filter_map(|source| self.objects.get(source))
     }

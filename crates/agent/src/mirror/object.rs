@@ -59,7 +59,7 @@ pub(crate) struct Object {
     pub(crate) finished: bool,
     /// The agent has written to it at some time.
     pub(crate) written: bool,
-    /// Set for a pod with the agent's scheduler name.
+    /// Set for a pod with one of the agent's scheduler names.
     pub(crate) own: Option<OwnPod>,
     details: Option<Box<Details>>,
 }
@@ -110,7 +110,7 @@ impl Object {
         let mut own = None;
         if resource.kind == POD {
             let bound = !text(&tree["spec"]["nodeName"]).is_empty();
-            let is_own = tree["spec"]["schedulerName"] == options.scheduler_name.as_str();
+            let is_own = options.scheduler_names.iter().any(|name| tree["spec"]["schedulerName"] == name.as_str());
             if !bound && (terminating || !is_own) {
                 return None;
             }
@@ -170,6 +170,7 @@ impl OwnPod {
         let (metadata, status) = (&pod["metadata"], &pod["status"]);
         let group = [
             &metadata["labels"][format!("{COSCHEDULING}/pod-group")],
+            &metadata["labels"]["pod-group.scheduling.sigs.k8s.io"],
             &pod["spec"]["schedulingGroup"]["podGroupName"],
             &metadata["annotations"]["scheduling.k8s.io/group-name"],
             &metadata["annotations"]["scheduling.volcano.sh/group-name"],
@@ -186,7 +187,7 @@ impl OwnPod {
 }
 
 /// Removes what may contain secrets, at any depth, since controllers carry pod templates.
-fn strip(value: &mut Value) {
+pub(crate) fn strip(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.remove("kubectl.kubernetes.io/last-applied-configuration");

@@ -22,7 +22,7 @@ impl Source {
         Self::optional(group, POD_GROUP, "podgroups", versions)
     }
 
-    const fn optional(
+    pub(crate) const fn optional(
         group: &'static str,
         kind: &'static str,
         plural: &'static str,
@@ -57,6 +57,7 @@ pub(crate) const DEVICE_CLASS: &str = "DeviceClass";
 pub(crate) const SLICE: &str = "ResourceSlice";
 pub(crate) const RESOURCE_CLAIM: &str = "ResourceClaim";
 pub(crate) const QUEUE: &str = "Queue";
+pub(crate) const QUOTA: &str = "ElasticQuota";
 const CLUSTER_QUEUE: &str = "ClusterQueue";
 const COHORT: &str = "Cohort";
 const LOCAL_QUEUE: &str = "LocalQueue";
@@ -66,7 +67,8 @@ pub(crate) const COSCHEDULING: &str = "scheduling.x-k8s.io";
 pub(crate) const NATIVE: &str = "scheduling.k8s.io";
 pub(crate) const VOLCANO: &str = "scheduling.volcano.sh";
 pub(crate) const RESOURCE_API: &str = "resource.k8s.io";
-const KUEUE: &str = "kueue.x-k8s.io";
+pub(crate) const BERTH: &str = "berth.dev";
+pub(crate) const KUEUE: &str = "kueue.x-k8s.io";
 const STORAGE: &str = "storage.k8s.io";
 
 pub(crate) const RESOURCE_CLAIMS: Source = Source::optional(RESOURCE_API, RESOURCE_CLAIM, "resourceclaims", &["v1"]);
@@ -94,11 +96,11 @@ pub(crate) const SOURCES: &[Source] = &[
     Source::optional(RESOURCE_API, SLICE, "resourceslices", &["v1"]),
     RESOURCE_CLAIMS,
     Source::optional(RESOURCE_API, "ResourceClaimTemplate", "resourceclaimtemplates", &["v1"]),
-    Source::optional(COSCHEDULING, "ElasticQuota", "elasticquotas", &["v1alpha1"]),
+    Source::optional(COSCHEDULING, QUOTA, "elasticquotas", &["v1alpha1"]),
     Source::pod_groups(COSCHEDULING, &["v1alpha1"]),
     Source::pod_groups(NATIVE, &["v1beta1", "v1alpha3", "v1alpha2"]),
     Source::pod_groups(VOLCANO, &["v1beta1"]),
-    Source::optional("berth.dev", QUEUE, "queues", &["v1"]),
+    Source::optional(BERTH, QUEUE, "queues", &["v1"]),
     Source::optional(KUEUE, CLUSTER_QUEUE, "clusterqueues", &["v1beta2", "v1beta1"]),
     Source::optional(KUEUE, COHORT, "cohorts", &["v1beta2", "v1beta1", "v1alpha1"]),
     Source::optional(KUEUE, LOCAL_QUEUE, "localqueues", &["v1beta2", "v1beta1"]),

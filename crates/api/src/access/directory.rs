@@ -1,7 +1,8 @@
 //! The access file: which credential belongs to which caller.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -35,6 +36,16 @@ struct Entry {
     clusters: Vec<String>,
     #[serde(default, deserialize_with = "present")]
     queues: Option<Vec<String>>,
+    max_calls: Option<NonZeroU32>,
+    #[serde(rename = "callMemoryMiB")]
+    call_memory_mib: Option<NonZeroU32>,
+}
+
+/// What one caller may take of a replica, where its entry says.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct CallerLimits {
+    pub(crate) max_calls: Option<NonZeroU32>,
+    pub(crate) call_memory_mib: Option<NonZeroU32>,
 }
 
 /// Reads a key with no value as an empty list, so that only leaving the key out means no limit.
@@ -46,6 +57,7 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Stri
 pub(super) struct Account {
     pub(super) identity: Arc<Identity>,
     roles: Arc<[Role]>,
+    limits: CallerLimits,
 }
 
 impl Account {
@@ -64,9 +76,15 @@ pub(super) struct Directory {
 }
 
 impl Directory {
-    pub(super) fn load(path: &Path) -> Result<Self, AccessError> {
+    /// Adds all that it reads to `contents`.
+    pub(super) fn load(path: &Path, contents: &mut blake3::Hasher) -> Result<Self, AccessError> {
         let text = fs::read_to_string(path).map_err(|error| AccessError::new(path, error))?;
-        Self::parse(&text, path.parent().unwrap_or(path)).map_err(|problem| AccessError::new(path, problem))
+        let directory =
+            Self::parse(&text, path.parent().unwrap_or(path)).map_err(|problem| AccessError::new(path, problem))?;
+        let tokens = directory.tokens.iter().map(|(token, account)| (account.identity.name.as_str(), token));
+        let tokens: BTreeMap<_, _> = tokens.chain(directory.replica.iter().map(|(token, _)| ("", token))).collect();
+        tokens.values().fold(contents.update(text.as_bytes()), |contents, token| contents.update(token.as_bytes()));
+        Ok(directory)
     }
 
     fn parse(text: &str, folder: &Path) -> Result<Self, String> {
@@ -76,7 +94,7 @@ impl Directory {
             format!(
                 "{}expected replicaToken or replicaTokenFile, and callers, each with name, a credential (token, \
                  tokenFile or certificateName), roles (audit-reader, scheduler, agent or admin), clusters and optionally \
-                 queues",
+                 queues, maxCalls and callMemoryMiB",
                 place.unwrap_or_default()
             )
         })?;
@@ -95,7 +113,8 @@ impl Directory {
     }
 
     fn add(&mut self, entry: Entry, folder: &Path) -> Result<(), String> {
-        let Entry { name, token, token_file, certificate_name, roles, clusters, queues } = entry;
+        let Entry { name, token, token_file, certificate_name, roles, clusters, queues, max_calls, call_memory_mib } =
+            entry;
         let token = read_token(token, token_file, folder)?;
         require((1..=253).contains(&name.len()) && is_visible_ascii(&name), "name must be ASCII without spaces")?;
         require(name != Identity::SYSTEM && name != Identity::ANONYMOUS, "this name is reserved")?;
@@ -115,7 +134,11 @@ impl Directory {
         let everywhere = clusters.iter().any(|cluster| cluster == EVERY_CLUSTER);
         let clusters = (!everywhere).then(|| clusters.into_iter().collect());
         let identity = Identity { name: name.clone(), clusters, queues: queues.map(FromIterator::from_iter) };
-        let account = Account { identity: Arc::new(identity), roles: roles.into() };
+        let account = Account {
+            identity: Arc::new(identity),
+            roles: roles.into(),
+            limits: CallerLimits { max_calls, call_memory_mib },
+        };
         if let Some(token) = token {
             let taken = self.tokens.insert(blake3::hash(token.as_bytes()), account.clone()).is_some();
             require(!taken && !self.is_replica_token(&token), "its token is already in use")?;
@@ -129,9 +152,18 @@ impl Directory {
 
     pub(super) fn by_name(&self, name: &str) -> Option<Account> {
         if name == Identity::SYSTEM {
-            return Some(Account { identity: Identity::system(), roles: [Role::Admin].into() });
+            return Some(Account {
+                identity: Identity::system(),
+                roles: [Role::Admin].into(),
+                limits: CallerLimits::default(),
+            });
         }
         self.names.get(name).cloned()
+    }
+
+    /// `None` for the only caller, unless its entry sets a limit.
+    pub(super) fn limits_of(&self, name: &str) -> Option<CallerLimits> {
+        Some(self.names.get(name)?.limits).filter(|limits| self.names.len() > 1 || *limits != CallerLimits::default())
     }
 
     pub(super) fn by_token(&self, token: &str) -> Option<Account> {

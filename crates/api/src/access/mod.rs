@@ -7,7 +7,10 @@
 mod directory;
 pub(crate) mod method;
 mod options;
+mod reload;
 mod tls;
+
+use std::sync::Arc;
 
 use base64::Engine as _;
 use berth_runtime::peer::{Credentials, ON_BEHALF_OF};
@@ -15,9 +18,11 @@ use berth_runtime::{Caller, Identity};
 use berth_telemetry::Trace;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
+use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 use tonic::Status;
 
+pub(crate) use self::directory::CallerLimits;
 use self::directory::{Account, Directory};
 use self::method::{Audience, Method};
 pub(crate) use self::options::{AccessError, AccessOptions};
@@ -25,31 +30,62 @@ pub(crate) use self::tls::CertificateNames;
 use self::tls::Tls;
 
 pub(crate) struct Access {
+    options: AccessOptions,
+    files: watch::Sender<Arc<Files>>,
+    peer: watch::Sender<Credentials>,
+}
+
+/// What the files said when they were read.
+struct Files {
     /// `None` admits everyone.
     directory: Option<Directory>,
     tls: Option<Tls>,
-    allow_unauthenticated: bool,
+    /// Of all their contents.
+    digest: blake3::Hash,
+}
+
+impl Files {
+    fn load(options: &AccessOptions) -> Result<Self, AccessError> {
+        let mut contents = blake3::Hasher::new();
+        let directory = options.access_file.as_deref().map(|path| Directory::load(path, &mut contents)).transpose()?;
+        let tls = Tls::load(options, &mut contents)?;
+        Ok(Self { directory, tls, digest: contents.finalize() })
+    }
+
+    fn peer_credentials(&self) -> Credentials {
+        Credentials {
+            tls: self.tls.as_ref().map(|tls| tls.peer.clone()),
+            authorization: self.directory.as_ref().and_then(Directory::replica_authorization).cloned(),
+        }
+    }
 }
 
 impl Access {
     pub(crate) fn load(options: &AccessOptions) -> Result<Self, AccessError> {
-        Ok(Self {
-            directory: options.access_file.as_deref().map(Directory::load).transpose()?,
-            tls: Tls::load(options)?,
-            allow_unauthenticated: options.allow_unauthenticated,
-        })
+        let files = Files::load(options)?;
+        let peer = watch::Sender::new(files.peer_credentials());
+        Ok(Self { options: options.clone(), files: watch::Sender::new(Arc::new(files)), peer })
+    }
+
+    fn files(&self) -> Arc<Files> {
+        self.files.borrow().clone()
     }
 
     pub(crate) fn authenticates(&self) -> bool {
-        self.directory.is_some()
+        self.options.access_file.is_some()
     }
 
     pub(crate) fn may_listen_beyond_loopback(&self) -> bool {
-        self.authenticates() || self.allow_unauthenticated
+        self.authenticates() || self.options.allow_unauthenticated
     }
 
     pub(crate) fn tls_acceptor(&self, protocol: &[u8]) -> Option<TlsAcceptor> {
-        self.tls.as_ref().map(|tls| tls.acceptor(protocol))
+        self.files().tls.as_ref().map(|tls| tls.acceptor(protocol))
+    }
+
+    /// `None` if the caller has the replica to itself, or the call has been counted where it came in.
+    pub(crate) fn limits_of(&self, caller: &Caller) -> Option<CallerLimits> {
+        self.files().directory.as_ref().filter(|_| !caller.is_forwarded())?.limits_of(caller.name())
     }
 
     /// Identifies the caller, and checks that one of its roles may use the method.
@@ -62,7 +98,8 @@ impl Access {
     ) -> Result<Caller, Status> {
         let on_behalf_of = headers.get(ON_BEHALF_OF).map(|name| name.to_str().unwrap_or_default());
         let forwarded = on_behalf_of.is_some();
-        let Some(directory) = &self.directory else {
+        let files = self.files();
+        let Some(directory) = &files.directory else {
             let is_system = on_behalf_of == Some(Identity::SYSTEM);
             let identity = if is_system { Identity::system() } else { Identity::anonymous() };
             return Ok(Caller::new(identity, trace, forwarded));
@@ -90,11 +127,8 @@ impl Access {
     }
 
     /// What this replica needs to call the others.
-    pub(crate) fn peer_credentials(&self) -> Credentials {
-        Credentials {
-            tls: self.tls.as_ref().map(|tls| tls.peer.clone()),
-            authorization: self.directory.as_ref().and_then(Directory::replica_authorization).cloned(),
-        }
+    pub(crate) fn peer_credentials(&self) -> watch::Receiver<Credentials> {
+        self.peer.subscribe()
     }
 }
 

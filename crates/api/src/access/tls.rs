@@ -20,8 +20,12 @@ pub(super) struct Tls {
 }
 
 impl Tls {
-    pub(super) fn load(options: &AccessOptions) -> Result<Option<Self>, AccessError> {
+    /// Adds all that it reads to `contents`.
+    pub(super) fn load(options: &AccessOptions, contents: &mut blake3::Hasher) -> Result<Option<Self>, AccessError> {
         let (Some(chain_path), Some(key_path)) = (&options.tls_cert, &options.tls_key) else { return Ok(None) };
+        for path in [chain_path, key_path].into_iter().chain(&options.tls_client_ca).chain(&options.tls_peer_ca) {
+            contents.update(&read(path)?);
+        }
         let key = PrivateKeyDer::from_pem_slice(&read(key_path)?)
             .map_err(|_| AccessError::new(key_path, "it holds no PEM private key"))?;
 

@@ -1,5 +1,6 @@
 //! How much the server takes on. Past a limit it refuses at once; it never queues without bound.
 
+mod callers;
 mod heavy;
 mod message;
 mod reply;
@@ -26,9 +27,11 @@ use tower::timeout::Timeout;
 use tower::timeout::error::Elapsed;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
+use self::callers::Callers;
 use self::message::Metered;
 use self::reply::Reply;
 use self::shape::Shape;
+use crate::access::CallerLimits;
 use crate::access::method::Lifetime;
 use crate::error::{Error, busy};
 
@@ -76,6 +79,16 @@ pub(crate) fn counted<M: prost::Message>(reply: M, footprint: &Footprint) -> Res
     Ok(reply)
 }
 
+fn keeping<B>(slot: impl Send + 'static, body: B) -> Body
+where
+    B: http_body::Body<Data = bytes::Bytes, Error = Status> + Send + 'static,
+{
+    Body::new(body.map_frame(move |frame| {
+        let _kept_until_the_body_ends = &slot;
+        frame
+    }))
+}
+
 /// The gRPC services behind their limits.
 pub(crate) struct Limited {
     options: LimitOptions,
@@ -86,6 +99,7 @@ pub(crate) struct Limited {
     /// Tower's limit ends when a response begins, so streams are counted here.
     streams: Arc<Semaphore>,
     budget: Arc<Budget>,
+    callers: Callers,
 }
 
 impl Limited {
@@ -99,12 +113,14 @@ impl Limited {
             routes,
             streams: Arc::new(Semaphore::new(max_calls)),
             budget,
+            callers: Callers::default(),
         }
     }
 
     pub(crate) async fn call(
         &self,
         caller: Caller,
+        limits: Option<CallerLimits>,
         lifetime: Lifetime,
         mut request: Request<Body>,
     ) -> Result<Response<Body>, Status> {
@@ -113,12 +129,15 @@ impl Limited {
             Lifetime::Forwarded => (MAX_FORWARDED_BYTES, Shape::of_envelope(name)),
             Lifetime::Brief | Lifetime::Long => (MAX_MESSAGE_BYTES, Shape::of_request(name)),
         };
-        let footprint = self.budget.footprint();
+        let own = limits.map(|limits| self.callers.admit(caller.name(), limits, &self.options, lifetime));
+        let (slot, share) = own.transpose()?.unzip();
+        let footprint = self.budget.footprint_within(share);
         request.extensions_mut().insert(caller.within(footprint.clone()));
         let request = request.map(|body| Body::new(Metered::new(body, largest, shape, footprint.clone())));
         let mut response = pin!(self.dispatch(lifetime, request));
         let response = poll_fn(|cx| heavy::step(&footprint, || response.as_mut().poll(cx))).await?;
-        Ok(response.map(|body| Body::new(Reply { body, budget: self.budget.clone(), footprint })))
+        let slot = slot.filter(|_| matches!(lifetime, Lifetime::Long));
+        Ok(response.map(|body| keeping(slot, Reply { body, budget: self.budget.clone(), footprint })))
     }
 
     async fn dispatch(&self, lifetime: Lifetime, request: Request<Body>) -> Result<Response<Body>, Status> {
@@ -132,12 +151,7 @@ impl Limited {
     async fn stream(&self, request: Request<Body>) -> Result<Response<Body>, Status> {
         let slot = self.streams.clone().try_acquire_owned().map_err(|_| self.too_many("streams are open"))?;
         let Ok(response) = self.routes.clone().oneshot(request).await;
-        Ok(response.map(|body| {
-            Body::new(body.map_frame(move |frame| {
-                let _kept_until_the_body_ends = &slot;
-                frame
-            }))
-        }))
+        Ok(response.map(|body| keeping(slot, body)))
     }
 
     fn refusal(&self, error: &BoxError) -> Status {

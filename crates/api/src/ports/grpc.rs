@@ -20,7 +20,7 @@ use tower::ServiceExt;
 use super::listener::Listener;
 use super::observe::Call;
 use crate::access::Access;
-use crate::access::method::{Audience, Method};
+use crate::access::method::{Audience, Lifetime, Method};
 use crate::limits::Limited;
 use crate::rpcs;
 
@@ -92,14 +92,24 @@ impl Port {
 
     async fn admit_and_call(
         &self,
-        method: &Method,
+        method: &'static Method,
         trace: Trace,
         mut request: Request<Body>,
     ) -> Result<Response<Body>, Status> {
         let certificate = request.extensions_mut().remove().unwrap_or_default();
         let caller = self.access.admit(method, request.headers(), &certificate, trace)?;
+        let is_revocable = self.access.authenticates() && matches!(method.lifetime, Lifetime::Long);
+        let admitted = is_revocable.then(|| (request.headers().clone(), caller.clone()));
         // Removed so that no handler can log the credential or pass it on.
         request.headers_mut().remove(http::header::AUTHORIZATION);
-        self.services.call(caller, method.lifetime, request).await
+        let limits = self.access.limits_of(&caller);
+        let response = self.services.call(caller, limits, method.lifetime, request).await?;
+        let Some((headers, then)) = admitted else { return Ok(response) };
+        let still_admits = move |access: &Access| {
+            let now = access.admit(method, &headers, &certificate, Trace::default())?;
+            let is_same = (now.name(), now.clusters()) == (then.name(), then.clusters());
+            if is_same { Ok(()) } else { Err(Status::unavailable("the caller's access has changed; call again")) }
+        };
+        Ok(response.map(|body| self.access.clone().revocable(body, still_admits)))
     }
 }

@@ -18,10 +18,13 @@ use crate::access::CertificateNames;
 /// How long a client has for its TLS handshake, and then again for its first byte.
 const GREETING_LIMIT: Duration = Duration::from_secs(10);
 
+/// Gives the certificates as they are now, or `None` without TLS.
+pub(super) type CurrentTls = Box<dyn Fn() -> Option<TlsAcceptor> + Send + Sync>;
+
 pub(super) struct Listener {
     socket: TcpListener,
     address: SocketAddr,
-    tls: Option<TlsAcceptor>,
+    tls: CurrentTls,
     longest_silence: Duration,
     /// Each runs apart, so that a client that stalls in its handshake delays nobody else.
     handshakes: JoinSet<io::Result<(Connection, SocketAddr)>>,
@@ -29,7 +32,7 @@ pub(super) struct Listener {
 
 impl Listener {
     /// `pause` is the longest that a connection in use may carry nothing. One that stays silent for longer is closed.
-    pub(super) async fn bind(addresses: &[SocketAddr], tls: Option<TlsAcceptor>, pause: Duration) -> io::Result<Self> {
+    pub(super) async fn bind(addresses: &[SocketAddr], tls: CurrentTls, pause: Duration) -> io::Result<Self> {
         // A predecessor that was just killed may keep the port for a moment more.
         let for_a_second = ConstantBuilder::new().with_delay(Duration::from_millis(20)).with_max_times(50);
         let bind = || TcpListener::bind(addresses);
@@ -60,7 +63,7 @@ impl axum::serve::Listener for Listener {
                     // It fails only on a connection that is already lost.
                     let _ = stream.set_nodelay(true);
                     let longest_silence = self.longest_silence;
-                    let Some(tls) = self.tls.clone() else {
+                    let Some(tls) = (self.tls)() else {
                         return (Connection::new(stream, Default::default(), longest_silence), from);
                     };
                     self.handshakes.spawn(async move { Ok((handshake(tls, stream, longest_silence).await?, from)) });

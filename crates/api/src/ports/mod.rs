@@ -79,7 +79,7 @@ impl Ports {
         self.grpc.address()
     }
 
-    pub fn peer_credentials(&self) -> Credentials {
+    pub fn peer_credentials(&self) -> watch::Receiver<Credentials> {
         self.access.peer_credentials()
     }
 
@@ -103,7 +103,7 @@ impl Ports {
         tracing::info!(grpc = %grpc.address(), http = %http.address(), "listening");
         let services = Limited::new(routes.prepare(), &limits, budget);
         let grpc = grpc::serve(grpc, services, access.clone(), &readiness, &shutdown);
-        let http = http::serve(http, pages, access, &limits, &readiness, healthy, &shutdown);
+        let http = http::serve(http, pages, access.clone(), &limits, &readiness, healthy, &shutdown);
         let (grpc, http) = (grpc.map_err(PortError::Grpc), http.map_err(PortError::Http));
         let overdue = async {
             shutdown.cancelled().await;
@@ -113,6 +113,7 @@ impl Ports {
         tokio::select! {
             served = async { tokio::try_join!(grpc, http) } => served.map(drop),
             () = overdue => Ok(()),
+            never = access.keep_current() => match never {},
         }
     }
 }
@@ -120,20 +121,20 @@ impl Ports {
 async fn bind(
     flag: &'static str,
     address: &str,
-    access: &Access,
-    protocol: &[u8],
+    access: &Arc<Access>,
+    protocol: &'static [u8],
     pause: Duration,
 ) -> Result<Listener, PortError> {
     let failed = |cause| PortError::Listen { flag, address: address.to_owned(), cause };
     let resolved: Vec<_> = tokio::net::lookup_host(address).await.map_err(failed)?.collect();
-    let tls = access.tls_acceptor(protocol);
     if !resolved.iter().all(|address| address.ip().is_loopback()) {
         if !access.may_listen_beyond_loopback() {
             return Err(PortError::Unauthenticated { flag, address: address.to_owned() });
         }
-        if access.authenticates() && tls.is_none() {
+        if access.authenticates() && access.tls_acceptor(protocol).is_none() {
             tracing::warn!(address, "without --tls-cert, tokens cross the network in the clear");
         }
     }
-    Listener::bind(&resolved, tls, pause).await.map_err(failed)
+    let access = access.clone();
+    Listener::bind(&resolved, Box::new(move || access.tls_acceptor(protocol)), pause).await.map_err(failed)
 }

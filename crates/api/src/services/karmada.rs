@@ -7,11 +7,14 @@ use berth_manifest::Meter;
 use berth_proto::karmada::estimator_server::Estimator;
 use berth_proto::karmada::{ComponentSetsRequest, Count, ReplicasRequest, UnschedulableRequest};
 use berth_runtime::{Caller, Router, blocking};
-use tonic::Request;
+use tonic::{Code, Request, Response};
 
 use super::handler::{Reply, caller, respond, route};
 use crate::error::{Error, Result};
 use crate::karmada::replica;
+
+/// Karmada's word for "no estimate".
+const UNAUTHENTIC_REPLICA: i32 = -1;
 
 pub(crate) struct KarmadaApi {
     pub(crate) router: Arc<Router>,
@@ -24,9 +27,9 @@ impl Estimator for KarmadaApi {
         let ReplicasRequest { cluster, replica_requirements, assumed_workloads } = request.into_inner();
         let read = move |meter: &Meter| {
             let job = replica::replica(&replica_requirements.unwrap_or_default())?;
-            Ok(CountCopies { job, assumed: replica::assumed(&assumed_workloads, meter)? })
+            Ok(CountCopies { job, assumed: replica::assumed(&assumed_workloads, meter)?, takes_any_profile: true })
         };
-        respond(count(&self.router, &caller, &cluster, read).await)
+        unless_unknown(respond(count(&self.router, &caller, &cluster, read).await))
     }
 
     async fn max_available_component_sets(&self, request: Request<ComponentSetsRequest>) -> Reply<Count> {
@@ -37,13 +40,21 @@ impl Estimator for KarmadaApi {
             if job.pods.is_empty() {
                 return Err(Error::invalid("components", "a set needs at least one replica"));
             }
-            Ok(CountCopies { job, assumed: replica::assumed(&assumed_workloads, meter)? })
+            Ok(CountCopies { job, assumed: replica::assumed(&assumed_workloads, meter)?, takes_any_profile: true })
         };
-        respond(count(&self.router, &caller, &cluster, read).await)
+        unless_unknown(respond(count(&self.router, &caller, &cluster, read).await))
     }
 
     async fn get_unschedulable_replicas(&self, request: Request<UnschedulableRequest>) -> Reply<Count> {
-        route(&self.router, request, |request| &request.cluster).await
+        unless_unknown(route(&self.router, request, |request| &request.cluster).await)
+    }
+}
+
+/// An error about one member makes Karmada drop this estimator's answers for all of them.
+fn unless_unknown(reply: Reply<Count>) -> Reply<Count> {
+    match reply {
+        Err(status) if status.code() == Code::NotFound => Ok(Response::new(Count { count: UNAUTHENTIC_REPLICA })),
+        reply => reply,
     }
 }
 

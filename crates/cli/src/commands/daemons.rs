@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal as _, Write as _};
 
 use anyhow::{Context as _, Result};
+use berth_client::Client;
 use clap::Args;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
@@ -30,6 +31,28 @@ pub(crate) struct Agent {
 }
 
 pub(crate) fn agent(Agent { options, connection }: Agent) -> Result<Exit> {
+    run_until_stopped(&connection, async |client, stop| {
+        berth_agent::run(client, connection.cluster(), options.clone(), stop).await
+    })
+}
+
+#[derive(Args)]
+pub(crate) struct Multikueue {
+    #[command(flatten)]
+    options: berth_agent::DispatcherOptions,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub(crate) fn multikueue(Multikueue { options, connection }: Multikueue) -> Result<Exit> {
+    run_until_stopped(&connection, async |client, stop| berth_agent::dispatch(client, options.clone(), stop).await)
+}
+
+/// Starts over with a new client whenever its token or certificates change.
+fn run_until_stopped(
+    connection: &Connection,
+    run: impl AsyncFn(Client, CancellationToken) -> Result<(), berth_agent::Error>,
+) -> Result<Exit> {
     let filter = std::env::var("BERTH_LOG").unwrap_or_else(|_| "info".into());
     let filter = EnvFilter::try_new(filter).context("BERTH_LOG")?;
     tracing_subscriber::fmt()
@@ -46,7 +69,20 @@ pub(crate) fn agent(Agent { options, connection }: Agent) -> Result<Exit> {
                 shutdown.cancel();
             });
         }
-        berth_agent::run(connection.builder()?.build()?, connection.cluster(), options, shutdown).await?;
+        let mut client = connection.builder()?.build()?;
+        while !shutdown.is_cancelled() {
+            let stop = shutdown.child_token();
+            let mut running = std::pin::pin!(run(client.clone(), stop.clone()));
+            tokio::select! {
+                ended = &mut running => ended?,
+                renewed = connection.renewed_client() => {
+                    tracing::info!("the token or certificates have changed; starting over with them");
+                    client = renewed;
+                    stop.cancel();
+                    running.await?;
+                }
+            }
+        }
         Ok(Exit::Done)
     })
 }

@@ -22,7 +22,7 @@ pub(super) async fn database() -> (Embedded, TempDir) {
 
 async fn replica(database: &Embedded) -> Runtime {
     let store = Store::connect(&database.url()).await.unwrap();
-    let (credentials, readiness) = Default::default();
+    let (credentials, readiness) = (tokio::sync::watch::channel(Default::default()).1, Default::default());
     Runtime::new(store, "127.0.0.1:7420".into(), Duration::from_secs(600), credentials, readiness, Budget::new(MIB))
 }
 

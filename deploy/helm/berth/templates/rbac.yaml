@@ -1,13 +1,6 @@
 {{- if .Values.agent.enabled }}
 {{- $name := printf "%s-agent" (include "berth.name" .) }}
 {{- $labels := include "berth.labels" (list . "agent") }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- $labels | nindent 4 }}
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -80,21 +73,30 @@ rules:
   - apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups/status]
     verbs: [patch]
+  # Volcano's PodGroup has no status subresource.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [patch]
+  - apiGroups: [berth.dev, scheduling.volcano.sh]
+    resources: [queues/status]
+    verbs: [patch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [elasticquotas/status]
+    verbs: [patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ $name }}
-  labels: {{- $labels | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ $name }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ $name }}
-    namespace: {{ .Release.Namespace }}
+  {{- if .Values.agent.provisioningClass }}
+
+  # Asking the cluster autoscaler for gangs.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [create, delete, list]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [create, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  {{- end }}
 {{- end }}
