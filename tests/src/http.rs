@@ -28,7 +28,7 @@ pub struct Page {
 }
 
 impl Get {
-    pub(crate) fn new(address: &str, authority: Option<Authority>, path: &str) -> Self {
+    pub fn new(address: &str, authority: Option<Authority>, path: &str) -> Self {
         let headers = BTreeMap::from([("host".to_owned(), address.to_owned())]);
         Self { address: address.to_owned(), authority, certificate: None, path: path.to_owned(), headers }
     }

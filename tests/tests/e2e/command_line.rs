@@ -263,3 +263,44 @@ async fn watch_prints_each_decision_at_once_and_resumes_from_its_cursor() {
     let line = resumed.stdout.lines().next().unwrap();
     assert!(line.contains("released") && line.contains(r"refused\u{1b}[2J"), "{resumed:?}");
 }
+
+#[tokio::test]
+async fn work_of_which_nothing_is_decided_does_not_look_like_success() {
+    let template = json!({"spec": {"containers": [{"name": "main"}]}});
+    let unknown = json!({"apiVersion": "example.com/v1", "kind": "Sweep", "metadata": {"name": "s"}, "spec": {"template": template}});
+    let server = Server::start().await;
+    server.apply(node("a")).await;
+    for output in [plan("", (node("a"), unknown.clone())).await, run_with(&server, "schedule -f -", unknown).await] {
+        assert_eq!(output.code, 3);
+        assert!(
+            output.stderr.contains("WorkloadKind") && output.stderr.contains("Nothing was decided"),
+            "{}",
+            output.stderr
+        );
+    }
+    assert_eq!(plan("", node("a")).await.code, 0);
+}
+
+#[tokio::test]
+async fn a_daemon_set_gets_a_pod_on_each_stored_node_that_it_selects() {
+    let server = Server::start().await;
+    server.apply([node("a"), node("b"), node("c").taint("dedicated")]).await;
+    let template = json!({"metadata": {"labels": {"app": "logs"}}, "spec": {"containers": [{"name": "main"}]}});
+    let spec = json!({"selector": {"matchLabels": {"app": "logs"}}, "template": template});
+    let set = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "logs"}, "spec": spec});
+    assert_eq!(
+        column(&run_with(&server, "schedule -f - -o json", set).await.success(), "decisions", "node"),
+        ["a", "b"]
+    );
+}
+
+#[tokio::test]
+async fn plan_notes_the_pods_of_other_schedulers_and_plans_the_rest() {
+    let home = scratch();
+    let config = home.path().join("config.yaml");
+    std::fs::write(&config, "{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration}").unwrap();
+    let objects = (node("a"), pod("ours"), pod("theirs").set("/spec/schedulerName", "other"));
+    let output = plan(&format!("--config {} -o json", config.display()), objects).await.success();
+    assert_eq!(column(&output, "decisions", "pod"), ["default/ours"]);
+    assert!(output.json()["warnings"][0].as_str().unwrap().contains("default/theirs"));
+}

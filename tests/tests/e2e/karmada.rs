@@ -185,5 +185,16 @@ async fn a_bad_request_is_refused_with_its_field() {
         assert!([Code::InvalidArgument, Code::ResourceExhausted].contains(&error.code()), "{error}");
         assert!(error.message().contains(words), "{words}: {error}");
     }
-    assert_eq!(replicas("north", vec![]).await.unwrap_err().code(), Code::NotFound);
+}
+
+#[tokio::test]
+async fn an_unknown_member_has_no_estimate_and_any_profile_gives_one() {
+    let server = members().await;
+    let replicas = |cluster| call(&server, "MaxAvailableReplicas", [field(1, cluster), field(2, amount(5, GPU, "8"))]);
+    assert_eq!(replicas("north").await.unwrap(), count(-1));
+
+    let config = "{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, profiles: [{schedulerName: berth}]}";
+    let config = Some(berth_client::manifest("config", config));
+    server.client().put_profile(berth_proto::v1::PutProfileRequest { config, ..Default::default() }).await.unwrap();
+    assert_eq!(replicas("east").await.unwrap(), count(2));
 }

@@ -21,6 +21,7 @@ mod past;
 mod python;
 mod queues;
 mod raw;
+mod reload;
 mod secrets;
 mod service;
 mod simulate;

@@ -41,7 +41,8 @@ async fn python(server: &Server) -> Command {
 #[tokio::test]
 async fn the_packages_own_tests_pass_against_a_server_that_wants_a_token() {
     let (home, token) = (scratch(), "a-token-of-some-length");
-    let callers = json!({"callers": [{"name": "platform", "tokenFile": "token", "roles": ["admin"], "clusters": ["*"]}]});
+    let callers =
+        json!({"callers": [{"name": "platform", "tokenFile": "token", "roles": ["admin"], "clusters": ["*"]}]});
     fs::write(home.path().join("access.json"), callers.to_string()).unwrap();
     fs::write(home.path().join("token"), format!("{token}\n")).unwrap();
     let server = Server::builder().env("BERTH_ACCESS_FILE", home.path().join("access.json")).token(token).start().await;
@@ -74,8 +75,11 @@ async fn the_readmes_example_waits_for_room_across_a_restart_of_the_server() {
 async fn the_batch_platform_runs_processes_stops_a_victim_and_starts_it_over() {
     let server = Server::start().await;
     let shown = stdout_of(python(&server).await.arg("examples/clients/batch_platform.py")).await;
-    let mut events = shown.lines().filter(|line| !line.starts_with("start")).map(|line| line.split(' ').take(2).collect::<Vec<_>>());
-    for expected in [["evicted", "podgroup/lab/sweep"], ["ended", "podgroup/lab/urgent"], ["ended", "podgroup/lab/sweep"]] {
+    let mut events =
+        shown.lines().filter(|line| !line.starts_with("start")).map(|line| line.split(' ').take(2).collect::<Vec<_>>());
+    for expected in
+        [["evicted", "podgroup/lab/sweep"], ["ended", "podgroup/lab/urgent"], ["ended", "podgroup/lab/sweep"]]
+    {
         assert_eq!(events.next().unwrap(), expected, "{shown}");
     }
     assert!(shown.contains("GPU-seconds in lab"), "{shown}");

@@ -48,7 +48,7 @@ impl ControlPlane {
              --disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection"
         ));
         let plane = Self { home, authority, port, api_server_flags, processes: Mutex::default() };
-        plane.write_kubeconfig("admin", &token);
+        plane.write_kubeconfig("admin", "default", &token);
 
         let etcd_flags = format!(
             "--data-dir={folder}/etcd --unsafe-no-fsync --listen-client-urls={etcd} --advertise-client-urls={etcd}
@@ -64,12 +64,17 @@ impl ControlPlane {
 
         let values = "server.databaseSecret=database,server.accessSecret=access,agent.tokenSecret=token";
         plane.helm(&format!("install berth {CHART} --namespace berth --create-namespace --set {values}")).unwrap();
-        plane
-            .write_kubeconfig("agent", plane.kubectl("create token berth-agent --namespace berth", "").unwrap().trim());
+        let options = "server.enabled=false,agent.server=any:1,agent.provisioningClass=any,\
+                       multikueue.enabled=true,multikueue.server=any:1";
+        plane.helm(&format!("install berth-extra {CHART} --namespace berth --set {options}")).unwrap();
+        for account in ["agent", "extra-agent", "extra-multikueue"] {
+            let token = plane.kubectl(&format!("create token berth-{account} --namespace berth"), "").unwrap();
+            plane.write_kubeconfig(account, "berth", token.trim());
+        }
         plane
     }
 
-    /// Of `admin`, or of `agent`, which is the chart's service account.
+    /// Of `admin`, or of a service account of the chart: `agent`, and with its options `extra-agent` and `extra-multikueue`.
     pub(crate) fn kubeconfig(&self, user: &str) -> PathBuf {
         self.home.path().join(user)
     }
@@ -86,6 +91,16 @@ impl ControlPlane {
 
     pub(crate) fn helm(&self, arguments: &str) -> Result<String, String> {
         self.run("helm", arguments, "")
+    }
+
+    /// How many requests of this kind the API server has finished.
+    pub(crate) fn requests(&self, verb: &str, resource: &str) -> u64 {
+        let (metrics, labels) =
+            (self.kubectl("get --raw /metrics", "").unwrap(), [("verb", verb), ("resource", resource)]);
+        let series = metrics.lines().filter(|line| line.starts_with("apiserver_request_total{"));
+        let alike =
+            series.filter(|line| labels.iter().all(|(key, value)| line.contains(&format!(",{key}=\"{value}\""))));
+        alike.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
     }
 
     pub(crate) fn signal_api_server(&self, signal: Signal) {
@@ -127,14 +142,14 @@ impl ControlPlane {
         .await;
     }
 
-    fn write_kubeconfig(&self, user: &str, token: &str) {
+    fn write_kubeconfig(&self, user: &str, namespace: &str, token: &str) {
         let server = format!("https://127.0.0.1:{}", self.port);
         let cluster = json!({"server": server, "certificate-authority": self.authority.path()});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "test",
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user, "namespace": namespace}}],
             "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": user, "user": {"token": token}}],
         });

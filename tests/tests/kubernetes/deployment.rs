@@ -95,6 +95,7 @@ async fn the_chart_with_every_option_meets_the_restricted_standard_and_its_flags
     write("config/scheduler.yaml", config);
     let [grpc, http] = [(); 2].map(|()| loopback());
     let changes = [
+        ("--monitor-listen=0.0.0.0:7421", "--monitor-listen=127.0.0.1:0"),
         ("0.0.0.0:7420", grpc.as_str()),
         ("$(POD_IP):7420", &grpc),
         ("full-berth.chart.svc:7420", &grpc),

@@ -3,6 +3,7 @@ use berth_tests::*;
 use serde_json::{Value, json};
 
 use crate::control_plane::CHART;
+use crate::definitions::{VOLCANO, volcano_pod_group};
 use crate::scenario::{Scenario, condition};
 
 const COSCHEDULING: &str = "apis/scheduling.x-k8s.io/v1alpha1";
@@ -102,19 +103,26 @@ async fn a_spare_member_that_cannot_bind_does_not_stop_its_gang() {
     s.until_bound(&["train-worker-1", "train-worker-2"]).await;
 }
 
-/// Enough of Volcano's definition for its objects to be stored.
-fn volcano_definition() -> Value {
-    let group = "scheduling.volcano.sh";
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("podgroups.{group}")},
-        "spec": {"group": group, "scope": "Namespaced",
-            "names": {"kind": "PodGroup", "plural": "podgroups"}, "versions": [
-            {"name": "v1beta1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}},
-        ]},
-    })
+#[tokio::test]
+async fn a_group_as_volcanos_controller_makes_it_is_admitted_and_its_later_pods_are_bound() {
+    let (mut s, api) = (Scenario::alone("volcano").await, format!("apis/{VOLCANO}"));
+    s.define(volcano_pod_group());
+    s.start_agent(&[]);
+    let group =
+        |name, spec| json!({"apiVersion": VOLCANO, "kind": "PodGroup", "metadata": {"name": name}, "spec": spec});
+    let minimum =
+        json!({"minMember": 2, "minTaskMember": {"worker": 2}, "minResources": {GPU: "16", "count/pods": "2"}});
+    s.apply(([s.node("a"), s.node("b")], [group("job", minimum), group("spark", json!({}))]));
+    until_phase(&s, &api, "job", "Inqueue").await;
+    until_phase(&s, &api, "spark", "Inqueue").await;
+
+    let members = ["job-worker-0", "job-worker-1"];
+    let member = |name| s.pod(name).gpus(8).annotation("scheduling.k8s.io/group-name", "job");
+    s.apply(members.map(|name| member(name).annotation("volcano.sh/task-spec", "worker")));
+    s.until_bound(&members).await;
+    members.iter().for_each(|pod| s.report_phase(pod, "Running"));
+    assert_eq!(until_phase(&s, &api, "job", "Running").await["running"], 2);
+    s.undefine();
 }
 
 #[tokio::test]
@@ -126,8 +134,7 @@ async fn the_agent_runs_without_definitions_and_finds_those_installed_later() {
     s.until_bound(&["lone"]).await;
 
     s.kubectl(&format!("apply -f {CHART}/crds"));
-    s.apply(volcano_definition());
-    s.kubectl("wait crd --all --for=condition=Established");
+    s.define(volcano_pod_group());
     let volcano = json!({"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "PodGroup",
         "metadata": {"name": "lava"}, "spec": {"minMember": 1}});
     let member = s.pod("lava-0").annotation("scheduling.k8s.io/group-name", "lava");
@@ -143,5 +150,10 @@ async fn the_agent_runs_without_definitions_and_finds_those_installed_later() {
     .await;
     s.apply(s.pod("over").gpus(8));
     s.until_unscheduled("over", "uota").await;
+    eventually("the quota has its status", async || {
+        s.get(COSCHEDULING, "elasticquotas/quota").await["status"]["used"][GPU] == "16"
+    })
+    .await;
     s.kubectl("delete elasticquota quota");
+    s.undefine();
 }

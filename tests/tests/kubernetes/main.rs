@@ -2,10 +2,13 @@
 //!
 //! There is no kubelet: where a pod must run or finish terminating, the test says that it has.
 
+mod autoscaler;
 mod control_plane;
+mod definitions;
 mod deployment;
 mod devices;
 mod gangs;
+mod multikueue;
 mod pods;
 mod queues;
 mod recovery;

@@ -96,3 +96,32 @@ async fn a_second_quota_in_a_namespace_stops_nothing() {
     s.until_bound(&["first", "second"]).await;
     s.kubectl("delete elasticquota --all");
 }
+
+#[tokio::test]
+async fn one_agent_serves_several_names_and_repeats_a_waiting_pods_event() {
+    let mut s = Scenario::without_agent("names").await;
+    s.start_agent(&["--scheduler-name=names-ray,names-spark", "--event-period=1s"]);
+    let of = |name: &str| s.pod(name).set("/spec/schedulerName", format!("names-{name}"));
+    s.apply((s.node("a"), [of("ray"), of("spark"), of("other"), s.pod("large").gpus(9)]));
+
+    s.until_bound(&["ray", "spark"]).await;
+    eventually("the event is repeated", async || {
+        let events = s.get("api/v1", "events?fieldSelector=involvedObject.name=large,reason=FailedScheduling").await;
+        events["items"].as_array().unwrap().len() >= 3
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_running_pod_that_berth_cannot_read_keeps_its_room() {
+    let s = Scenario::start("occupant").await;
+    let in_two_groups =
+        s.pod("odd").label("scheduling.x-k8s.io/pod-group", "a").annotation("scheduling.k8s.io/group-name", "b");
+    s.apply((s.node("a"), in_two_groups.gpus(8).on("occupant-a")));
+    s.until_event("odd", "RejectedByScheduler").await;
+
+    s.apply(s.pod("next").gpus(8));
+    s.until_unscheduled("next", "Insufficient nvidia.com/gpu").await;
+    s.remove_pods("odd");
+    s.until_bound(&["next"]).await;
+}

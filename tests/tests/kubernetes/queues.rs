@@ -4,6 +4,7 @@ use berth_proto::v1::{PutProfileRequest, QueueSource};
 use berth_tests::*;
 use serde_json::{Value, json};
 
+use crate::definitions::{KUEUE, VOLCANO, read_only, volcano_queue};
 use crate::scenario::{Scenario, condition};
 
 async fn tree(s: &Scenario) -> Vec<(String, QueueSource)> {
@@ -13,6 +14,11 @@ async fn tree(s: &Scenario) -> Vec<(String, QueueSource)> {
 
 async fn until_tree(s: &Scenario, names: &[&str]) {
     eventually(&format!("Berth's queues are {names:?}"), async || tree(s).await.iter().map(|it| &it.0).eq(names)).await;
+}
+
+async fn until_status(s: &Scenario, object: &str, holds: impl Fn(&Value) -> bool) {
+    let read = || serde_json::from_str::<Value>(&s.kubectl(&format!("get {object} -o json"))).unwrap();
+    eventually(&format!("{object} has its status"), async || holds(&read()["status"])).await;
 }
 
 #[tokio::test]
@@ -38,6 +44,10 @@ async fn a_queue_that_berth_refuses_stops_nothing_and_comes_right_later() {
     s.until_bound(&["first", "job", "second"]).await;
     s.apply(s.pod("over").gpus(1).queue("child"));
     s.until_unscheduled("over", "limit").await;
+    until_status(&s, "queues.berth.dev child", |status| {
+        status["runningJobs"] == 1 && status["waitingJobs"] == 1 && status["resources"].to_string().contains(GPU)
+    })
+    .await;
 
     s.kubectl("delete queues.berth.dev --all");
     until_tree(&s, &["own", "parent", "child"]).await;
@@ -48,22 +58,8 @@ async fn a_queue_that_berth_refuses_stops_nothing_and_comes_right_later() {
     assert!(!s.agent_log().contains("starting over"), "{}", s.agent_log());
 }
 
-/// Enough of another project's definition for its objects to be stored.
-fn definition(api: &str, kind: &str, scope: &str) -> Value {
-    let ((group, version), plural) = (api.split_once('/').unwrap(), kind.to_lowercase() + "s");
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{group}"), "labels": {"scenario": "foreign"}},
-        "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural},
-                 "versions": [{"name": version, "served": true, "storage": true, "schema": schema}]},
-    })
-}
-
 #[tokio::test]
 async fn other_projects_queues_are_mirrored_once_their_definitions_are_installed() {
-    const KUEUE: &str = "kueue.x-k8s.io/v1beta2";
     let mut s = Scenario::alone("foreign").await;
     s.start_agent(&[]);
     let flavors = json!([{"name": "any", "resources": [{"name": GPU, "nominalQuota": 1}]}]);
@@ -73,12 +69,13 @@ async fn other_projects_queues_are_mirrored_once_their_definitions_are_installed
         (KUEUE, "Cohort", "pool", json!({})),
         (KUEUE, "LocalQueue", "local", json!({"clusterQueue": "kueue"})),
         (KUEUE, "ResourceFlavor", "any", json!({})),
-        ("scheduling.volcano.sh/v1beta1", "Queue", "volcano", json!({})),
+        (VOLCANO, "Queue", "volcano", json!({})),
         ("scheduling.run.ai/v2", "Queue", "kai", json!({})),
     ];
-    let scope = |kind| if kind == "LocalQueue" { "Namespaced" } else { "Cluster" };
-    s.apply(objects.clone().map(|(api, kind, ..)| definition(api, kind, scope(kind))));
-    s.kubectl("wait crd --all --for=condition=Established");
+    s.define(objects.clone().map(|(api, kind, ..)| match api {
+        VOLCANO => volcano_queue(),
+        _ => read_only(api, kind, if kind == "LocalQueue" { "Namespaced" } else { "Cluster" }),
+    }));
     let object = |(api, kind, name, spec): (&str, &str, &str, Value)| json!({"apiVersion": api, "kind": kind, "metadata": {"name": name}, "spec": spec});
     s.apply(objects.map(object));
     until_tree(&s, &["kai", "kueue", "pool", "root", "volcano"]).await;
@@ -93,8 +90,11 @@ async fn other_projects_queues_are_mirrored_once_their_definitions_are_installed
     let replaced = ("pool".to_owned(), QueueSource::KueueClusterQueue);
     eventually("the queue takes the cohort's name", async || tree(&s).await.contains(&replaced)).await;
 
-    s.remove_pods("over within");
-    s.kubectl("delete crd -l scenario=foreign");
+    s.apply(s.pod("lava").gpus(2).queue("volcano"));
+    until_status(&s, "queues.scheduling.volcano.sh volcano", |status| status["allocated"][GPU] == "2").await;
+
+    s.remove_pods("lava over within");
+    s.undefine();
     until_tree(&s, &[]).await;
 }
 

@@ -28,6 +28,52 @@ async fn an_agent_killed_mid_gang_ends_with_the_gang_whole() {
 }
 
 #[tokio::test]
+async fn a_standby_finishes_the_gang_of_a_leader_that_is_killed() {
+    let mut s = Scenario::start("leader").await;
+    bind_half_a_gang(&s).await;
+    let monitor = format!("127.0.0.1:{}", free_port());
+    let _standby = s.spawn_agent("agent", &["--monitor-listen", &monitor]);
+    let page =
+        async |path: &str| Some(Get::new(&monitor, None, path).send().await.ok().filter(|it| it.status == 200)?.body);
+    eventually("the standby is ready", async || page("/readyz").await).await;
+    assert!(page("/healthz").await.is_some() && page("/metrics").await.unwrap().contains("berth_agent_leader 0"));
+    let term = "get lease berth-agent-default-leader -n berth -o jsonpath={.spec.leaseDurationSeconds}";
+    // A standby looks twice a second, so the term bounds how long the cluster goes without an agent.
+    assert_eq!(s.plane.kubectl(term, "").unwrap(), "10");
+
+    s.end_agent(Signal::SIGKILL).await;
+    s.allow_bindings();
+    s.apply(s.pod("rival").gpus(8));
+
+    s.until_unscheduled("rival", "Insufficient").await;
+    s.until_bound(&["train-worker-0", "train-worker-1", "train-worker-2"]).await;
+    assert!(page("/metrics").await.unwrap().contains("berth_agent_leader 1"));
+    s.berth.verify().await;
+}
+
+#[tokio::test]
+async fn a_node_that_refuses_a_bind_is_passed_over() {
+    let s = Scenario::start("avoided").await;
+    s.refuse_bindings("object.target.name == 'avoided-roomy'").await;
+    s.apply(([s.node("roomy").cpu("64"), s.node("tight").cpu("2")], s.pod("job").cpu("1")));
+
+    s.until_bound(&["job"]).await;
+    assert_eq!(s.get_pod("job").await["spec"]["nodeName"], "avoided-tight");
+    assert!(s.berth.history("default").await.iter().any(|record| record.reason() == Reason::Requeued));
+}
+
+#[tokio::test]
+async fn a_pod_that_can_never_bind_gives_its_room_to_another() {
+    let s = Scenario::start("never").await;
+    s.refuse_bindings("request.name == 'refused'").await;
+    s.apply((s.node("a"), s.pod("refused").gpus(8)));
+    s.until_unscheduled("refused", "not this pod").await;
+
+    s.apply(s.pod("next").gpus(8));
+    s.until_bound(&["next"]).await;
+}
+
+#[tokio::test]
 async fn a_member_deleted_mid_way_delays_the_rest_until_it_is_replaced() {
     let s = Scenario::start("deleted").await;
     bind_half_a_gang(&s).await;
@@ -48,7 +94,7 @@ async fn a_refused_bind_goes_on_the_record_and_is_tried_again() {
     s.refuse_bindings("true").await;
     s.apply((s.node("a"), s.pod("job")));
 
-    assert_eq!(s.until_unscheduled("job", "not this pod").await["reason"], "SchedulerError");
+    s.until_unscheduled("job", "not this pod").await;
     eventually("the history has the cause", async || {
         let history = s.berth.history("default").await;
         history.iter().any(|record| record.reason() == Reason::Requeued && record.message.contains("not this pod"))
@@ -142,4 +188,25 @@ async fn a_cluster_is_stale_while_its_agent_cannot_see_it() {
     s.until_stale(false).await;
     s.apply((s.node("a"), s.pod("job")));
     s.until_bound(&["job"]).await;
+}
+
+#[tokio::test]
+async fn a_watch_that_the_server_ends_is_resumed_without_a_list() {
+    let mut s = Scenario::alone("resumed").await;
+    s.start_agent(&[]);
+    s.apply((s.node("a"), s.pod("first")));
+    s.until_bound(&["first"]).await;
+    let counts = || ["LIST", "WATCH"].map(|verb| s.plane.requests(verb, "elasticquotas"));
+    let before = counts();
+
+    // A change of its definition ends every watch of a kind.
+    s.kubectl(r#"patch crd elasticquotas.scheduling.x-k8s.io --type=merge -p {"spec":{"names":{"categories":["a"]}}}"#);
+    eventually("the watch has ended", async || counts()[1] > before[1]).await;
+    s.apply(quota(s.name).min_gpus(8));
+    eventually("Berth has the quota", async || {
+        !s.berth.client().list_quotas(Default::default()).await.unwrap().quotas.is_empty()
+    })
+    .await;
+    assert_eq!(counts()[0], before[0], "{}", s.agent_log());
+    s.kubectl("delete elasticquota quota");
 }

@@ -14,6 +14,7 @@ use tokio::sync::{RwLock, RwLockReadGuard};
 use crate::control_plane::ControlPlane;
 
 const AGENT_TOKEN: &str = "the-token-of-the-agent";
+const DISPATCHER_TOKEN: &str = "the-token-of-the-dispatcher";
 const ADMIN_TOKEN: &str = "the-token-of-the-admin";
 
 /// Tests share this lock, but one that disturbs the whole control plane takes it exclusively.
@@ -57,7 +58,8 @@ impl Scenario {
     async fn prepare(name: &'static str, database: &Database, guard: Box<dyn Send>) -> Self {
         let (plane, home) = (ControlPlane::shared().await, scratch());
         let caller = |role, token| json!({"name": role, "token": token, "roles": [role], "clusters": ["*"]});
-        let callers = [caller("agent", AGENT_TOKEN), caller("admin", ADMIN_TOKEN)];
+        let callers =
+            [caller("agent", AGENT_TOKEN), caller("scheduler", DISPATCHER_TOKEN), caller("admin", ADMIN_TOKEN)];
         let access = home.path().join("access.json");
         fs::write(&access, json!({"replicaToken": "the-token-of-the-replicas", "callers": callers}).to_string())
             .unwrap();
@@ -70,11 +72,23 @@ impl Scenario {
 
     /// It has only the chart's RBAC in Kubernetes, and only the role `agent` in Berth.
     pub(crate) fn start_agent(&mut self, flags: &[&str]) {
+        self.agent = Some(self.spawn_agent("agent", flags));
+    }
+
+    /// Under one of the chart's service accounts. All that a scenario starts share one log.
+    pub(crate) fn spawn_agent(&self, account: &str, flags: &[&str]) -> Child {
+        self.spawn(account, AGENT_TOKEN, &[&["agent", "--scheduler-name", self.name], flags].concat())
+    }
+
+    pub(crate) fn spawn_dispatcher(&self, flags: &[&str]) -> Child {
+        self.spawn("extra-multikueue", DISPATCHER_TOKEN, &[&["multikueue"], flags].concat())
+    }
+
+    fn spawn(&self, account: &str, token: &str, arguments: &[&str]) -> Child {
         let log = File::options().create(true).append(true).open(self.home.path().join("agent.log")).unwrap();
         let mut command = supervised(berth_binary());
-        command.args(["agent", "--server", self.berth.address(), "--scheduler-name", self.name]).args(flags);
-        command.arg("--kubeconfig").arg(self.plane.kubeconfig("agent")).env("BERTH_TOKEN", AGENT_TOKEN);
-        self.agent = Some(command.stderr(log).spawn().unwrap());
+        command.args(arguments).args(["--server", self.berth.address()]).env("BERTH_TOKEN", token);
+        command.arg("--kubeconfig").arg(self.plane.kubeconfig(account)).stderr(log).spawn().unwrap()
     }
 
     pub(crate) fn signal_agent(&self, signal: Signal) {

@@ -9,7 +9,6 @@ use berth_memory::{MIB, Share, ShareUse};
 use berth_runtime::lock;
 use tonic::Status;
 
-use super::LimitOptions;
 use crate::access::CallerLimits;
 use crate::access::method::Lifetime;
 use crate::error::busy;
@@ -40,21 +39,21 @@ impl Callers {
         &self,
         name: &str,
         limits: CallerLimits,
-        options: &LimitOptions,
+        (max_calls, call_memory): (u32, usize),
         lifetime: Lifetime,
     ) -> Result<(Slot, Share), Status> {
         let used = lock(&self.0).entry(name.into()).or_default().clone();
         let is_stream = matches!(lifetime, Lifetime::Long);
         let open = used.open[usize::from(is_stream)].fetch_add(1, Relaxed);
         let (memory, slot) = (used.memory.clone(), Slot(used, is_stream.into()));
-        let most = limits.max_calls.map_or(options.max_calls.div_ceil(2), u32::from);
+        let most = limits.max_calls.map_or(max_calls.div_ceil(2), u32::from);
         if open >= most as usize {
             let what = if is_stream { "streams open" } else { "calls in flight" };
             return Err(busy(format!("{name} has {most} {what}, which is the limit for this caller")));
         }
         let share = match limits.call_memory_mib {
             Some(mib) => Share::at_most(memory, mib.get() as usize * MIB),
-            None => Share::as_a_rule(memory, options.call_memory() / 2),
+            None => Share::as_a_rule(memory, call_memory / 2),
         };
         Ok((slot, share))
     }

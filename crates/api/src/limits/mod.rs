@@ -129,7 +129,8 @@ impl Limited {
             Lifetime::Forwarded => (MAX_FORWARDED_BYTES, Shape::of_envelope(name)),
             Lifetime::Brief | Lifetime::Long => (MAX_MESSAGE_BYTES, Shape::of_request(name)),
         };
-        let own = limits.map(|limits| self.callers.admit(caller.name(), limits, &self.options, lifetime));
+        let of_replica = (self.options.max_calls, self.options.call_memory());
+        let own = limits.map(|limits| self.callers.admit(caller.name(), limits, of_replica, lifetime));
         let (slot, share) = own.transpose()?.unzip();
         let footprint = self.budget.footprint_within(share);
         request.extensions_mut().insert(caller.within(footprint.clone()));

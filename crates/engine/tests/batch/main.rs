@@ -1,6 +1,7 @@
 //! The engine as a batch scheduler, through its public interface.
 
 mod backfill;
+mod bind_refusals;
 mod brute_force;
 mod budgets;
 mod consolidation;
@@ -24,6 +25,7 @@ mod reservations;
 mod shapes;
 mod sharing;
 mod simulation;
+mod sub_groups;
 mod topology;
 mod tree;
 mod volumes;

@@ -125,3 +125,13 @@ fn a_report_that_states_no_requests_frees_nothing() {
         assert_eq!((world.free_gpus("a"), world.cluster.group(&key("train")).unwrap().status.running), (0, 2));
     }
 }
+
+#[test]
+fn a_pod_waits_for_a_node_that_declares_the_features_that_it_needs() {
+    let mut world = cluster([node("a", 8)]);
+    world.apply(pod("work", 1).spec(|spec| spec.node_features = vec!["Lasers".into()]));
+    assert!(world.history[0].message.contains("1 node(s) didn't match Pod's required features"));
+    let Object::Node(plain) = node("a", 8) else { panic!("not a node") };
+    world.add([Object::Node(Node { features: vec!["Lasers".into()], ..plain })]);
+    assert_eq!(world.placed(), ["work"]);
+}

@@ -263,3 +263,24 @@ fn an_eviction_names_both_priorities_and_says_when_a_gang_goes_whole() {
     assert_eq!(world.said("low-0", Evicted), "Preempted by default/high, whose priority is 10 against 1.");
     assert!(world.said("low-1", Evicted).ends_with("Its gang would be left below its minimum, and so goes whole."));
 }
+
+#[test]
+fn every_member_of_a_group_that_is_no_gang_may_preempt() {
+    let mut world = cluster([node("a", 8), node("b", 8)]);
+    ["a", "b"].into_iter().for_each(|node| drop(world.apply(pod(node, 8).on(node))));
+    world.apply(gang("loose", &[8, 8, 8]).minimum(0).priority(10));
+    assert_eq!(world.evicted(), ["a", "b"]);
+    world.delete(&["a", "b"]);
+    assert_eq!(world.placed(), ["loose-0", "loose-1"]);
+}
+
+#[test]
+fn a_group_that_never_preempts_waits_for_free_room() {
+    let mut world = cluster([node("a", 8)]);
+    world.apply(pod("low", 8).on("a"));
+    let polite = |group: &mut PodGroup| group.preemption_policy = Some(PreemptionPolicy::Never);
+    world.apply(gang("train", &[4, 4]).priority(10).with_group(polite));
+    assert_eq!((world.evicted(), world.placed()), (vec![], vec!["low"]));
+    world.delete(&["low"]);
+    assert_eq!(world.placed(), ["train-0", "train-1"]);
+}

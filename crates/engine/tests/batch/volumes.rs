@@ -79,3 +79,18 @@ fn a_claim_is_provisioned_once_a_capacity_or_a_nodes_labels_give_it_room() {
     world.add([labelled_node("a", 8, [("host", "c")])]);
     assert_eq!(world.node_of("second"), Some("a"));
 }
+
+#[test]
+fn a_driver_that_must_be_installed_keeps_pods_off_the_nodes_that_lack_it() {
+    let (mut world, driver) = (hosts(), Name::from("disk.example.com"));
+    let class = StorageClass { wait_for_first_consumer: true, is_default: true, ..StorageClass::default() };
+    world.add([
+        Object::StorageClass(StorageClass { name: "local".into(), provisioner: driver.clone(), ..class }),
+        Object::CSIDriver(CsiDriver { name: driver.clone(), must_be_installed: true, ..CsiDriver::default() }),
+        claim("data", AccessMode::ReadWriteOnce),
+    ]);
+    world.apply(user("work", "data"));
+    assert!(world.history[0].message.contains("2 disk.example.com CSI driver is not installed on the node"));
+    world.add([Object::CSINode(CsiNode { name: "b".into(), other_drivers: vec![driver], ..CsiNode::default() })]);
+    assert_eq!(world.node_of("work"), Some("b"));
+}

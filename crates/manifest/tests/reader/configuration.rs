@@ -127,3 +127,14 @@ fn profiles_may_not_disagree_about_the_queue() {
         config(&format!("profiles: [{}, {}]", profile("a", "Priority"), profile("b", "FairShare"))).unwrap_err();
     assert_eq!(error.field, "profiles[1].pluginConfig");
 }
+
+#[test]
+fn a_configuration_may_stand_in_a_config_map() {
+    let inner = crate::config_text("profiles: [{schedulerName: berth}]");
+    let map = |data: &str| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}, data: {{{data}}}}}");
+    let read = |data: &str| berth_manifest::read_config("", map(data).as_bytes());
+    assert!(read(&format!("notes: none, config.yaml: {inner:?}")).unwrap().0.profile("berth").is_some());
+    assert!(read("notes: none").unwrap_err().problem.contains("no entry"));
+    let two = format!("a.yaml: {inner:?}, b.yaml: {:?}", crate::config_text(""));
+    assert!(read(&two).unwrap_err().problem.contains("b.yaml"));
+}

@@ -1,6 +1,6 @@
 //! The dialects of PodGroup, and quotas.
 
-use berth_engine::{Key, Object, PodGroup, QueueRef, Topology};
+use berth_engine::{Key, Object, PodGroup, PreemptionPolicy, QueueRef, Topology};
 use berth_manifest::validate_pod_group;
 
 use crate::{object, read, refusal};
@@ -34,7 +34,7 @@ fn the_three_dialects_make_the_same_gang() {
     let in_default = PodGroup { queue: Some(QueueRef::Volcano("default".into())), ..gang.clone() };
     assert_eq!(group(VOLCANO, "", "minMember: 3, queue: default, minTaskMember: {worker: 3}"), in_default);
     assert_eq!(group(NATIVE, "", "schedulingPolicy: {gang: {minCount: 3}}, disruptionMode: {single: {}}"), gang);
-    assert_eq!(group(NATIVE, "", "schedulingPolicy: {basic: {}}").min_member, 1);
+    assert_eq!(group(NATIVE, "", "schedulingPolicy: {basic: {}}").min_member, 0);
 }
 
 #[test]
@@ -85,10 +85,9 @@ fn topology_comes_from_an_annotation_or_the_native_field() {
 fn a_constraint_that_cannot_be_honoured_is_never_dropped() {
     for (version, spec, words) in [
         (VOLCANO, "minMember: 3, networkTopology: {highestTierAllowed: 1}", "networkTopology"),
-        (VOLCANO, "minMember: 3, subGroupPolicy: [{name: a}]", "subGroupPolicy"),
+        (VOLCANO, "minMember: 3, subGroupPolicy: [{name: a, networkTopology: {mode: hard}}]", "topology-tiers"),
         (NATIVE, "schedulingPolicy: {basic: {}}, resourceClaims: [{name: a}]", "resourceClaims"),
         (NATIVE, "schedulingPolicy: {basic: {}}, parentCompositePodGroupName: a", "composite"),
-        (NATIVE, "schedulingPolicy: {basic: {}}, preemptionPolicy: Never", "preemptionPolicy"),
     ] {
         assert!(group(version, "", spec).unsupported.concat().contains(words), "{spec}");
     }
@@ -110,4 +109,22 @@ fn a_quota_may_omit_its_max_but_not_set_it_below_its_min() {
     let Object::ElasticQuota(open) = object(&quota("{min: {cpu: 4}}")) else { panic!("not a quota") };
     assert_eq!((open.min.amount("cpu"), open.max.len()), (4000, 0));
     assert_eq!(refusal(&quota("{min: {cpu: 4}, max: {cpu: 3}}")).field, "spec.min.cpu");
+}
+
+#[test]
+fn a_volcano_group_may_have_an_empty_spec_and_a_native_one_may_never_preempt() {
+    assert!(!group(VOLCANO, "", "").is_gang());
+    let polite = group(NATIVE, "", "schedulingPolicy: {gang: {minCount: 2}}, preemptionPolicy: Never");
+    assert_eq!((polite.preemption_policy, polite.unsupported), (Some(PreemptionPolicy::Never), Vec::new()));
+}
+
+#[test]
+fn volcanos_tiers_are_the_node_labels_that_an_annotation_lists() {
+    let policy = "{name: replica, subGroupSize: 4, minSubGroups: 2, matchLabelKeys: [part], networkTopology: {}}";
+    let spec = format!("minMember: 8, networkTopology: {{highestTierName: block}}, subGroupPolicy: [{policy}]");
+    let group = group(VOLCANO, "berth.dev/topology-tiers: 'example.com/rack, example.com/block'", &spec);
+    let [policy] = &group.sub_group_policies[..] else { panic!("{group:?}") };
+    assert_eq!(group.topology.as_ref().unwrap().levels, ["example.com/rack", "example.com/block"]);
+    assert_eq!(policy.each.topology.as_ref().unwrap().levels, ["example.com/rack"]);
+    assert_eq!((policy.each.minimum, policy.min_count, &policy.label_keys[..]), (4, 2, &["part".into()][..]));
 }

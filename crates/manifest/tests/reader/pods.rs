@@ -112,3 +112,36 @@ fn a_template_may_be_a_pod_a_template_or_a_bare_spec() {
     assert_eq!(template("{kind: Pod, metadata: {name: a}, spec: {containers: [{image: app}]}}"), Ok(bare));
     assert_eq!(template("{containers: [{}], nodeName: a}").unwrap_err().field, "nodeName");
 }
+
+#[test]
+fn a_pod_that_is_resized_whole_counts_for_the_larger_of_what_it_has_and_wants() {
+    let counted = |wanted: u32, has: u32, conditions: &str| {
+        let spec = format!("{{nodeName: a, resources: {{requests: {{cpu: {wanted}}}}}, containers: [{{name: c}}]}}");
+        let status = format!("{{resources: {{requests: {{cpu: {has}}}}}, conditions: [{conditions}]}}");
+        let text = format!("{{kind: Pod, metadata: {{name: web}}, spec: {spec}, status: {status}}}");
+        crate::read(&text).input.pods[0].spec.requests.amount("cpu")
+    };
+    let infeasible = "{type: PodResizePending, reason: Infeasible}";
+    assert_eq!([counted(1, 4, ""), counted(4, 1, ""), counted(4, 1, infeasible)], [4000, 4000, 1000]);
+}
+
+#[test]
+fn a_pod_needs_the_node_features_that_its_fields_call_for() {
+    let restarts = crate::spec("containers: [{restartPolicyRules: [{action: RestartAllContainers}]}]");
+    assert_eq!(restarts.node_features, ["RestartAllContainersOnContainerExits"]);
+    assert_eq!(crate::spec("hostUsers: false, containers: [{}]").node_features, [""; 0]);
+}
+
+#[test]
+fn a_running_pod_that_cannot_be_read_still_occupies_its_node() {
+    let mirrored = |node: &str| {
+        let text = crate::pod(&format!("{node} tolerations: 7, containers: [{{resources: {{limits: {{cpu: 3}}}}}}]"));
+        let options = berth_manifest::Options { skip_invalid: true, ..Default::default() };
+        berth_manifest::read(&[berth_manifest::Source { name: "", bytes: text.as_bytes() }], options).unwrap()
+    };
+    let running = mirrored("nodeName: a,");
+    let pod = &running.input.pods[0];
+    assert_eq!((pod.node.as_deref(), pod.spec.containers[0].requests.amount("cpu")), (Some("a"), 3000));
+    assert_eq!((running.refused[0].error.field.as_str(), pod.spec.preemptible), ("spec.tolerations", Some(false)));
+    assert_eq!(mirrored("").input.pods, []);
+}

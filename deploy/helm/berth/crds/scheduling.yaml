@@ -138,10 +138,20 @@ spec:
                 description: What the namespace can always get, by reclaiming from borrowers.
                 type: object
             type: object
+          status:
+            properties:
+              used:
+                additionalProperties:
+                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-int-or-string: true
+                type: object
+            type: object
         title: ElasticQuota
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -165,6 +175,12 @@ spec:
     - jsonPath: .spec.paused
       name: Paused
       type: boolean
+    - jsonPath: .status.runningJobs
+      name: Running
+      type: integer
+    - jsonPath: .status.waitingJobs
+      name: Waiting
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -251,7 +267,42 @@ spec:
                 minimum: 0.0
                 type: number
             type: object
+          status:
+            description: It includes the queues below.
+            properties:
+              obstacle:
+                description: Why it starts no job, if it does not.
+                type: string
+              resources:
+                items:
+                  properties:
+                    name:
+                      type: string
+                    nodeLabels:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    share:
+                      description: What it would have if all were shared out now.
+                      type: string
+                    used:
+                      type: string
+                    waiting:
+                      type: string
+                  type: object
+                type: array
+              runningJobs:
+                format: int32
+                minimum: 0.0
+                type: integer
+              waitingJobs:
+                format: int32
+                minimum: 0.0
+                type: integer
+            type: object
         title: Queue
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}

@@ -1,5 +1,6 @@
 //! Past a limit a caller gets a refusal, and everyone else carries on.
 
+mod callers;
 mod clusters;
 mod connections;
 mod memory;
