@@ -72,7 +72,7 @@ lint: ## Check formatting, lints, unused dependencies and compatibility with the
 	buf lint proto
 	buf format --diff --exit-code proto
 	buf breaking proto --against $(CONTRACT_IMAGE)
-	berth-python python/generate.py
+	berth-python python/stubs.py
 	berth-python -m ruff check
 	berth-python -m mypy
 	berth-python -m unittest discover --quiet --start-directory scripts/public_api

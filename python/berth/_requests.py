@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import grpc
 
@@ -64,6 +64,18 @@ def submission(
     return f"podgroup/{group}", v1.ScheduleRequest(cluster=cluster, gangs=[gang], queue=True, request_id=request_id)
 
 
+def check_submitted(job: str, response: v1.ScheduleResponse) -> None:
+    if any(decision.reason == v1.REASON_NOT_PENDING for decision in response.decisions):
+        problem = f"{job} has already succeeded; use another name, or release it first"
+        raise Error(grpc.StatusCode.ALREADY_EXISTS, problem)
+
+
+def _choice(given: str, choices: Any) -> str:
+    if given not in get_args(choices):
+        raise ValueError(f"expected one of {', '.join(get_args(choices))}, not {given!r}")
+    return given.upper()
+
+
 def split(job: str) -> tuple[bool, str]:
     """Whether it is a gang, and its `namespace/name`."""
     kind, _, key = job.partition("/")
@@ -73,7 +85,7 @@ def split(job: str) -> tuple[bool, str]:
 
 
 def report(cluster: str, job: str, event: Event, node: str) -> v1.ReportJobRequest:
-    return v1.ReportJobRequest(cluster=cluster, job=job, event=f"JOB_EVENT_{event.upper()}", node=node)
+    return v1.ReportJobRequest(cluster=cluster, job=job, event=f"JOB_EVENT_{_choice(event, Event)}", node=node)
 
 
 def usage(
@@ -82,7 +94,7 @@ def usage(
     start = datetime.now(UTC) - since if isinstance(since, timedelta) else since
     # A time without a zone is local, where protobuf would take it for UTC.
     start, end = (time and time.astimezone(UTC) for time in (start, until))
-    dimensions = [f"USAGE_DIMENSION_{dimension.upper()}" for dimension in by]
+    dimensions = [f"USAGE_DIMENSION_{_choice(dimension, Dimension)}" for dimension in by]
     return v1.GetUsageRequest(cluster=cluster, group_by=dimensions, start_time=start, end_time=end)
 
 

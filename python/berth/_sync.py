@@ -85,7 +85,7 @@ class Client:
         A `request_id` of your own makes it happen once even across restarts of this process.
         """
         job, request = _requests.submission(self.cluster, name, pod_sets, queue, priority, minimum, within, request_id)
-        self.call(request, v1.ScheduleResponse)
+        _requests.check_submitted(job, self.call(request, v1.ScheduleResponse))
         return job
 
     def wait(self, job: str, *, timeout: float | None = None) -> dict[str, str]:
@@ -141,7 +141,8 @@ class Client:
             call.path, v1.WatchPlacementsRequest.SerializeToString, v1.WatchPlacementsResponse.FromString
         )
         while True:
-            stream = start(request, timeout=deadline.left(), metadata=self._connection.metadata())
+            credentials = self._connection.metadata()
+            stream = start(request, timeout=deadline.left(), metadata=credentials)
             try:
                 for response in stream:
                     request.cursor, request.from_start = response.cursor, False
@@ -154,6 +155,9 @@ class Client:
                 stream.cancel()
             if timeout is not None and (error.code == grpc.StatusCode.DEADLINE_EXCEEDED or not deadline.left()):
                 raise TimeoutError("the time to wait for Berth's decisions is up")
+            # The server ends a stream whose token is withdrawn, and the file may have the next one by then.
+            if error.code == grpc.StatusCode.UNAUTHENTICATED and self._connection.metadata() != credentials:
+                continue
             time.sleep(call.pause_after(error))
 
     def diagnose(self, job: str) -> v1.Diagnosis:

@@ -28,6 +28,18 @@ class Sync(unittest.TestCase):
         self.client = self.enterContext(berth.Client(cluster=f"{hash(self.id()) % 10**9}"))
         self.client.apply(node("a"))
 
+    def test_the_name_of_a_job_that_succeeded_is_refused_until_it_is_released(self):
+        job = self.client.submit("once", workers(1))
+        self.client.report(job, "succeeded")
+        with self.assertRaisesRegex(berth.Error, "already succeeded"):
+            self.client.submit("once", workers(1))
+        self.client.call(v1.ReleaseRequest(cluster=self.client.cluster, groups=["once"]), v1.ReleaseResponse)
+        self.assertEqual(len(self.client.wait(self.client.submit("once", workers(1)), timeout=30)), 1)
+
+    def test_a_mistyped_choice_lists_the_valid_ones(self):
+        with self.assertRaisesRegex(ValueError, "started, succeeded, failed"):
+            self.client.report("pod/default/a", "done")
+
     def test_a_gang_waits_is_diagnosed_starts_and_is_counted(self):
         job = self.client.submit("ml/train", workers(2))
         with self.assertRaises(TimeoutError):
@@ -35,7 +47,9 @@ class Sync(unittest.TestCase):
         self.assertEqual(self.client.diagnose(job).members_fit, 1)
         self.client.apply(node("b"))
         nodes = self.client.wait(job, timeout=30)
-        self.assertEqual((sorted(nodes), sorted(nodes.values())), (["ml/train-worker-0", "ml/train-worker-1"], ["a", "b"]))
+        self.assertEqual(
+            (sorted(nodes), sorted(nodes.values())), (["ml/train-worker-0", "ml/train-worker-1"], ["a", "b"])
+        )
         self.assertEqual(self.client.explain("ml/train-worker-0").decision.node, nodes["ml/train-worker-0"])
         self.client.report(job, "started")
         self.client.report(job, "succeeded")
@@ -56,7 +70,9 @@ class Sync(unittest.TestCase):
         job = self.client.submit("once", workers(2), request_id=self.client.cluster)
         self.client.cancel(job)
         self.client.submit("once", workers(2), request_id=self.client.cluster)
-        self.assertEqual(list(self.client.call(v1.ListPodsRequest(cluster=self.client.cluster), v1.ListPodsResponse).pods), [])
+        self.assertEqual(
+            list(self.client.call(v1.ListPodsRequest(cluster=self.client.cluster), v1.ListPodsResponse).pods), []
+        )
 
     def test_a_read_gets_no_request_id_although_it_has_the_field(self):
         self.client.submit("found", workers(1))
@@ -66,7 +82,9 @@ class Sync(unittest.TestCase):
     def test_bad_input_is_an_error_that_names_the_field(self):
         with self.assertRaisesRegex(berth.Error, r"pod_sets\[0\].count") as caught:
             self.client.submit("empty", workers(0), minimum=1)
-        self.assertEqual((caught.exception.code, caught.exception.is_transient), (grpc.StatusCode.INVALID_ARGUMENT, False))
+        self.assertEqual(
+            (caught.exception.code, caught.exception.is_transient), (grpc.StatusCode.INVALID_ARGUMENT, False)
+        )
         with self.assertRaisesRegex(ValueError, "podgroup/NAMESPACE/NAME"):
             self.client.wait("train")
         with self.assertRaisesRegex(TypeError, "ListPodsResponse"):

@@ -325,7 +325,9 @@ impl Queue {
 
     /// `amount` is `reserved`, `deserved` or `limit`.
     pub fn gpus(self, amount: &str, count: u32) -> Self {
-        self.set("/spec/resources", json!([{"name": GPU, amount: count.to_string()}]))
+        let mut resource = self.object.pointer("/spec/resources/0").cloned().unwrap_or(json!({"name": GPU}));
+        resource[amount] = count.to_string().into();
+        self.set("/spec/resources", json!([resource]))
     }
 }
 

@@ -1,16 +1,18 @@
-//! ListFleetJobs.
+//! ListFleetJobs and GetFleetJob.
 
 use std::fmt;
 use std::str::FromStr;
 
 use berth_engine::Time;
 use berth_fleet::{Fleet, covers, of_terms};
-use berth_proto::v1::{FleetJob, ListFleetJobsRequest, ListFleetJobsResponse, QueueEntry};
+use berth_proto::v1::{
+    FleetJob, GetFleetJobRequest, GetFleetJobResponse, ListFleetJobsRequest, ListFleetJobsResponse, QueueEntry,
+};
 use berth_runtime::Caller;
 use berth_store::{QueuePlace, Queued, Store};
 use berth_wire as wire;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::limits::counted;
 use crate::paging::Paging;
 
@@ -43,6 +45,25 @@ pub(crate) async fn list_jobs(
         jobs.iter_mut().flat_map(|job| &mut job.entry).zip(estimates).for_each(|(entry, it)| entry.estimate = Some(it));
     }
     counted(ListFleetJobsResponse { jobs, next_page_token }, caller.footprint())
+}
+
+pub(crate) async fn get_job(
+    store: &Store,
+    fleet: &Fleet,
+    caller: &Caller,
+    request: GetFleetJobRequest,
+) -> Result<GetFleetJobResponse> {
+    let job = wire::parse_job("job", &request.job)?.to_string();
+    let Some(request) = find_job(store, caller, &job).await? else { return Err(Error::not_found("fleet job", job)) };
+    let position = store.queue_length_through(&request.place()).await? as u32;
+    let verdicts = berth_fleet::diagnose_queued(fleet, request.token).await?;
+    counted(GetFleetJobResponse { job: Some(fleet_job((request, position))), verdicts }, caller.footprint())
+}
+
+/// `None` unless it waits, and the caller may see it.
+pub(crate) async fn find_job(store: &Store, caller: &Caller, job: &str) -> Result<Option<Queued>> {
+    let tokens: Vec<_> = store.job_rows(&[job]).await?.into_iter().map(|row| row.token).collect();
+    Ok(store.queued(&tokens).await?.pop().filter(|request| covers(caller, &request.terms)))
 }
 
 struct PageKey(QueuePlace);

@@ -85,7 +85,8 @@ pub(crate) fn parse_text(field: &str, text: &str) -> Result<Option<String>> {
 }
 
 fn parse_filter(request: &ListDecisionsRequest) -> Result<Filter> {
-    let key = |field, text: &str| (!text.is_empty()).then(|| wire::parse_key(field, text)).transpose();
+    let key =
+        |field, text: &str| (!text.is_empty()).then(|| wire::parse_key_in(&request.namespace, field, text)).transpose();
     let time = |field, time: Option<_>| time.map(|time| wire::parse_time(field, &time)).transpose();
     let outcomes = wire::parse_outcomes("outcomes", &request.outcomes)?;
     Ok(Filter {

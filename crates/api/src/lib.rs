@@ -20,10 +20,11 @@ mod routes;
 mod rpcs;
 mod services;
 mod usage;
+pub mod views;
 
 pub use berth_runtime::Caller;
+pub use berth_store::{Period, PeriodUsage};
 
-pub use self::calls::occupancy::{NodeOccupancy, Occupancy, ReadOccupancy};
 pub use self::calls::read::Idempotent;
 pub use self::error::{Error, ErrorKind};
 pub use self::ports::{PortError, PortOptions, Ports};

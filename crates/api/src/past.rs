@@ -72,7 +72,7 @@ pub(crate) async fn list_at_time(
 
 /// Moves `list` on to the page after, and says whether there is one.
 fn next_page(list: &mut List, name: &str, past: &Past) -> Result<(v1::ListAtTimeResponse, bool)> {
-    let state = State { name, cluster: &past.cluster, config: &past.config };
+    let state = State { name, cluster: &past.cluster, config: &past.config, closed: None };
     macro_rules! page {
         ($variant:ident, $request:ident, $list:ident) => {{
             let page = $list($request, state)?;

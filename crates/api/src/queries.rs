@@ -6,11 +6,13 @@ use berth_audit::Audit;
 use berth_fleet::Fleet;
 use berth_proto::v1;
 use berth_runtime::{Caller, Database, Router};
+use berth_store::Period;
 
 use crate::calls::read::{Idempotent, Repeatable};
 use crate::calls::settings;
 use crate::error::Result;
-use crate::{explain, fleet_queue, history};
+use crate::views::{Found, UsageOverTime};
+use crate::{explain, fleet_queue, history, views};
 
 pub struct Queries {
     database: Arc<Database>,
@@ -43,6 +45,29 @@ impl Queries {
         request: v1::ListFleetJobsRequest,
     ) -> Result<v1::ListFleetJobsResponse> {
         fleet_queue::list_jobs(&self.database.store, &self.fleet, caller, request).await
+    }
+
+    pub async fn get_fleet_job(&self, caller: &Caller, job: String) -> Result<v1::GetFleetJobResponse> {
+        fleet_queue::get_job(&self.database.store, &self.fleet, caller, v1::GetFleetJobRequest { job }).await
+    }
+
+    pub async fn waits_in_fleet_queue(&self, caller: &Caller, job: &str) -> Result<bool> {
+        Ok(fleet_queue::find_job(&self.database.store, caller, job).await?.is_some())
+    }
+
+    pub async fn search(&self, caller: &Caller, text: &str) -> Result<Found> {
+        views::search::search(&self.database, &self.router, caller, text).await
+    }
+
+    /// For so many of the latest periods.
+    pub async fn usage(
+        &self,
+        caller: &Caller,
+        cluster: &str,
+        resource: &str,
+        span: (Period, usize),
+    ) -> Result<UsageOverTime> {
+        views::usage::over_time((&self.database, &self.audit), caller, cluster, resource, span).await
     }
 
     pub async fn list_decisions(

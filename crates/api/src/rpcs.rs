@@ -14,12 +14,12 @@ use crate::access::method::Audience::{self, Anyone, Nobody, Replicas, Roles, Who
 use crate::access::method::Lifetime::{self, Brief, Forwarded, Long};
 use crate::access::method::Method;
 use crate::access::method::Role::{Admin, Agent, AuditReader, Scheduler};
-use crate::calls::occupancy::ReadOccupancy;
 use crate::calls::read::{Idempotent, Repeatable};
 use crate::calls::settings::Summarize;
 use crate::calls::sync::Snapshot;
 use crate::calls::write::{Write, WriteCall};
 use crate::error::Error;
+use crate::views::{FindNames, ReadDevices, ReadOccupancy, ReadTimeline};
 
 const READ: Audience = Roles(&[AuditReader, Scheduler, Agent]);
 const AUDIT: Audience = Roles(&[AuditReader]);
@@ -67,6 +67,7 @@ static RPCS: &[Rpc] = &[
     rpc("berth.v1.QueueService/GetQueue", READ, Brief).forwards(idempotent::<GetQueueRequest>),
     rpc("berth.v1.QueueService/ListQueues", READ, Brief).forwards(idempotent::<ListQueuesRequest>),
     rpc("berth.v1.FleetService/ListFleetJobs", READ, Brief),
+    rpc("berth.v1.FleetService/GetFleetJob", READ, Brief),
     rpc("berth.v1.FleetService/CancelFleetJob", SCHEDULE, Brief),
     rpc("berth.v1.ProfileService/PutProfile", ADMINISTER, Brief),
     rpc("berth.v1.ProfileService/GetProfile", READ, Brief),
@@ -89,7 +90,7 @@ static RPCS: &[Rpc] = &[
     rpc("grpc.health.v1.Health/Watch", Anyone, Long),
 ];
 
-pub(crate) static WEB_PAGE: Rpc = rpc("the web page", AUDIT, Brief).forwards(idempotent::<ReadOccupancy>);
+pub(crate) static WEB_PAGE: Rpc = rpc("the web page", AUDIT, Brief).forwards(views);
 static PEER: Rpc = rpc(peer_server::SERVICE_NAME, Replicas, Forwarded);
 static UNKNOWN: Rpc = rpc("unknown", Nobody, Brief);
 
@@ -116,6 +117,13 @@ fn write<W: Write>(calls: &mut Calls<Error>) {
 
 fn idempotent<R: Idempotent>(calls: &mut Calls<Error>) {
     calls.register(Repeatable::<R>::new);
+}
+
+fn views(calls: &mut Calls<Error>) {
+    idempotent::<ReadOccupancy>(calls);
+    idempotent::<ReadDevices>(calls);
+    idempotent::<ReadTimeline>(calls);
+    idempotent::<FindNames>(calls);
 }
 
 fn snapshot(calls: &mut Calls<Error>) {

@@ -18,6 +18,11 @@ pub(crate) fn key(text: &str) -> Result<String> {
     wire::parse_key("NAMESPACE/NAME", text).map(|key| key.to_string()).map_err(|invalid| invalid.to_string())
 }
 
+/// As [`key`], but a bare name stays one, for the server to put in a namespace that another flag gives.
+pub(crate) fn key_as_given(text: &str) -> Result<String> {
+    key(text).map(|_| text.into())
+}
+
 /// `KIND/NAME` or `KIND/NAMESPACE/NAME`. As in kubectl, the kind may be plural.
 pub(crate) fn object(text: &str) -> Result<ObjectRef> {
     let (kind, rest) = text.split_once('/').ok_or("expected KIND/NAMESPACE/NAME, or KIND/NAME as in node/gpu-1")?;

@@ -49,6 +49,8 @@ impl Client {
 
         /// Gives a page of the jobs that wait for a cluster.
         fleet.list_fleet_jobs(ListFleetJobsRequest) -> ListFleetJobsResponse;
+        /// Gives a job that waits for a cluster, with each cluster's reason.
+        fleet.get_fleet_job(GetFleetJobRequest) -> GetFleetJobResponse;
         /// Takes a job out of the fleet queue.
         fleet.cancel_fleet_job(CancelFleetJobRequest) -> CancelFleetJobResponse;
 

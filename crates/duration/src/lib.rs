@@ -1,4 +1,4 @@
-//! Reads the durations in flags. It is a crate of its own because the server and the agent share no other private one.
+//! Reads and prints durations. It is a crate of its own because the server and the agent share no other private one.
 
 use std::ops::RangeBounds;
 use std::time::Duration;
@@ -12,6 +12,16 @@ use jiff::{Span, SpanRelativeTo};
 pub fn parse(text: &str, allowed: impl RangeBounds<Duration>) -> Option<Duration> {
     let signed = text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
     Duration::try_from(signed).ok().filter(|duration| allowed.contains(duration))
+}
+
+/// In its two largest units: `42s`, `7m5s`, `3h20m`, `12d4h`.
+pub fn format(seconds: i64) -> String {
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm'), (1, 's')];
+    match units.windows(2).find(|pair| seconds >= pair[0].0) {
+        Some(&[(large, unit), (small, _)]) if seconds % large < small => format!("{}{unit}", seconds / large),
+        Some(&[(large, unit), (small, next)]) => format!("{}{unit}{}{next}", seconds / large, seconds % large / small),
+        _ => format!("{seconds}s"),
+    }
 }
 
 #[cfg(test)]

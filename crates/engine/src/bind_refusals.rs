@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::{Name, Time};
 
-const FIRST_PAUSE: Duration = Duration::from_secs(2);
+/// Longer than any requeued pod rests, or its next attempt would be free to choose the same node.
+const FIRST_PAUSE: Duration = Duration::from_secs(4);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// After this many refusals the fault is probably the pod's own, and it should not go from node to node.
 const REFUSALS_BEFORE_REST: u32 = 3;

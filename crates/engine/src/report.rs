@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use crate::{
-    ElasticQuota, GroupStatus, Job, Key, Labels, Name, Node, PodGroup, Queue, Reason, ReservationPhase, Resources,
-    StateKind, Time, UsageBudget,
+    ElasticQuota, GroupStatus, Job, Key, Kind, Labels, Name, Node, PodGroup, Queue, Reason, ReservationPhase,
+    Resources, StateKind, Time, UsageBudget,
 };
 
 /// Which pods to list. The default is all.
@@ -125,13 +125,52 @@ pub struct Summary {
     pub nodes: u32,
     /// Nodes with at least one pod.
     pub nodes_used: u32,
-    /// Nodes with GPUs (a resource whose name ends in `/gpu`), none of them requested.
+    /// Nodes that take pods and have GPUs, none of them requested. GPUs are a resource whose name ends in `/gpu`, or
+    /// the devices of a class that has `gpu` in its name.
     pub free_gpu_nodes: u32,
     pub placed_pods: u32,
     pub queued_pods: u32,
     pub groups: u32,
     pub allocatable: Resources,
     pub requested: Resources,
+    /// On nodes that are neither cordoned nor lost. One that is overfilled takes nothing away.
+    pub free: Resources,
+}
+
+/// A job that has pods on nodes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RunningJob {
+    pub job: Job,
+    pub queue: Option<Name>,
+    pub pods: u32,
+    /// Of the resource that was asked about.
+    pub amount: i64,
+    pub start: Time,
+    /// `None` unless every pod declares a run time.
+    pub end: Option<Time>,
+    /// How many of the pods have been evicted, or are terminating.
+    pub leaving: u32,
+}
+
+/// A device that a node can reach, or one of its own GPUs that pods share.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeviceReport {
+    /// Its driver and pool, or else its resource.
+    pub source: String,
+    pub name: Name,
+    /// In thousandths, as are the shares.
+    pub used: i64,
+    /// The node's pods that have it.
+    pub shares: Vec<(Key, i64)>,
+}
+
+/// The objects of one kind whose names contain some text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Matches {
+    pub kind: Kind,
+    /// The first of them by name.
+    pub keys: Vec<Key>,
+    pub count: usize,
 }
 
 /// How many copies of a pod or gang fit, without preemption.

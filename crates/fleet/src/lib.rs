@@ -7,6 +7,7 @@
 
 mod choice;
 mod control;
+mod diagnose;
 mod dispatch;
 mod error;
 mod estimate;
@@ -34,6 +35,7 @@ use berth_runtime::Calls;
 
 pub use self::choice::{cluster_verdict, covers, of_terms};
 pub use self::control::{Action, JobCall, JobReply, act_on_job, cancel};
+pub use self::diagnose::diagnose_queued;
 pub use self::error::Error;
 pub use self::estimate::{CountCopies, estimate};
 pub use self::fleet::Fleet;

@@ -43,7 +43,7 @@ impl Contender {
         self.class().0 <= 1
     }
 
-    fn loss(&self, policy: Policy, winner: &Self) -> (Loss, String) {
+    pub(crate) fn loss(&self, policy: Policy, winner: &Self) -> (Loss, String) {
         let fit = match (&self.fit, self.closed) {
             (_, Some(closed)) => return (closed, why_closed(closed).into()),
             (Err(error), None) if error.is_objection() => return (Loss::NoFit, error.to_string()),

@@ -84,6 +84,9 @@ pub(crate) fn read(metadata: Field, spec: Field) -> Result<Membership> {
     for [name, minimum] in DECLARATIONS.map(|keys| keys.map(|key| found.get(key))) {
         match (name.and_then(|name| lenient(name, name.optional_name(validate_path_segment))?), minimum) {
             (Some(group), _) if membership.join(group.clone(), name.unwrap_or(metadata)) => {
+                if let (Some(name), None) = (found.get(DECLARATIONS[0][0]), found.get(DECLARATIONS[0][1])) {
+                    name.warn(format!("names a gang that has no size; add the annotation {}", DECLARATIONS[0][1]));
+                }
                 membership.declared =
                     minimum.and_then(count).map(|min_member| PodGroup { min_member, ..PodGroup::default() });
             }

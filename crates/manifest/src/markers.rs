@@ -112,7 +112,8 @@ impl<'a> Found<'a> {
             VOLCANO_PREEMPTABLE => found.volcano_preemptable = Some(field),
             CHECKPOINT_SECONDS => found.checkpoint = Some(field),
             REQUIRED_TOPOLOGY | PREFERRED_TOPOLOGY => found.topology = Some(field),
-            TOPOLOGY_TIERS => {}
+            // The agent writes the second.
+            TOPOLOGY_TIERS | "berth.dev/gpus" => {}
             QUEUE_LABEL => field.warn("is not used as an annotation: make it a label"),
             _ if key.starts_with("berth.dev/") => {
                 field.warn(format!("unknown annotation{}", suggestion(key, OWN_ANNOTATIONS)))

@@ -10,6 +10,7 @@ use tokio::sync::{Semaphore, oneshot};
 
 use crate::call::OwnedCluster;
 use crate::error::{Error, Result};
+use crate::lock;
 use crate::worker::{CallContext, LastForecast};
 
 /// A forecast copies the cluster, so a larger one gets none.
@@ -30,7 +31,8 @@ impl OwnedCluster {
     /// takes no new work, or is too large.
     pub async fn forecast_backlog(&self) -> Result<Arc<Estimates>> {
         // Callers that come while a forecast runs wait for it, and share it.
-        let mut last = self.worker.last_forecast.lock().await;
+        let _turn = self.worker.forecasting.lock().await;
+        let last = lock(&self.worker.last_forecast).clone();
         let state =
             |cx: &mut CallContext| Ok::<_, Error>((cx.revision(), cx.shared_config().1, cx.accepts_work().is_ok()));
         let (revision, version, is_open) = self.run(state).await?;
@@ -45,8 +47,22 @@ impl OwnedCluster {
         let began = Instant::now();
         let estimates = Arc::new(self.forecast(false, |forecast| Ok(forecast.of_backlog())).await?);
         let (of, ended) = ((revision, version), Instant::now());
-        *last = Some(LastForecast { estimates: estimates.clone(), of, ended, took: ended - began });
+        *lock(&self.worker.last_forecast) =
+            Some(LastForecast { estimates: estimates.clone(), of, ended, took: ended - began });
         Ok(estimates)
+    }
+
+    /// As [`Self::forecast_backlog`], for a caller that cannot wait. After `patience` it gives the last forecast, if there
+    /// is one, with its age. The new one goes on, for the next caller.
+    pub async fn forecast_backlog_within(self, patience: Duration) -> Option<(Arc<Estimates>, Duration)> {
+        let worker = self.worker.clone();
+        if worker.forecasting.try_lock().is_ok() {
+            let refresh = tokio::spawn(async move { self.forecast_backlog().await });
+            if let Ok(Ok(Ok(estimates))) = tokio::time::timeout(patience, refresh).await {
+                return Some((estimates, Duration::ZERO));
+            }
+        }
+        lock(&worker.last_forecast).as_ref().map(|last| (last.estimates.clone(), last.ended.elapsed() + last.took))
     }
 
     /// For the jobs of a request that need a node, if it were made now and queued.

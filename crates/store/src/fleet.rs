@@ -240,6 +240,22 @@ impl Store {
         self.fetch(Pool::Read, sqlx::query(sql).bind(tokens)).await?.iter().map(read_queued).collect()
     }
 
+    /// The first of the waiting requests that have a job with `text` in its `namespace/name`.
+    pub async fn queued_containing(&self, text: &str, limit: usize) -> Result<Vec<Queued>> {
+        let sql = select_queued!(
+            "standing <> 'sent' AND EXISTS (
+                SELECT FROM unnest(jobs) AS job WHERE strpos(substr(job, strpos(job, '/') + 1), $1) > 0
+            ) ORDER BY ",
+            place!(),
+            " LIMIT $2"
+        );
+        self.fetch(Pool::Search, sqlx::query(sql).bind(text).bind(bigint(limit as u64)))
+            .await?
+            .iter()
+            .map(read_queued)
+            .collect()
+    }
+
     /// The requests that wait with jobs of this array, and are in no cluster.
     pub async fn queued_array(&self, array: &str) -> Result<Vec<Queued>> {
         let sql = select_queued!("standing <> 'sent' AND cluster IS NULL AND terms::json ->> 'array' = $1");

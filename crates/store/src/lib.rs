@@ -56,5 +56,5 @@ pub use log::{AsOf, Loaded, LoggedCommand};
 pub use log_size::LogSize;
 pub use profiles::{NewProfile, ProfileVersion};
 pub use requests::Request;
-pub use usage::{Dimension, Run, RunKey, Usage, UsageQuery, UsageRow};
+pub use usage::{Dimension, Period, PeriodUsage, Run, RunKey, Usage, UsageQuery, UsageRow};
 pub use uuid::Uuid;

@@ -1,20 +1,23 @@
 //! The list of clusters, and one cluster's overview.
 
-use axum::extract::{Path, Query};
-use berth_api::ReadOccupancy;
-use berth_engine::{CPU, MEMORY, is_gpu};
-use berth_proto::v1::{Cluster, GetClusterRequest, ListClustersRequest, ListQuotasRequest, Quota};
+use std::collections::BTreeSet;
+
+use axum::extract::Path;
+use berth_api::views::ReadOccupancy;
+use berth_proto::v1::{Cluster, ClusterSummary, GetClusterRequest, ListClustersRequest, ListQuotasRequest, Quota};
 use maud::{Markup, html};
-use serde::Deserialize;
 
-use crate::layout::{Area, Page, View};
-use crate::link;
-use crate::occupancy;
-use crate::viewer::{PAGE_SIZE, Paging, Viewer};
-use crate::widgets::{badge, chips, fact, next_page, note, time, usage};
+use crate::amounts::{self, Quantities, plural, usage};
+use crate::layout::{Area, Page, Tab, View};
+use crate::table::Kind::{Name, Number, Short};
+use crate::table::{row, table};
+use crate::viewer::{PAGE_SIZE, Viewer};
+use crate::widgets::{badge, chips, fact, next_page, note, time};
+use crate::{link, occupancy};
 
-pub(crate) async fn list(viewer: Viewer, Query(paging): Query<Paging>) -> View {
-    let request = ListClustersRequest { page_size: PAGE_SIZE, page_token: paging.page, ..Default::default() };
+pub(crate) async fn list(viewer: Viewer) -> View {
+    let request =
+        ListClustersRequest { page_size: PAGE_SIZE, page_token: viewer.parameter("page"), ..Default::default() };
     let page = viewer.queries.list_clusters(&viewer.caller, request).await?;
     let body = html! {
         @if page.clusters.is_empty() {
@@ -27,21 +30,29 @@ pub(crate) async fn list(viewer: Viewer, Query(paging): Query<Paging>) -> View {
 }
 
 fn card(cluster: &Cluster) -> Markup {
-    let scarce = |resource: &str| [CPU, MEMORY].contains(&resource) || is_gpu(resource);
     html! {
         section {
             h2 { (link::cluster(&cluster.name)) " " (badges(cluster)) }
             @if let Some(summary) = &cluster.summary {
                 p {
-                    (summary.nodes) " nodes · " (summary.placed_pods) " pods placed · "
+                    (plural(summary.nodes, "node")) " · " (plural(summary.placed_pods, "pod")) " placed · "
                     (summary.queued_pods) " waiting"
                 }
-                (usage(&summary.requested, &summary.allocatable, scarce))
+                (load(cluster, summary, amounts::is_scarce))
             } @else {
                 (note("bad", "The replica that owns this cluster did not answer."))
             }
             p { (chips(&cluster.labels)) }
         }
+    }
+}
+
+/// Nothing is free in a cluster that takes no new work.
+fn load(cluster: &Cluster, summary: &ClusterSummary, shown: fn(&str) -> bool) -> Markup {
+    let (is_closed, unknown) = (cluster.cordoned || cluster.stale, Quantities::new());
+    html! {
+        @if is_closed { (note("warn", "It takes no new work, so its waiting jobs stay as they are.")) }
+        (usage(&summary.requested, &summary.allocatable, if is_closed { &unknown } else { &summary.free }, shown))
     }
 }
 
@@ -52,23 +63,15 @@ fn badges(cluster: &Cluster) -> Markup {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct MapQuery {
-    resource: String,
-    page: String,
-}
-
-pub(crate) async fn show(viewer: Viewer, Path(name): Path<String>, Query(query): Query<MapQuery>) -> View {
+pub(crate) async fn show(viewer: Viewer, Path(name): Path<String>) -> View {
     let (cluster, map, quotas) = tokio::try_join!(
         viewer.ask(&name, GetClusterRequest::default()),
-        viewer.ask(&name, ReadOccupancy { resource: query.resource, after: query.page }),
+        viewer.ask(&name, ReadOccupancy { resource: viewer.parameter("resource"), after: viewer.parameter("page") }),
         viewer.ask(&name, ListQuotasRequest { page_size: PAGE_SIZE, ..Default::default() }),
     )?;
     let cluster = cluster.cluster.unwrap_or_default();
     let summary = cluster.summary.clone().unwrap_or_default();
     let body = html! {
-        (tabs(&name, Tab::Nodes))
         div.columns {
             section {
                 dl.figures {
@@ -76,60 +79,47 @@ pub(crate) async fn show(viewer: Viewer, Path(name): Path<String>, Query(query):
                     (fact("In use", summary.nodes_used))
                     (fact("Free GPU nodes", summary.free_gpu_nodes))
                     (fact("Pods placed", summary.placed_pods))
-                    (fact("Waiting", summary.queued_pods))
+                    (fact("Pods waiting", summary.queued_pods))
                 }
+                p.muted { "Room on a node that is cordoned or lost does not count as free." }
                 p { (chips(&cluster.labels)) }
                 @if cluster.heartbeat_time.is_some() {
                     p.muted { "Last heartbeat " (time(cluster.heartbeat_time.as_ref())) }
                 }
             }
-            section { (usage(&summary.requested, &summary.allocatable, |_| true)) }
+            @if !summary.allocatable.is_empty() {
+                section { (load(&cluster, &summary, |_| true)) }
+            }
         }
-        section { h2 { "Node occupancy" } (occupancy::map(&name, &summary.allocatable, &map)) }
+        (occupancy::section(&viewer, &name, &summary.allocatable, &map))
         @if !quotas.quotas.is_empty() {
             section {
                 h2 { "Quotas" }
-                (quota_table(&quotas.quotas))
-                @if !quotas.next_page_token.is_empty() { p.more { code { "berth get quotas" } " lists the rest." } }
+                (quota_table(&name, &quotas.quotas))
+                @if !quotas.next_page_token.is_empty() { p.more { a href=(Tab::Queues.url(&name)) { "All quotas →" } } }
             }
         }
     };
-    Ok(Page::new(Area::Clusters, name, body).badges(badges(&cluster)))
+    Ok(Page::of_cluster(&name, Tab::Nodes, body).badges(badges(&cluster)))
 }
 
-fn quota_table(quotas: &[Quota]) -> Markup {
-    html! {
-        table {
-            tr { th { "Quota" } th { "Used" } th { "Min" } th { "Max" } }
-            @for quota in quotas {
-                tr {
-                    td { (quota.quota) }
-                    td { (chips(&quota.used)) }
-                    td { (chips(&quota.min)) }
-                    td { (chips(&quota.max)) }
-                }
-            }
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Tab {
-    Nodes,
-    Queue,
-    Gangs,
-}
-
-pub(crate) fn tabs(cluster: &str, current: Tab) -> Markup {
-    let tabs = [(Tab::Nodes, "", "Nodes"), (Tab::Queue, "/queue", "Queue"), (Tab::Gangs, "/podgroups", "Gangs")];
-    html! {
-        nav.tabs {
-            @for (tab, path, name) in tabs {
-                a href={ (link::cluster_url(cluster)) (path) } aria-current=[(tab == current).then_some("page")] {
-                    (name)
-                }
-            }
-            a href=(link::history_url(&[("cluster", cluster)])) { "History" }
-        }
-    }
+fn quota_table(cluster: &str, quotas: &[Quota]) -> Markup {
+    let rows_of = |quota: &Quota| {
+        let mut resources: BTreeSet<_> = quota.min.keys().chain(quota.max.keys()).map(String::as_str).collect();
+        resources.extend(resources.is_empty().then_some(berth_engine::PODS));
+        let row = |resource: &str| {
+            let amount = |of: &Quantities| amounts::with_unit(resource, amounts::of(of, resource));
+            let max = if quota.max.contains_key(resource) { amount(&quota.max) } else { "no limit".into() };
+            row![
+                link::queue(cluster, &quota.quota),
+                amounts::name(resource),
+                amount(&quota.used),
+                amount(&quota.min),
+                max
+            ]
+        };
+        resources.into_iter().map(row).collect::<Vec<_>>()
+    };
+    let columns = [("Quota", Name), ("Resource", Short), ("Used", Number), ("Min", Number), ("Max", Number)];
+    table(columns, quotas.iter().flat_map(rows_of), "")
 }

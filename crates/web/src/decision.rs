@@ -1,30 +1,25 @@
 //! One decision: the candidates' scores, what ruled other nodes and clusters out, and "why not this node?".
 
-use axum::extract::{Path, Query};
+use axum::extract::Path;
 use berth_api::Error;
-use berth_proto::v1::{ClusterLoss, Decision, ExplainRequest, ExplainResponse, GetDecisionRequest, Outcome};
+use berth_proto::v1::{Decision, ExplainRequest, ExplainResponse, GetDecisionRequest, Outcome};
 use maud::{Markup, html};
-use serde::Deserialize;
 
 use crate::layout::{Area, Page, View};
-use crate::link;
 use crate::scores::{self, Scored};
+use crate::table::Kind::{Name, Number, Picture, Short, Text};
+use crate::table::{row, table};
 use crate::viewer::Viewer;
-use crate::widgets::{badge, bar, devices, fact, note, outcome, outcome_tone, percent, phase, time, words};
+use crate::widgets::{bar, fact, note, outcome, outcome_tone, percent, phase, time};
+use crate::{amounts, fleet, link, pod};
 
 /// How many nodes' verdicts the page shows unasked.
 const VERDICTS: u32 = 5;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct WhyNot {
-    node: String,
-}
-
-pub(crate) async fn show(viewer: Viewer, Path(id): Path<String>, Query(why_not): Query<WhyNot>) -> View {
+pub(crate) async fn show(viewer: Viewer, Path(id): Path<String>) -> View {
     let response = viewer.queries.get_decision(&viewer.caller, GetDecisionRequest { id: id.clone() }).await?;
     let decision = response.decision.unwrap_or_default();
-    let node = why_not.node.trim();
+    let node = &viewer.parameter("node");
     let explain = |node: &str| {
         let request =
             ExplainRequest { decision_id: id.clone(), node: node.into(), max_nodes: VERDICTS, ..Default::default() };
@@ -38,7 +33,9 @@ pub(crate) async fn show(viewer: Viewer, Path(id): Path<String>, Query(why_not):
             (body)
             (nodes(&decision, &verdicts))
             div.columns { (why_not_box(&decision, node, asked.as_ref())) (rejections(&decision)) }
-            (other_clusters(&decision))
+            @if !decision.other_clusters.is_empty() {
+                section { h2 { "Why not another cluster?" } (fleet::verdicts(&decision.other_clusters, "")) }
+            }
         };
     }
     let subject = if decision.pod.is_empty() { &decision.group } else { &decision.pod };
@@ -59,6 +56,11 @@ fn facts(decision: &Decision) -> Markup {
                 (fact("Pod", link::pod(cluster, &decision.pod)))
                 (fact("Gang", link::group(cluster, &decision.group)))
                 (fact("Time (UTC)", time(decision.time.as_ref())))
+                @if let Some(terms) = &decision.terms {
+                    (fact("Requests", amounts::chips(&terms.requests)))
+                    (fact("Priority", terms.priority))
+                    (fact("Queue", link::queue(cluster, &terms.queue)))
+                }
                 (fact("Caller", search("caller", &provenance.caller)))
                 (fact("Request id", search("request_id", &provenance.request_id)))
                 (fact("Profile version", provenance.profile_version))
@@ -69,7 +71,7 @@ fn facts(decision: &Decision) -> Markup {
             }
             @if !decision.message.is_empty() { (note(outcome_tone(decision.outcome()), &decision.message)) }
         }
-        (devices(&decision.devices))
+        (pod::devices(&decision.devices))
     }
 }
 
@@ -99,16 +101,8 @@ fn nodes(decision: &Decision, explained: &Result<ExplainResponse, Error>) -> Mar
                 @if judged != decision.pod {
                     p.muted { "They are about " (judged) ", the first member that found no node." }
                 }
-                table {
-                    tr { th { "Node" } th { "Filter" } th { "Verdict" } }
-                    @for verdict in rejected {
-                        tr {
-                            td { (link::node(&decision.cluster, &verdict.node)) }
-                            td { (verdict.filter) }
-                            td.text { (verdict.detail) }
-                        }
-                    }
-                }
+                @let rows = rejected.iter().map(|it| row![link::node(&decision.cluster, &it.node), it.filter, it.detail]);
+                (table([("Node", Name), ("Filter", Short), ("Verdict", Text)], rows, ""))
             }
         }
     }
@@ -144,39 +138,8 @@ fn rejections(decision: &Decision) -> Markup {
         @if let Some(&(_, &most)) = reasons.first() {
             section {
                 h2 { "Nodes ruled out" }
-                table {
-                    @for (reason, nodes) in reasons {
-                        tr {
-                            td.text { (reason) } td { (bar(percent((*nodes).into(), most.into()))) } td.number {
-                                (nodes)
-                            }
-                        }
-                    }
-                }
-            }
-        }
-    }
-}
-
-fn other_clusters(decision: &Decision) -> Markup {
-    let tone = |loss| match loss {
-        ClusterLoss::Outranked => "info",
-        ClusterLoss::NoFit | ClusterLoss::Unavailable => "bad",
-        _ => "warn",
-    };
-    html! {
-        @if !decision.other_clusters.is_empty() {
-            section {
-                h2 { "Why not another cluster?" }
-                table {
-                    @for other in &decision.other_clusters {
-                        tr {
-                            td { (link::cluster(&other.cluster)) }
-                            td { (badge(tone(other.loss()), &words(other.loss().as_str_name(), "CLUSTER_LOSS_"))) }
-                            td.text { (other.message) }
-                        }
-                    }
-                }
+                @let rows = reasons.iter().map(|(reason, nodes)| row![reason, bar(percent((**nodes).into(), most.into())), nodes]);
+                (table([("Reason", Text), ("", Picture), ("Nodes", Number)], rows, ""))
             }
         }
     }

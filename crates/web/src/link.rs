@@ -33,6 +33,15 @@ pub(crate) fn group_url(cluster: &str, key: &str) -> String {
     namespaced_url(cluster, "podgroups", key)
 }
 
+pub(crate) fn queue_url(cluster: &str, queue: &str) -> String {
+    format!("/clusters/{}/queues/{}", escaped(cluster), escaped(queue))
+}
+
+/// `job` is `pod/namespace/name` or `podgroup/namespace/name`.
+pub(crate) fn fleet_job_url(job: &str) -> String {
+    job.splitn(3, '/').fold("/queue".into(), |url, part| format!("{url}/{}", escaped(part)))
+}
+
 pub(crate) fn decision_url(id: &str) -> String {
     format!("/decisions/{}", escaped(id))
 }
@@ -64,6 +73,14 @@ pub(crate) fn pod(cluster: &str, key: &str) -> Markup {
 
 pub(crate) fn group(cluster: &str, key: &str) -> Markup {
     anchor(group_url(cluster, key), key)
+}
+
+pub(crate) fn queue(cluster: &str, queue: &str) -> Markup {
+    anchor(queue_url(cluster, queue), queue)
+}
+
+pub(crate) fn fleet_job(job: &str) -> Markup {
+    anchor(fleet_job_url(job), job.split_once('/').map_or(job, |(_, key)| key))
 }
 
 /// `job` is `pod/namespace/name` or `podgroup/namespace/name`.

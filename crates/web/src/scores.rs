@@ -3,13 +3,14 @@
 use berth_proto::v1::{Candidate, NodeVerdict};
 use maud::{Markup, html};
 
+use crate::chart::colour;
 use crate::link;
-use crate::widgets::{badge, percent};
+use crate::table::Kind::{Name, Number, Picture};
+use crate::table::{row, table};
+use crate::widgets::{badge, legend, length, percent};
 
-/// How many `.pN` colours the style sheet has.
-const COLOURS: usize = 10;
 /// A segment narrower than this, in percent, has no room for its number.
-const LABELLED_FROM: f64 = 4.5;
+const LABELLED_FROM: f64 = 8.0;
 
 pub(crate) struct Scored<'a> {
     node: &'a str,
@@ -50,64 +51,52 @@ pub(crate) fn chart(decision_id: &str, chosen: &str, candidates: &[Scored]) -> M
             plugins.push(plugin);
         }
     }
-    let colour = |plugin| format!("p{}", plugins.iter().position(|known| *known == plugin).unwrap_or(0) % COLOURS);
-    let scaled = |score| format!("{:.2}%", percent(score, best));
-    html! {
-        table {
-            tr { th { "Node" } th { "Weighted scores" } th.number { "Total" } th.number { "Lost by" } }
-            @for candidate in candidates {
-                tr.marked[candidate.node == chosen] {
-                    td { a href=(link::why_not_url(decision_id, candidate.node)) { (candidate.node) } }
-                    td.wide { svg.stack {
-                        @for (plugin, start, score) in candidate.segments() {
-                            rect class=(colour(plugin)) x=(scaled(start)) width=(scaled(score)) height="100%" rx="3" {
-                                title { (plugin) ": " (score) }
-                            }
-                            @if percent(score, best) >= LABELLED_FROM {
-                                text x=(scaled(start + score / 2)) y="15" { (score) }
-                            }
-                        }
-                    } }
-                    td.number { (candidate.total) }
-                    td.number {
-                        @if candidate.node == chosen { (badge("good", "chosen")) }
-                        @else if candidate.total == best {
-                            span.muted title="Fewer pods win, then the lower name" { "tie-break" }
-                        }
-                        @else { (best - candidate.total) }
+    let colour = |plugin| colour(plugins.iter().position(|known| *known == plugin).unwrap_or(0));
+    let scaled = |score| length(percent(score, best));
+    let rows = candidates.iter().map(|candidate| {
+        let stack = html! {
+            svg.stack role="img" aria-label="Weighted scores" {
+                @for (plugin, start, score) in candidate.segments() {
+                    rect class=(colour(plugin)) x=(scaled(start)) width=(scaled(score)) height="100%" rx="3" {
+                        title { (plugin) ": " (score) }
                     }
+                    @if percent(score, best) >= LABELLED_FROM { text x=(scaled(start + score / 2)) y="15" { (score) } }
                 }
             }
-        }
-        p.legend { @for plugin in &plugins { span { i class=(colour(plugin)) {} (plugin) } } }
+        };
+        let lost_by = html! {
+            @if candidate.node == chosen { (badge("good", "chosen")) }
+            @else if candidate.total == best { span.muted title="Fewer pods win, then the lower name" { "lost the tie" } }
+            @else { "lost by " (best - candidate.total) }
+        };
+        row![
+            html! { a href=(link::why_not_url(decision_id, candidate.node)) { (candidate.node) } },
+            stack,
+            candidate.total,
+            lost_by
+        ]
+    });
+    html! {
+        (table([("Node", Name), ("Weighted scores", Picture), ("Total", Number), ("Result", Number)], rows, ""))
+        (legend(plugins.iter().map(|plugin| (colour(plugin), plugin))))
     }
 }
 
 /// Each plugin's arithmetic for one node, beside what the best node got.
 pub(crate) fn breakdown(verdict: &NodeVerdict, best: &NodeVerdict) -> Markup {
     let of_best = |plugin: &str| best.scores.iter().find(|score| score.plugin == plugin).map_or(0, |it| it.weighted);
-    html! {
-        table {
-            tr {
-                th { "Plugin" }
-                @for heading in ["Raw", "Normalised", "Weight", "Weighted"] { th.number { (heading) } }
-                @if verdict.node != best.node { th.number { "Against " (best.node) } }
-            }
-            @for score in &verdict.scores {
-                @let gap = score.weighted - of_best(&score.plugin);
-                tr {
-                    td { (score.plugin) }
-                    td.number { (score.raw) }
-                    td.number { (score.normalized) }
-                    td.number { "×" (score.weight) }
-                    td.number { (score.weighted) }
-                    @if verdict.node != best.node {
-                        td.number.bad[gap < 0].good[gap > 0].muted[gap == 0] {
-                            @if gap == 0 { "same" } @else { (format!("{gap:+}")) }
-                        }
-                    }
-                }
-            }
-        }
-    }
+    let rows = verdict.scores.iter().map(|score| {
+        let gap = score.weighted - of_best(&score.plugin);
+        let gap = html! { span.bad[gap < 0].good[gap > 0].muted[gap == 0] { @if gap == 0 { "same" } @else { (format!("{gap:+}")) } } };
+        row![score.plugin, score.raw, score.normalized, format!("×{}", score.weight), score.weighted, gap]
+    });
+    let columns = [
+        ("Plugin", Name),
+        ("Raw", Number),
+        ("Normalised", Number),
+        ("Weight", Number),
+        ("Weighted", Number),
+        ("Against the best", Number),
+    ];
+    table(columns, rows, "")
 }

@@ -3,15 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use berth_engine::{DeviceClass, PODS};
 use berth_proto::Timestamp;
-use berth_proto::v1::{Device, GroupPhase, Outcome, Pod, PodState};
+use berth_proto::v1::{GroupPhase, Outcome, Pod, PodState};
 use maud::{Markup, Render, html};
 
 use crate::link;
-
-/// Amounts by resource name, as the contract gives them.
-pub(crate) type Quantities = BTreeMap<String, String>;
 
 /// `tone` is one of the style sheet's: good, warn, bad, info or muted.
 pub(crate) fn badge(tone: &str, text: &str) -> Markup {
@@ -65,9 +61,13 @@ pub(crate) fn pod_state(pod: &Pod) -> Markup {
     }
 }
 
+pub(crate) fn instant(time: Option<&Timestamp>) -> Option<jiff::Timestamp> {
+    time.and_then(|time| jiff::Timestamp::new(time.seconds, time.nanos).ok())
+}
+
 pub(crate) fn time(time: Option<&Timestamp>) -> Markup {
     html! {
-        @if let Some(time) = time.and_then(|time| jiff::Timestamp::new(time.seconds, time.nanos).ok()) {
+        @if let Some(time) = instant(time) {
             time datetime=(time) title=(time) { (time.strftime("%Y-%m-%d %H:%M:%S")) }
         }
     }
@@ -90,29 +90,7 @@ pub(crate) fn percent(part: i64, whole: i64) -> f64 {
 pub(crate) fn bar(percent: f64) -> Markup {
     html! {
         svg.bar role="img" aria-label=(format!("{percent:.0}%")) {
-            rect width=(format!("{:.1}%", percent.min(100.0))) height="100%" {}
-        }
-    }
-}
-
-/// A bar for each resource of `total` that `shown` accepts.
-pub(crate) fn usage(used: &Quantities, total: &Quantities, shown: impl Fn(&str) -> bool) -> Markup {
-    let amount = |resource: &str, text: Option<&String>| {
-        text.and_then(|text| berth_manifest::parse_fractional_quantity(resource, text).ok()).unwrap_or(0)
-    };
-    let rows = total
-        .iter()
-        .map(|(resource, text)| (resource, amount(resource, used.get(resource)), amount(resource, Some(text))))
-        .filter(|(resource, used, total)| shown(resource) && (*used > 0 || *total > 0));
-    html! {
-        div.usage {
-            @for (resource, used, total) in rows {
-                span { (resource.replace(DeviceClass::CHARGED_RESOURCE, " devices")) }
-                (bar(percent(used, total)))
-                span.number.muted {
-                    (berth_engine::format_amount(resource, used)) " of " (berth_engine::format_amount(resource, total))
-                }
-            }
+            rect.over[percent > 100.0] width=(length(percent)) height="100%" {}
         }
     }
 }
@@ -126,50 +104,28 @@ pub(crate) fn next_page(path: String, page_token: &str, text: &str) -> Markup {
     }
 }
 
-pub(crate) fn pod_table(cluster: &str, pods: &[Pod]) -> Markup {
+/// Links, of which the `current` one is marked. Each is a value and its text.
+pub(crate) fn choices<'a>(
+    label: &str,
+    values: impl IntoIterator<Item = (&'a str, String)>,
+    current: &str,
+    url: impl Fn(&str) -> String,
+) -> Markup {
     html! {
-        @if pods.is_empty() { p.empty { "No pods." } } @else {
-            table {
-                tr { th { "Pod" } th { "State" } th { "Node" } th { "Requests" } th {} }
-                @for pod in pods {
-                    tr {
-                        td { (link::pod(cluster, &pod.pod)) }
-                        td { (pod_state(pod)) }
-                        td { (link::node(cluster, &pod.node)) (link::node(cluster, &pod.nominated_node)) }
-                        td { (requests(pod)) }
-                        td {
-                            @if !pod.decision_id.is_empty() { a href=(link::decision_url(&pod.decision_id)) { "Why?" } }
-                        }
-                    }
-                }
+        nav.choices aria-label=(label) {
+            @for (value, text) in values {
+                a.chip href=(url(value)) aria-current=[(value == current).then_some("true")] { (text) }
             }
         }
     }
 }
 
-/// Nothing if there are none.
-pub(crate) fn devices(devices: &[Device]) -> Markup {
-    html! {
-        @if !devices.is_empty() {
-            section {
-                h2 { "Devices" }
-                table {
-                    tr { @for heading in ["Device", "Pool", "Driver", "Claim", "Request", "Takes"] { th { (heading) } } }
-                    @for it in devices {
-                        @let part = berth_wire::device_part(it);
-                        tr {
-                            @for cell in [&it.device, &it.pool, &it.driver, &it.claim, &it.request] { td { (cell) } }
-                            td { @if part.is_empty() { "all" } @else { (part) } }
-                        }
-                    }
-                }
-            }
-        }
-    }
+/// Each is a class of the style sheet, and what that colour means.
+pub(crate) fn legend<A: AsRef<str>, B: Render>(entries: impl IntoIterator<Item = (A, B)>) -> Markup {
+    html! { p.legend { @for (class, meaning) in entries { span { i class=(class.as_ref()) {} (meaning) } } } }
 }
 
-pub(crate) fn requests(pod: &Pod) -> Markup {
-    html! {
-        @for (resource, amount) in &pod.requests { @if resource != PODS { span.chip { (resource) "=" (amount) } } }
-    }
+/// As an SVG length.
+pub(crate) fn length(percent: f64) -> String {
+    format!("{:.2}%", percent.clamp(0.0, 100.0))
 }

@@ -26,3 +26,14 @@ pub fn start_estimate(cluster: &str, estimate: Option<&Estimate>) -> v1::StartEs
 pub fn lateness(estimate: &v1::StartEstimate) -> impl Ord + use<> {
     (estimate.start_time.map_or((i64::MAX, 0), |time| (time.seconds, time.nanos)), estimate.kind)
 }
+
+/// What an estimate rests on, or why there is none.
+pub fn estimate_basis(estimate: &v1::StartEstimate) -> &'static str {
+    match estimate.kind() {
+        EstimateKind::Declared => "by declared run times",
+        EstimateKind::History => "by how long like jobs took",
+        EstimateKind::UnknownEnd => "a job in the way declares no run time, and no like job has ended",
+        EstimateKind::Blocked => "it would wait even if every other job ended",
+        _ => "the job is new, withheld or past a fleet limit, or the cluster is cordoned, stale, silent or too large",
+    }
+}

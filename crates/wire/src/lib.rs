@@ -24,12 +24,14 @@ pub use arrays::change_specs;
 pub use decisions::{answers, decision, dry_run_answers, node_verdict};
 pub use devices::device_part;
 pub use enums::{outcome, parse_outcomes, phase, pod_state, reason};
-pub use estimates::{lateness, start_estimate};
+pub use estimates::{estimate_basis, lateness, start_estimate};
 pub use gangs::parse_pod_group;
 pub use inputs::{Submission, Workloads, applied, read_input, read_profile, read_reports, read_schedule, read_valid};
 pub use invalid::Invalid;
 pub use jobs::{parse_priority, parse_progress, parse_target};
-pub use names::{cluster_name, decision_id, parse_decision_id, parse_job, parse_key, parse_pod_removal, parse_removal};
+pub use names::{
+    cluster_name, decision_id, parse_decision_id, parse_job, parse_key, parse_key_in, parse_pod_removal, parse_removal,
+};
 pub use queues::{parse_queue, queue, queue_source};
 pub use read::Read;
 pub use reports::{diagnosis, estimate, node, pod, pod_group, queue_entry, quota, summary};

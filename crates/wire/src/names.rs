@@ -21,7 +21,13 @@ pub fn cluster_name(given: &str) -> Result<&str, Invalid> {
 
 /// Reads `namespace/name`. A bare name is in the namespace `default`.
 pub fn parse_key(field: &str, text: &str) -> Result<Key, Invalid> {
-    let (namespace, name) = text.split_once('/').unwrap_or((DEFAULT, text));
+    parse_key_in("", field, text)
+}
+
+/// As [`parse_key`], but a bare name is in `namespace`, unless that is empty.
+pub fn parse_key_in(namespace: &str, field: &str, text: &str) -> Result<Key, Invalid> {
+    let (namespace, name) =
+        text.split_once('/').unwrap_or((if namespace.is_empty() { DEFAULT } else { namespace }, text));
     validate_namespace(namespace).at(field)?;
     validate_name(name).at(field)?;
     Ok(Key::new(namespace, name))

@@ -144,6 +144,7 @@ pub fn summary(summary: &Summary) -> v1::ClusterSummary {
         groups: summary.groups,
         allocatable: quantities(&summary.allocatable),
         requested: quantities(&summary.requested),
+        free: quantities(&summary.free),
     }
 }
 

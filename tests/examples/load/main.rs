@@ -5,6 +5,7 @@
 
 mod estimates;
 mod flood;
+mod pages;
 mod rig;
 mod scaling;
 mod scenarios;
@@ -32,6 +33,9 @@ struct Flags {
     /// How long churn goes on. It is reported in tenths
     #[arg(long, default_value_t = 600, value_parser = clap::value_parser!(u64).range(1..))]
     seconds: u64,
+    /// After `pages`, prints the page's address and keeps serving it until Enter is pressed
+    #[arg(long)]
+    stay: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -48,7 +52,7 @@ enum Scenario {
     Fleet,
     /// Rows, WAL and disk per decision
     Storage,
-    /// The web page at 5,000 nodes
+    /// Every view of the web page, with 5,000 nodes and 1,000 queues
     Pages,
     /// What reads, Verify and a checkpoint cost the worker, with 20,000 pods and with ten times as many
     Pauses,
@@ -75,7 +79,7 @@ async fn main() {
         Scenario::Large => scenarios::large(&mut rig).await,
         Scenario::Churn => scenarios::churn(&rig, Duration::from_secs(flags.seconds)).await,
         Scenario::Fleet => scenarios::fleet(&rig).await,
-        Scenario::Pages => scenarios::pages(&rig).await,
+        Scenario::Pages => pages::pages(&rig, flags.stay).await,
         Scenario::Pauses => scaling::pauses(&rig).await,
         Scenario::FleetQueue => scaling::fleet_queue(&rig).await,
         Scenario::Backlog => scaling::backlog(&rig).await,

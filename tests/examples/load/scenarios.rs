@@ -158,23 +158,6 @@ pub(crate) async fn fleet(rig: &Rig) -> Value {
     json!({"clusters": CLUSTERS, "nodes_each": nodes, "members": MEMBERS, "latency": latencies(samples)})
 }
 
-pub(crate) async fn pages(rig: &Rig) -> Value {
-    rig.add_nodes(CLUSTER, rig.scaled(5_000)).await;
-    let batch = pods(CLUSTER, (0..rig.scaled(10_000)).map(|index| format!("pod-{index}")));
-    let last = rig.client.schedule(batch).await.unwrap().decisions.pop().unwrap().id;
-    let mut report = json!({});
-    for path in ["/clusters/default", "/clusters/default/nodes/node-7", "/history", &format!("/decisions/{last}")] {
-        let mut samples = Vec::new();
-        for _ in 0..21 {
-            let started = Instant::now();
-            assert_eq!(rig.server.get(path).await.status, 200);
-            samples.push(started.elapsed());
-        }
-        report[path] = latencies(samples);
-    }
-    report
-}
-
 pub(crate) async fn storage(rig: &Rig) -> Value {
     rig.add_nodes(CLUSTER, rig.scaled(5_000)).await;
     let in_bulk = async {

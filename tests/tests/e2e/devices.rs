@@ -78,7 +78,7 @@ async fn an_allocation_is_in_the_answer_the_pod_the_history_and_explain() {
     assert_eq!(nodes[1][column], "2/3");
     for path in ["/clusters/default/pods/default/web".into(), format!("/decisions/{}", answer.id)] {
         let page = server.get(&path).send().await.unwrap().body;
-        assert!(page.contains("<td>gpu-1</td><td>a</td>"), "{page}");
+        assert!(page.contains(r#">gpu-1</td><td class="name" data-label="Pool">a</td>"#), "{page}");
     }
 }
 

@@ -72,6 +72,29 @@ async fn the_readmes_example_waits_for_room_across_a_restart_of_the_server() {
 }
 
 #[tokio::test]
+async fn a_watch_goes_on_when_its_token_is_rotated() {
+    let (home, admin) = (scratch(), "the-token-of-the-admin");
+    let caller = |name, key: &str, value| json!({"name": name, key: value, "roles": ["admin"], "clusters": ["*"]});
+    let callers = json!({"callers": [caller("admin", "token", admin), caller("platform", "tokenFile", "token")]});
+    fs::write(home.path().join("access.json"), callers.to_string()).unwrap();
+    fs::write(home.path().join("token"), "the-first-token-of-two").unwrap();
+    let server = Server::builder().env("BERTH_ACCESS_FILE", home.path().join("access.json")).token(admin).start().await;
+    let script = "import berth; print(next(berth.Client().watch(from_start=True)).pod)";
+    let mut run = python(&server).await;
+    run.args(["-c", script]).env("BERTH_TOKEN_FILE", home.path().join("token"));
+    server.apply(node("a")).await;
+
+    let rotate = async {
+        fs::write(home.path().join("next"), "the-second-token-of-two").unwrap();
+        eventually("it watches", async || server.metric("berth_grpc_calls_in_flight").await > 0.0).await;
+        fs::rename(home.path().join("next"), home.path().join("token")).unwrap();
+        eventually("the server has the new token", async || server.logs().contains("took up a change")).await;
+        server.submit(berth_tests::pod("late")).await;
+    };
+    assert!(tokio::join!(stdout_of(&mut run), rotate).0.contains("default/late"));
+}
+
+#[tokio::test]
 async fn the_batch_platform_runs_processes_stops_a_victim_and_starts_it_over() {
     let server = Server::start().await;
     let shown = stdout_of(python(&server).await.arg("examples/clients/batch_platform.py")).await;

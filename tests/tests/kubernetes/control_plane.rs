@@ -4,13 +4,14 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use berth_tests::{Authority, Signal, eventually, free_port, repository, scratch, supervised};
 use nix::unistd::Pid;
 use serde_json::json;
 use tempfile::TempDir;
-use tokio::sync::OnceCell;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, OnceCell};
 
 pub(crate) const CHART: &str = "deploy/helm/berth";
 /// These parts of dynamic resource allocation are alpha in Kubernetes 1.34.
@@ -93,14 +94,24 @@ impl ControlPlane {
         self.run("helm", arguments, "")
     }
 
-    /// How many requests of this kind the API server has finished.
-    pub(crate) fn requests(&self, verb: &str, resource: &str) -> u64 {
-        let (metrics, labels) =
-            (self.kubectl("get --raw /metrics", "").unwrap(), [("verb", verb), ("resource", resource)]);
-        let series = metrics.lines().filter(|line| line.starts_with("apiserver_request_total{"));
-        let alike =
-            series.filter(|line| labels.iter().all(|(key, value)| line.contains(&format!(",{key}=\"{value}\""))));
-        alike.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    /// Makes a kubeconfig that is like another, but leads through a relay. Notifying that breaks its open connections.
+    pub(crate) async fn relay(&self, like: &str, name: &str) -> Arc<Notify> {
+        let (listener, cut) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Notify::new()));
+        let (server, notified) = (format!("127.0.0.1:{}", self.port), cut.clone());
+        let direct = fs::read_to_string(self.kubeconfig(like)).unwrap();
+        fs::write(self.kubeconfig(name), direct.replace(&server, &listener.local_addr().unwrap().to_string())).unwrap();
+        tokio::spawn(async move {
+            while let Ok((mut near, _)) = listener.accept().await {
+                let (mut far, cut) = (TcpStream::connect(&server).await.unwrap(), notified.clone());
+                tokio::spawn(async move {
+                    tokio::select! {
+                        _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
+                        () = cut.notified() => {}
+                    }
+                });
+            }
+        });
+        cut
     }
 
     pub(crate) fn signal_api_server(&self, signal: Signal) {

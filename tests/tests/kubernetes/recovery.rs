@@ -191,22 +191,23 @@ async fn a_cluster_is_stale_while_its_agent_cannot_see_it() {
 }
 
 #[tokio::test]
-async fn a_watch_that_the_server_ends_is_resumed_without_a_list() {
-    let mut s = Scenario::alone("resumed").await;
-    s.start_agent(&[]);
-    s.apply((s.node("a"), s.pod("first")));
-    s.until_bound(&["first"]).await;
-    let counts = || ["LIST", "WATCH"].map(|verb| s.plane.requests(verb, "elasticquotas"));
-    let before = counts();
+async fn watches_whose_connections_break_are_resumed_without_a_list() {
+    let s = Scenario::alone("resumed").await;
+    let (relay, monitor) = (s.plane.relay("agent", "relayed").await, format!("127.0.0.1:{}", free_port()));
+    let _agent = s.spawn_agent("relayed", &["--monitor-listen", &monitor]);
+    s.apply((s.node("a"), s.pod("first").gpus(8)));
+    s.until_in_berth("first", Some(PodState::Bound)).await;
+    let lists = async || {
+        let metrics = Get::new(&monitor, None, "/metrics").await.body;
+        metrics.lines().find(|line| line.starts_with("berth_agent_lists_total")).unwrap().to_owned()
+    };
+    let before = lists().await;
 
-    // A change of its definition ends every watch of a kind.
-    s.kubectl(r#"patch crd elasticquotas.scheduling.x-k8s.io --type=merge -p {"spec":{"names":{"categories":["a"]}}}"#);
-    eventually("the watch has ended", async || counts()[1] > before[1]).await;
-    s.apply(quota(s.name).min_gpus(8));
-    eventually("Berth has the quota", async || {
-        !s.berth.client().list_quotas(Default::default()).await.unwrap().quotas.is_empty()
-    })
-    .await;
-    assert_eq!(counts()[0], before[0], "{}", s.agent_log());
-    s.kubectl("delete elasticquota quota");
+    relay.notify_waiters();
+    eventually("a watch has broken", async || s.agent_log().contains("cannot watch; resuming")).await;
+    s.remove_pods("first");
+    s.apply(s.pod("second").gpus(8));
+
+    s.until_bound(&["second"]).await;
+    assert_eq!(lists().await, before);
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_engine::{Cluster, Config, Job, PodFilter, PodRecord, StateKind};
+use berth_engine::{Cluster, Config, Job, PodFilter, PodRecord, QueueEntry, StateKind};
 use berth_proto::v1;
-use berth_runtime::{CallContext, OwnedCluster};
+use berth_runtime::{CallContext, Closed, OwnedCluster};
 use berth_wire::{self as wire, check_text};
 
+use super::closed;
 use super::read::{Idempotent, Read};
 use crate::error::{Error, Result};
 use crate::limits::counted;
@@ -19,11 +20,12 @@ pub(crate) struct State<'a> {
     pub(crate) name: &'a str,
     pub(crate) cluster: &'a Cluster,
     pub(crate) config: &'a Config,
+    pub(crate) closed: Option<Closed>,
 }
 
 impl<'a> State<'a> {
-    fn of(cx: &'a CallContext) -> Self {
-        Self { name: cx.name(), cluster: cx.cluster(), config: cx.config() }
+    pub(crate) fn of(cx: &'a CallContext) -> Self {
+        Self { name: cx.name(), cluster: cx.cluster(), config: cx.config(), closed: cx.closed() }
     }
 }
 
@@ -107,9 +109,17 @@ fn parse_state(number: i32) -> Result<StateKind> {
     }
 }
 
-fn describe_pod(State { name, cluster, config }: State, record: &PodRecord) -> v1::Pod {
+fn describe_pod(State { name, cluster, config, closed }: State, record: &PodRecord) -> v1::Pod {
     let position = record.state.waiting_or_withheld().and_then(|_| cluster.position(config, &Job::of(&record.pod)));
-    wire::pod(name, record, cluster.requests(&record.pod.key), position.unwrap_or(0))
+    let mut pod = wire::pod(name, record, cluster.requests(&record.pod.key), position.unwrap_or(0));
+    closed::restate(closed.filter(|_| position.is_some()), &mut pod.reason, &mut pod.message);
+    pod
+}
+
+pub(crate) fn describe_entry(state: State, entry: &QueueEntry) -> v1::QueueEntry {
+    let mut entry = wire::queue_entry(entry);
+    closed::restate(state.closed, &mut entry.reason, &mut entry.message);
+    entry
 }
 
 impl Read for v1::ListQuotasRequest {
@@ -148,7 +158,7 @@ impl Idempotent for v1::ListQueueRequest {
 pub(crate) fn list_queue(request: &v1::ListQueueRequest, state: State) -> Result<v1::ListQueueResponse> {
     let paging = Paging::new("queue", request.page_size, &request.page_token)?;
     let rest = state.cluster.queue_after(state.config, paging.after_number()?.unwrap_or(0));
-    let (entries, next_page_token) = paging.cut(rest, |entry| entry.position, |it| wire::queue_entry(&it));
+    let (entries, next_page_token) = paging.cut(rest, |entry| entry.position, |it| describe_entry(state, &it));
     Ok(v1::ListQueueResponse { entries, next_page_token })
 }
 

@@ -1,9 +1,9 @@
 //! What each request does on its cluster's owner. A request is a [`write::Write`] or a [`read::Read`], or, if it needs
 //! more than the worker, [`read::Idempotent`].
 
+mod closed;
 pub(crate) mod lists;
 mod objects;
-pub(crate) mod occupancy;
 mod pod_group;
 mod queue;
 pub(crate) mod read;

@@ -20,7 +20,12 @@ fn find(cx: &CallContext, key: &Key) -> Result<GroupReport> {
 }
 
 fn describe_report(cx: &CallContext, report: &GroupReport) -> v1::PodGroup {
-    wire::pod_group(report, cx.cluster().queue_entry(cx.config(), &Job::Gang(report.group.key.clone())).as_ref())
+    let entry = cx.cluster().queue_entry(cx.config(), &Job::Gang(report.group.key.clone()));
+    let mut group = wire::pod_group(report, entry.as_ref());
+    if let Some(waiting) = group.status.as_mut().and_then(|status| status.waiting.as_mut()) {
+        super::closed::restate(cx.closed(), &mut waiting.reason, &mut waiting.message);
+    }
+    group
 }
 
 fn parse(given: Option<&v1::PodGroup>) -> Result<PodGroup> {

@@ -11,9 +11,9 @@ use berth_store::Store;
 use berth_wire as wire;
 
 use super::objects::queue_names;
-use super::pod_group;
 use super::read::Idempotent;
 use super::write::{Work, Write, WriteCall, expands, parse_each};
+use super::{closed, pod_group};
 use crate::error::{Error, Result};
 use crate::limits::counted;
 
@@ -215,8 +215,7 @@ fn diagnose(cx: &mut CallContext, mut job: Job) -> Result<(Job, v1::Diagnosis)> 
     }
     let found = cx.ask(|cluster, context| cluster.diagnose(&job, context));
     let mut diagnosis = wire::diagnosis(&job, &found.ok_or_else(|| Error::not_found("waiting job", &job))?);
-    if let Err(closed) = cx.accepts_work() {
-        diagnosis.advice.insert(0, format!("The {closed}."));
-    }
+    closed::restate(cx.closed(), &mut diagnosis.reason, &mut diagnosis.message);
+    diagnosis.advice.splice(..0, cx.closed().map(closed::sentence));
     Ok((job, diagnosis))
 }

@@ -10,7 +10,7 @@ use tonic::{Request, Status};
 
 use super::handler::{Reply, caller, respond};
 use crate::error::Result;
-use crate::fleet_queue::list_jobs;
+use crate::fleet_queue::{get_job, list_jobs};
 
 pub(crate) struct FleetApi {
     pub(crate) database: Arc<Database>,
@@ -21,6 +21,10 @@ pub(crate) struct FleetApi {
 impl FleetService for FleetApi {
     async fn list_fleet_jobs(&self, request: Request<v1::ListFleetJobsRequest>) -> Reply<v1::ListFleetJobsResponse> {
         respond(list_jobs(&self.database.store, &self.fleet, &caller(&request)?, request.into_inner()).await)
+    }
+
+    async fn get_fleet_job(&self, request: Request<v1::GetFleetJobRequest>) -> Reply<v1::GetFleetJobResponse> {
+        respond(get_job(&self.database.store, &self.fleet, &caller(&request)?, request.into_inner()).await)
     }
 
     async fn cancel_fleet_job(&self, request: Request<v1::CancelFleetJobRequest>) -> Reply<v1::CancelFleetJobResponse> {

@@ -10,7 +10,7 @@ use clap::Args;
 use serde::Serialize;
 use tonic::Code;
 
-use super::{all_pages, tables};
+use super::tables;
 use crate::connection::Session;
 use crate::output::{self, Format, Out, Output, Progress, Table, line, text};
 use crate::{Exit, values};
@@ -59,13 +59,10 @@ pub(crate) async fn explain(options: Explain, Session { client, cluster, .. }: S
     };
     // Its cluster's record would not say so. A caller who may not list that queue still gets the record.
     if let (Some(job), None, None) = (&options.job, &options.decision, &diagnosis)
-        && let Ok(Some(waiting)) = in_fleet_queue(&client, job).await
+        && let Ok(waiting) = client.get_fleet_job(v1::GetFleetJobRequest { job: job.to_string() }).await
     {
-        let hint = match waiting.held_in.as_str() {
-            "" => "`berth get fleetjobs` says why, and until when".into(),
-            cluster => format!("room is held for it in {cluster}, so see `berth explain --cluster {cluster} {job}`"),
-        };
-        output::note(format_args!("{job} waits in the fleet queue; {hint}."));
+        output::note(format_args!("{job} waits in the fleet queue."));
+        waiting.verdicts.iter().for_each(|it| output::note(format_args!("  {}: {}", it.cluster, it.message)));
     }
     let mut gangs_eviction = None;
     match &options.job {
@@ -128,12 +125,6 @@ async fn diagnose(client: &Client, cluster: &str, job: &Job) -> Result<Option<v1
         Err(error) if matches!(error.code(), Code::NotFound | Code::PermissionDenied) => Ok(None),
         response => Ok(response?.diagnosis),
     }
-}
-
-async fn in_fleet_queue(client: &Client, job: &Job) -> Result<Option<v1::FleetJob>> {
-    let request = v1::ListFleetJobsRequest { with_estimates: false, ..Default::default() };
-    let (name, all) = (job.to_string(), all_pages!(client.list_fleet_jobs(request).jobs));
-    Ok(all.jobs.into_iter().find(|it| it.entry.as_ref().is_some_and(|entry| entry.job == name)))
 }
 
 /// With no outcomes, the group's latest attempt.
@@ -230,7 +221,7 @@ fn write_diagnosis(out: &mut Out, diagnosis: &v1::Diagnosis) -> io::Result<()> {
     line(out, format_args!("{} waits now, at position {} in the queue.", diagnosis.job, diagnosis.position))?;
     diagnosis.advice.iter().try_for_each(|advice| line(out, format_args!("  {advice}")))?;
     let Some(estimate) = &diagnosis.estimate else { return Ok(()) };
-    let (start, basis) = (text::start(estimate), text::basis(estimate));
+    let (start, basis) = (text::start(estimate), berth_wire::estimate_basis(estimate));
     match estimate.start_time {
         Some(_) => {
             line(out, format_args!("  It should start {start}, at {}, {basis}.", text::time(estimate.start_time)))

@@ -14,10 +14,10 @@ use crate::{Exit, values};
 #[derive(Args)]
 pub(crate) struct History {
     /// Only about this pod
-    #[arg(long, value_name = "NS/NAME", value_parser = values::key)]
+    #[arg(long, value_name = "[NS/]NAME", value_parser = values::key_as_given)]
     pod: Option<String>,
     /// Only about this group and its members
-    #[arg(long, value_name = "NS/NAME", value_parser = values::key)]
+    #[arg(long, value_name = "[NS/]NAME", value_parser = values::key_as_given)]
     group: Option<String>,
     /// Only about this node
     #[arg(long, value_name = "NAME")]
@@ -77,6 +77,9 @@ enum Export {
 }
 
 pub(crate) async fn history(options: History, Session { client, cluster, .. }: Session) -> Result<Exit> {
+    if options.since.zip(options.until).is_some_and(|(since, until)| since.seconds > until.seconds) {
+        output::note("warning: --since is after --until, so nothing can match");
+    }
     let request = v1::ListDecisionsRequest {
         cluster: if options.all_clusters { String::new() } else { cluster },
         namespace: options.namespace.unwrap_or_default(),

@@ -76,7 +76,7 @@ pub(super) fn write_estimates(out: &mut Out, estimates: &[v1::StartEstimate]) ->
             &text::start(it),
             &text::time(it.start_time),
             &it.waits_for.join(","),
-            text::basis(it),
+            berth_wire::estimate_basis(it),
         ]);
     }
     if !estimates.is_empty() {
@@ -121,13 +121,23 @@ pub(super) fn clusters(clusters: &[v1::Cluster]) -> Table {
         let summary = cluster.summary.as_ref();
         let count = |count: fn(&v1::ClusterSummary) -> u32| summary.map(|it| count(it).to_string()).unwrap_or_default();
         let counts = [count(|it| it.nodes), count(|it| it.placed_pods), count(|it| it.queued_pods)];
-        let usage = (resources.iter()).map(|resource| {
-            summary.map(|it| text::usage(&it.requested, &it.allocatable, resource)).unwrap_or_default()
-        });
+        let usage =
+            (resources.iter()).map(|resource| summary.map(|it| usage_and_free(it, resource)).unwrap_or_default());
         let identity = [cluster.name.clone(), state.into(), text::age(cluster.heartbeat_time)];
         table.row(identity.into_iter().chain(counts).chain(usage).chain([text::pairs(&cluster.labels)]));
     }
     table
+}
+
+/// Says what is free where closed or overfilled nodes keep that from being the rest.
+fn usage_and_free(summary: &v1::ClusterSummary, resource: &str) -> String {
+    let [used, total, free] =
+        [&summary.requested, &summary.allocatable, &summary.free].map(|of| text::amount(of, resource));
+    let usage = text::usage(&summary.requested, &summary.allocatable, resource);
+    match summary.free.get(resource).filter(|_| free != (total - used).max(0)) {
+        Some(free) => format!("{usage} ({} free)", text::quantity(resource, free)),
+        None => usage,
+    }
 }
 
 pub(super) fn nodes(nodes: &[v1::Node]) -> Table {

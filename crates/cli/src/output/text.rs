@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use berth_client::{Timestamp, v1};
+pub(crate) use berth_duration::format as span;
 use berth_engine::format_amount;
 
 type Quantities = BTreeMap<String, String>;
@@ -75,16 +76,6 @@ pub(crate) fn age_at(time: Option<Timestamp>, at: Option<Timestamp>) -> String {
     format!("{}{unit}", seconds / size)
 }
 
-/// In its two largest units: `42s`, `7m5s`, `3h20m`, `12d4h`.
-pub(crate) fn span(seconds: i64) -> String {
-    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm'), (1, 's')];
-    match units.windows(2).find(|pair| seconds >= pair[0].0) {
-        Some(&[(large, unit), (small, _)]) if seconds % large < small => format!("{}{unit}", seconds / large),
-        Some(&[(large, unit), (small, next)]) => format!("{}{unit}{}{next}", seconds / large, seconds % large / small),
-        _ => format!("{seconds}s"),
-    }
-}
-
 /// For one cell: `in 3h20m`, `in about 3h20m` if it rests on history, or why there is no time.
 pub(crate) fn start(estimate: &v1::StartEstimate) -> String {
     let from_now =
@@ -96,17 +87,6 @@ pub(crate) fn start(estimate: &v1::StartEstimate) -> String {
         v1::EstimateKind::UnknownEnd => "unknown".into(),
         v1::EstimateKind::Blocked => "blocked".into(),
         _ => "no estimate".into(),
-    }
-}
-
-/// What an estimate rests on, or why there is none.
-pub(crate) fn basis(estimate: &v1::StartEstimate) -> &'static str {
-    match estimate.kind() {
-        v1::EstimateKind::Declared => "by declared run times",
-        v1::EstimateKind::History => "by how long like jobs took",
-        v1::EstimateKind::UnknownEnd => "a job in the way declares no run time, and no like job has ended",
-        v1::EstimateKind::Blocked => "it would wait even if every other job ended",
-        _ => "the job is new, withheld or past a fleet limit, or the cluster is cordoned, stale, silent or too large",
     }
 }
 

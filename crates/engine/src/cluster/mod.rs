@@ -24,6 +24,7 @@ mod moves;
 mod nomination;
 mod offer;
 mod order;
+mod overview;
 mod past_use;
 mod pod_list;
 mod positions;

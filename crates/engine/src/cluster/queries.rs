@@ -140,9 +140,16 @@ impl Cluster {
     /// Looks at every node.
     pub fn summary(&self) -> Summary {
         let nodes = &self.model.nodes;
-        let (mut with_gpus, mut using_gpus) = (nodes.none(), nodes.none());
-        for (resource, column) in nodes.resources() {
-            for node in (0..nodes.slots()).filter(|node| is_gpu(resource) && column.allocatable[*node] > 0) {
+        let (mut with_gpus, mut using_gpus, mut free) = (nodes.none(), nodes.none(), Resources::new());
+        let mut open = nodes.present.clone();
+        open.subtract(&nodes.cordoned);
+        open.retain(|node| !nodes.tainted.contains(node) || !nodes[node].is_lost());
+        for (resource, column) in nodes.resources().filter(|(_, column)| column.total_allocatable > 0) {
+            let on_each =
+                open.iter().map(|node| (i128::from(column.allocatable[node]) - column.requested[node]).max(0));
+            free.insert(resource.clone(), saturate(on_each.sum()));
+            let counts_gpus = is_device(resource) && resource.contains("gpu");
+            for node in open.iter().filter(|node| counts_gpus && column.allocatable[*node] > 0) {
                 with_gpus.set(node, true);
                 using_gpus.set(node, using_gpus.contains(node) || column.requested[node] > 0);
             }
@@ -157,6 +164,7 @@ impl Cluster {
             groups: self.model.catalog.count(Kind::PodGroup) as u32,
             allocatable: self.allocatable(),
             requested: self.requested(),
+            free,
         }
     }
 }

@@ -27,7 +27,10 @@ impl Planner<'_> {
         }
         let plan = self.plan(job, waiting);
         let Some(refused) = plan.refusals().last().filter(|_| !plan.has_progress()).cloned() else {
-            diagnosis.advice.push("It can have room now, and will at its next turn.".into());
+            diagnosis.advice.push(match self.context.is_closed {
+                true => "There would be room for it otherwise.".into(),
+                false => "It can have room now, and will at its next turn.".into(),
+            });
             return diagnosis;
         };
         diagnosis.members_fit = (minimum - need + refused.members_fit) as u32;

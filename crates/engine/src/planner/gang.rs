@@ -6,8 +6,8 @@ use super::{Planner, Refused};
 use crate::model::{Ledger, Model, NodeSet, PodId};
 use crate::pipeline::Events;
 use crate::plugins::first_untolerated;
-use crate::sharing::{Breach, Limits, headroom};
-use crate::{Key, Name, PodGroup, Reason, format_amount};
+use crate::sharing::{Breach, Limits, NodeKinds, headroom};
+use crate::{Key, Name, PodGroup, Reason, Resources, format_amount};
 
 /// A resource of a gang's minResources of which too little is free.
 pub(super) struct Lack {
@@ -140,19 +140,26 @@ impl Planner<'_> {
         let widest = group.topology.as_ref().filter(|topology| topology.required).and_then(|it| it.levels.last());
         let within = widest.map(|level| format!(" within one {level}")).unwrap_or_default();
         let (minimum, next) = (group.minimum() as usize, &self.model.pods[blocker].key().name);
-        let mut message = format!(
-            "PodGroup {} {verdict}: {} of {minimum} members fit{within}. The next, {next}, was stopped: {}",
-            group.key,
-            minimum.saturating_sub(*need) + fit,
-            refused.message
-        );
-        if reason == Reason::Quota && fit > 0 {
-            message += &format!(" That counts the {fit} member(s) before it as placed.");
-        }
+        let why = match (reason == Reason::Quota && fit > 0).then(|| self.limit_on_all(members, *need, blocker)) {
+            Some(Some(limit)) => limit,
+            Some(None) => format!("With those placed, {next} was stopped: {}", refused.message),
+            None => format!("The next, {next}, was stopped: {}", refused.message),
+        };
+        let (key, has) = (&group.key, minimum.saturating_sub(*need) + fit);
+        let message = format!("PodGroup {key} {verdict}: {has} of {minimum} members fit{within}. {why}");
         // Any member could be the one that a change lets go elsewhere.
         let wake_on =
             if members.len() > 1 { refused.wake_on | Events::POD_LEFT | Events::STORAGE } else { refused.wake_on };
         Refused { reason, message: message.into(), members_fit: fit, wake_on, ..refused }
+    }
+
+    /// Describes a limit that the needed members exceed together. One member's refusal would count the others as in use.
+    fn limit_on_all(&self, members: &Members, need: usize, blocker: PodId) -> Option<String> {
+        let (model, mut requests) = (&*self.model, Resources::new());
+        members.pods().take(need).for_each(|pod| requests.add(&model.template(pod).demand.requests));
+        let exceeded =
+            NodeKinds::of_requests(model, blocker, &requests, self.limits, self.holds_in_force(blocker)).err()?;
+        Some(exceeded.0.describe(model, exceeded.1))
     }
 }
 

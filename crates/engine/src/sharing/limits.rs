@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::BindingHold;
 use crate::model::{Dimensions, Ledger, Model, NodeId, Origin, PodId, Protection, QueueId, ROOT};
-use crate::{Job, QueueSource};
+use crate::{Job, QueueSource, Resources};
 
 /// Which limits a trial enforces.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +29,8 @@ pub(crate) struct Breach {
     pub(crate) limiter: QueueId,
     limit: i128,
     used: i128,
+    /// How much of `used` is there only once nominees have taken the place of their victims. It may be negative.
+    pending: i128,
     /// Idle, and reserved for other queues.
     reserved: i128,
     held: Option<(i128, Job)>,
@@ -70,6 +72,7 @@ pub(crate) fn headroom<'a>(
                     limiter,
                     limit,
                     used,
+                    pending: account.by(ledger).used - account.by(Ledger::Present).used,
                     reserved,
                     held,
                     is_for_protected: false,
@@ -117,7 +120,9 @@ impl Breach {
 
     pub(crate) fn describe(&self, model: &Model, requested: i128) -> String {
         let (tree, dimension) = (&model.tree, &model.tree.dimensions[self.dimension]);
-        let (limiter, [used, limit]) = (&tree[self.limiter], [self.used, self.limit].map(|it| dimension.format(it)));
+        // Use is stated as the lists of queues and quotas show it.
+        let [used, limit] = [self.used - self.pending, self.limit].map(|it| dimension.format(it));
+        let limiter = &tree[self.limiter];
         let mut state = match limiter.origin {
             _ if self.is_for_protected => {
                 format!("work that may not be preempted runs only within the {limit} that it deserves, and uses {used}")
@@ -128,6 +133,9 @@ impl Breach {
             Origin::Queue(_) if self.limiter == self.queue => format!("{used} of its limit of {limit} is in use"),
             Origin::Queue(_) => format!("{used} of the limit of {limit} of {limiter} above it is in use"),
         };
+        if self.pending != 0 {
+            state += &format!(", and will be {} once evictions are over", dimension.format(self.used));
+        }
         if self.reserved > 0 {
             state += &format!(", and {} is reserved for other queues", dimension.format(self.reserved));
         }
@@ -159,8 +167,18 @@ impl NodeKinds {
         limits: Limits,
         holds: impl Iterator<Item = &'a BindingHold> + Clone,
     ) -> Result<Self, Box<(Breach, i128)>> {
-        let (tree, mut kinds) = (&model.tree, Self::default());
-        let (membership, requests) = (model.pods[pod].membership, &model.template(pod).demand.requests);
+        Self::of_requests(model, pod, &model.template(pod).demand.requests, limits, holds)
+    }
+
+    /// As if the pod asked for `requests`.
+    pub(crate) fn of_requests<'a>(
+        model: &Model,
+        pod: PodId,
+        requests: &Resources,
+        limits: Limits,
+        holds: impl Iterator<Item = &'a BindingHold> + Clone,
+    ) -> Result<Self, Box<(Breach, i128)>> {
+        let (tree, mut kinds, membership) = (&model.tree, Self::default(), model.pods[pod].membership);
         let (id, queue) = (membership.queue, &tree[membership.queue]);
         let requested =
             |set: Dimensions| set.iter().map(|index| (index, tree.amount(requests, index))).filter(|it| it.1 > 0);
@@ -199,6 +217,7 @@ impl NodeKinds {
                         limiter: id,
                         limit,
                         used,
+                        pending: 0,
                         reserved: 0,
                         held: None,
                         is_for_protected: true,

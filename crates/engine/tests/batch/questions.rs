@@ -88,3 +88,35 @@ fn a_diagnosis_tells_fragmented_room_from_missing_room_and_names_who_holds_it() 
         "It is 1 nvidia.com/gpu short: it needs 12, and nodes that it can use have 11 free."
     );
 }
+
+#[test]
+fn only_room_that_a_pod_could_get_counts_as_free() {
+    let changed = |name, change: fn(&mut Node)| {
+        let Object::Node(mut node) = node(name, 8) else { panic!("not a node") };
+        change(&mut node);
+        Object::Node(node)
+    };
+    let lose = |node: &mut Node| {
+        node.taints = vec![Taint { key: Taint::UNREACHABLE.into(), value: "".into(), effect: TaintEffect::NoSchedule }]
+    };
+    let closed = [changed("cordoned", |node| node.unschedulable = true), changed("lost", lose)];
+    let mut world = cluster([node("empty", 8), node("overfilled", 8)].into_iter().chain(closed));
+    world.apply(pod("huge", 16).on("overfilled"));
+    let summary = world.cluster.summary();
+    assert_eq!((whole_gpus(summary.free.amount(GPU)), summary.free_gpu_nodes), (8, 1));
+}
+
+#[test]
+fn the_largest_running_jobs_come_first_and_a_gang_ends_with_its_last_member() {
+    let mut world = cluster([node("a", 16)]);
+    world.apply(pod("small", 1));
+    world.apply(pod("open-ended", 4));
+    let mut train = gang("train", &[3, 3]).runs_for(60);
+    train.pods[1] = train.pods[1].clone().runs_for(90);
+    world.apply(train);
+    let (jobs, count) = world.cluster.running_jobs(GPU, None, 2);
+    let seconds = |job: &RunningJob| job.end.map(|end| end.since(job.start).as_secs());
+    let found: Vec<_> =
+        jobs.iter().map(|job| (job.job.key().name.as_str(), whole_gpus(job.amount), seconds(job))).collect();
+    assert_eq!((found, count), (vec![("train", 6, Some(90)), ("open-ended", 4, None)], 3));
+}

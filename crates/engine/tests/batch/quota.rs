@@ -83,3 +83,23 @@ fn one_call_serves_owners_before_borrowers() {
         assert!(world.cluster.pod(&key("owner/wants-4")).unwrap().state.assignment().is_some());
     }
 }
+
+#[test]
+fn a_gangs_refusal_states_the_use_that_the_quota_has() {
+    let mut world = cluster([node("a", 64), quota("default", 32, Some(32))]);
+    world.apply(pod("running", 17).on("a"));
+    let message = world.schedule(gang("train", &[8, 8])).remove(0).message;
+    assert!(message.ends_with("does not admit 16 more nvidia.com/gpu: 17 of its max of 32 is in use."), "{message}");
+}
+
+#[test]
+fn a_refusal_tells_what_is_in_use_from_what_is_promised_to_nominees() {
+    let mut world = cluster([node("a", 8), node("b", 8), quota("default", 12, Some(12)), quota("other", 8, None)]);
+    world.apply(pod("small", 2).on("a"));
+    world.apply(pod("other/borrower", 6).on("a"));
+    world.apply(pod("other/resident", 8).priority(9).on("b"));
+    world.apply(pod("nominee", 6));
+    assert_eq!(world.evicted(), ["borrower"]);
+    let message = world.schedule(pod("late", 6)).remove(0).message;
+    assert!(message.contains("2 of its max of 12 is in use, and will be 8 once evictions are over"), "{message}");
+}

@@ -202,6 +202,7 @@ impl<'a> Reader<'a> {
             None if is_workload => Ok(()),
             None => {
                 let why = match type_.known_name(&self.workloads.kinds).filter(|_| unread.is_none()) {
+                    Some(WorkloadKind::KIND) => "it is not stored; give it to plan or schedule with its objects",
                     Some(_) => "only plan and schedule turn it into pods",
                     None => unread.unwrap_or("Berth does not read it"),
                 };
@@ -216,10 +217,18 @@ impl<'a> Reader<'a> {
 
     fn read_pod(&mut self, key: Key, object: Field) -> Result<()> {
         let pod = pod::read(key, object, &mut self.specs, self.options.reports)?;
-        if let Some(group) = pod.group().filter(|group| !self.options.reports && !self.declared.contains_key(group))
+        if let Some(group) = pod.group().filter(|_| !self.options.reports)
             && let Some(declared) = gang_markers::read(object.get("metadata"), object.get("spec"))?.declared
         {
-            self.declared.insert(group, declared);
+            let (known, own) = (self.declared.entry(group).or_insert(declared.clone()), declared.min_member);
+            if known.min_member != own {
+                let problem = format!(
+                    "gives its gang a minimum of {own}, and another member {}; the larger counts",
+                    known.min_member
+                );
+                object.get("metadata").warn(problem);
+                *known = std::cmp::max_by_key(known.clone(), declared, |group| group.min_member);
+            }
         }
         self.add_pod(pod)
     }

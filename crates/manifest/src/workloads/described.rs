@@ -17,6 +17,11 @@ impl Workload {
     pub(super) fn read_described(&mut self, kind: &WorkloadKind, object: Field) -> Result<()> {
         let (scope, mut gang) = (Scope { object, item: object }, PodGroup::default());
         for rule in &kind.pod_sets {
+            if let Some((path, _)) =
+                rule.from.as_ref().filter(|(path, _)| !kind.is_shipped && !path.find(scope).is_set())
+            {
+                path.find(scope).warn("is not set, so its WorkloadKind finds no pods there");
+            }
             for (key, item) in items(rule, scope)? {
                 let set = self.read_set(kind, rule, key, Scope { object, item }, &mut gang.unsupported)?;
                 if self.sets.iter().any(|earlier| earlier.name == set.name) {
@@ -73,6 +78,9 @@ impl Workload {
         let added: Labels = labels.filter(|(_, value)| validate_label_value(value).is_ok()).collect();
 
         let count = rule.count.value(scope)?.unwrap_or(1);
+        if !kind.is_shipped {
+            rule.count.warn_of_unset(scope);
+        }
         let mut set = match (rule.template.find(scope), &rule.default_template) {
             (None, _) if count == 0 => PodSet::default(),
             (None, Some(template)) => PodSet { template: template.clone(), ordinals: 0..count, ..PodSet::default() },

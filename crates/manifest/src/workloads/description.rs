@@ -16,7 +16,8 @@ const MOST_KINDS: usize = 100;
 
 static SHIPPED: LazyLock<Vec<WorkloadKind>> = LazyLock::new(|| {
     let list = syntax::only_document(include_bytes!("kinds.yaml")).expect("the shipped kinds are YAML");
-    Field::root(&list, 0).get("items").list(WorkloadKind::read).expect("the shipped kinds are valid")
+    let read = |item: Field| Ok(WorkloadKind { is_shipped: true, ..WorkloadKind::read(item)? });
+    Field::root(&list, 0).get("items").list(read).expect("the shipped kinds are valid")
 });
 
 /// Those that an input gives, which come before the shipped ones.
@@ -52,6 +53,8 @@ impl WorkloadKinds {
 pub(crate) struct WorkloadKind {
     group: Name,
     pub(super) kind: Name,
+    /// A user's paths may be mistyped, so those that find nothing get a warning.
+    pub(super) is_shipped: bool,
     pub(super) pod_sets: Vec<SetRule>,
     pub(super) is_gang: bool,
     pub(super) gangs: Option<Number>,
@@ -124,6 +127,7 @@ impl WorkloadKind {
         Ok(Self {
             group: spec.get("group").name(validate_name)?,
             kind: spec.get("kind").required()?.name(any_text)?,
+            is_shipped: false,
             pod_sets: spec.get("podSets").required()?.list(SetRule::read)?,
             is_gang: spec.get("gang").optional(Field::flag)?.unwrap_or(true),
             gangs: spec.get("gangs").optional(Number::read)?,

@@ -149,6 +149,19 @@ impl Number {
         }
     }
 
+    /// Passes over `first`, whose paths are expected to be missing.
+    pub(super) fn warn_of_unset(&self, scope: Scope) {
+        match self {
+            Self::At(path) if !path.find(scope).is_set() => {
+                path.find(scope).warn("is not set, so its WorkloadKind leaves it out of a count")
+            }
+            Self::Combined(operation, operands) if *operation != Operation::First => {
+                operands.iter().for_each(|operand| operand.warn_of_unset(scope))
+            }
+            _ => {}
+        }
+    }
+
     /// `None` if it rests on nothing that is set.
     pub(super) fn value(&self, scope: Scope) -> Result<Option<u32>> {
         match self {

@@ -107,6 +107,7 @@ items:
       suspended: spec.runPolicy.suspend
       nameLabel: training.kubeflow.org/job-name
       podSetLabel: training.kubeflow.org/replica-type
+      notHonoured: [spec.elasticPolicy.minReplicas]
 
   - metadata: {name: tfjob}
     spec:

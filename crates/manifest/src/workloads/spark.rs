@@ -74,7 +74,8 @@ fn whole(field: Field) -> Result<Option<u32>> {
 /// In bytes, from the JVM's form, whose units are all binary. A bare number is in mebibytes.
 fn size(field: Field) -> Result<Option<i64>> {
     field.optional(|field| {
-        let text = field.numeral()?.trim().to_lowercase();
+        let given = field.numeral()?;
+        let text = given.trim().to_lowercase();
         let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
         let power = match unit {
             "" => Some(2),
@@ -84,7 +85,7 @@ fn size(field: Field) -> Result<Option<i64>> {
         let bytes =
             digits.parse::<i64>().ok().zip(power).and_then(|(number, power)| number.checked_mul(1 << (10 * power)));
         bytes.ok_or_else(|| {
-            field.invalid(format!("{} is not a size as Spark writes it, such as 512m or 2g", quoted(&text)))
+            field.invalid(format!("{} is not a size as Spark writes it, such as 512m or 2g", quoted(given)))
         })
     })
 }

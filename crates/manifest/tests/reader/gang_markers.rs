@@ -48,6 +48,7 @@ fn a_marker_that_has_no_effect_is_named() {
     for (labels, annotation) in [
         ("", "gang.scheduling.koordinator.sh/groups: '[]'"),
         ("", KUEUE_COUNT),
+        ("", KUEUE_NAME),
         (KUEUE_NAME, "kueue.x-k8s.io/pod-group-total-count: many"),
         ("", "kueue.x-k8s.io/podset-required-topology: rack"),
         ("", "yunikorn.apache.org/task-group-name: w"),
@@ -68,4 +69,18 @@ fn kueues_topology_annotations_put_a_pod_in_its_set_and_its_slice() {
     let found: Vec<_> =
         sub_groups.map(|it| (&*it.name, it.minimum, &*it.topology.as_ref().unwrap().levels[0])).collect();
     assert_eq!(found, [("main", 0, "block"), ("main[2..4]", 2, "rack")]);
+}
+
+#[test]
+fn of_two_minimums_for_one_gang_the_larger_counts() {
+    let [small, large] =
+        [("a", "2"), ("b", "3")].map(|(name, count)| pod(name, KUEUE_NAME, &KUEUE_COUNT.replace('3', count)));
+    for text in [small.clone() + &large, large + &small] {
+        assert_eq!((only_group(&text).min_member, read(&text).warnings.len()), (3, 1));
+    }
+}
+
+#[test]
+fn the_annotation_that_the_agent_writes_is_known() {
+    assert_eq!(read(&pod("a", "", "berth.dev/gpus: '0'")).warnings, [""; 0]);
 }

@@ -148,3 +148,11 @@ fn a_faulty_description_is_refused_by_field() {
         assert_eq!(refusal(&description(pod_set)).field, field, "{pod_set}");
     }
 }
+
+#[test]
+fn a_path_of_a_users_kind_that_finds_nothing_gets_a_warning() {
+    let sweep = job("example.com/v1 Sweep", "trials: 3, TEMPLATE");
+    let sets = "{name: a, template: spec.template, count: {product: [spec.trails, {first: [spec.seeds, 1]}]}},
+        {from: 'spec.stage[*]', template: .template}";
+    assert_eq!(warned_fields(&(description(sets) + &sweep)), ["spec.trails", "spec.stage"]);
+}

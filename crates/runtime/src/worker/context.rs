@@ -196,12 +196,15 @@ impl<'a> CallContext<'a> {
 
     /// Refuses new work for a cluster that is cordoned or stale.
     pub fn accepts_work(&self) -> Result<()> {
-        let cause = match self.model.settings {
-            Settings { cordoned: true, .. } => Closed::Cordoned,
-            Settings { stale: true, .. } => Closed::Stale,
-            _ => return Ok(()),
-        };
-        Err(Error::Closed { cluster: self.name.into(), cause })
+        self.closed().map_or(Ok(()), |cause| Err(Error::Closed { cluster: self.name.into(), cause }))
+    }
+
+    pub fn closed(&self) -> Option<Closed> {
+        match self.model.settings {
+            Settings { cordoned: true, .. } => Some(Closed::Cordoned),
+            Settings { stale: true, .. } => Some(Closed::Stale),
+            _ => None,
+        }
     }
 
     /// Refuses a delta that follows any snapshot but the latest. One that names no snapshot passes.

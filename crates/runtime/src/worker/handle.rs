@@ -35,13 +35,16 @@ pub struct Worker {
     /// Why it serves only reads, if it does. Once the database can be written, a new worker takes its place.
     pub(super) read_only: OnceLock<Error>,
     pub(super) setbacks: Arc<Mutex<Setbacks>>,
-    pub(crate) last_forecast: tokio::sync::Mutex<Option<LastForecast>>,
+    pub(crate) last_forecast: Mutex<Option<LastForecast>>,
+    /// Locked while a forecast runs.
+    pub(crate) forecasting: tokio::sync::Mutex<()>,
     pub(super) draining: CancellationToken,
     pub(super) aborted: CancellationToken,
     pub(super) ended: CancellationToken,
 }
 
 /// Of the whole backlog.
+#[derive(Clone)]
 pub(crate) struct LastForecast {
     pub(crate) estimates: Arc<Estimates>,
     /// The revision and the version of the profile.
@@ -83,6 +86,7 @@ impl Worker {
             read_only: OnceLock::new(),
             setbacks,
             last_forecast: Default::default(),
+            forecasting: Default::default(),
             draining: CancellationToken::new(),
             aborted: CancellationToken::new(),
             ended: CancellationToken::new(),

@@ -2,8 +2,10 @@
 
 mod accounts;
 mod ledger;
+mod periods;
 mod queries;
 mod runs;
 
 pub(crate) use self::ledger::CLOSE;
+pub use self::periods::{Period, PeriodUsage};
 pub use self::queries::{Dimension, Run, RunKey, Usage, UsageQuery, UsageRow};

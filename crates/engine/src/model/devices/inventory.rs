@@ -79,6 +79,11 @@ impl Slot {
         self.offer.as_ref().and_then(|(slice, index)| slice.reach.as_ref().or(slice.devices[*index].reach.as_ref()))
     }
 
+    /// How much of it an allocation has, in thousandths.
+    pub(crate) fn share_of(&self, allocated: &AllocatedDevice) -> i64 {
+        self.offer().zip(allocated.share.as_ref()).map_or(WHOLE, |(device, consumed)| share_of(device, consumed))
+    }
+
     fn is_allocated(&self) -> bool {
         self.wholes + self.shares > 0
     }

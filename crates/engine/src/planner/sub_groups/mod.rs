@@ -152,7 +152,10 @@ impl Filter for WithinDomain<'_> {
     }
 
     fn reason(&self, _: usize) -> Name {
-        Name::new_static("node(s) were outside the sub-group's topology domain")
+        match self.domain {
+            Some(_) => format!("node(s) were outside the sub-group's {}", self.level).into(),
+            None => format!("node(s) lacked the sub-group's topology label {}", self.level).into(),
+        }
     }
 
     fn detail(&self, _: NodeId) -> String {

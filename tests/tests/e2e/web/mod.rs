@@ -1,5 +1,8 @@
 //! The web page, as Chromium shows it.
 
+mod faults;
+mod views;
+
 use berth_proto::v1::*;
 use berth_tests::*;
 use serde_json::json;
@@ -33,6 +36,20 @@ async fn populate(server: &Server) -> Decision {
     decision
 }
 
+/// What a page says, without its markup and its header.
+async fn words(server: &Server, path: &str) -> String {
+    let page = server.get(path).await;
+    assert_eq!(page.status, 200, "{path}: {}", page.body);
+    let main = page.body.split_once("<main").unwrap().1;
+    let texts = main.split('<').filter_map(|piece| Some(piece.split_once('>')?.1));
+    texts.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+}
+
+async fn says(server: &Server, path: &str, expected: &str) {
+    let page = words(server, path).await;
+    assert!(page.contains(expected), "{path} does not say {expected:?}:\n{page}");
+}
+
 async fn shows(browser: &mut Browser, words: &str) {
     let page = browser.texts("main").await.concat();
     assert!(page.contains(words), "{words:?} is not in:\n{page}");
@@ -43,7 +60,10 @@ async fn clusters_lead_to_a_map_and_a_node(browser: &mut Browser) {
     browser.click("east").await;
     let squares =
         browser.evaluate("[...document.querySelectorAll('.map a')].map(a => `${a.title} ${a.className}`)").await;
-    assert_eq!(squares, json!(["busy: 1 of 8 h1", "idle: 4 of 8 h3", "reserved: 0 of 8 h0", "small: 0 of 2 h0"]));
+    assert_eq!(
+        squares,
+        json!(["busy: 1 of 8 GPUs h1", "idle: 4 of 8 GPUs h3", "reserved: 0 of 8 GPUs h0", "small: 0 of 2 GPUs h0"])
+    );
     browser.click("cpu").await;
     browser.click("busy: 32 of 64").await;
     shows(browser, "default/resident").await;
@@ -52,7 +72,7 @@ async fn clusters_lead_to_a_map_and_a_node(browser: &mut Browser) {
 async fn queues_give_reasons_and_a_gang_has_a_timeline(browser: &mut Browser) {
     browser.click("Fleet queue").await;
     shows(browser, "0/2 clusters can take the job").await;
-    for link in ["Clusters", "east", "Queue"] {
+    for link in ["Clusters", "east", "Waiting"] {
         browser.click(link).await;
     }
     shows(browser, "Insufficient nvidia.com/gpu").await;
@@ -61,7 +81,7 @@ async fn queues_give_reasons_and_a_gang_has_a_timeline(browser: &mut Browser) {
     for link in ["east", "Gangs", "default/serve"] {
         browser.click(link).await;
     }
-    let events = browser.texts(".timeline .badge").await;
+    let events = browser.texts(".events .badge").await;
     assert_eq!(events.iter().filter(|event| *event == "placed").count(), 1, "{events:?}");
     assert_eq!(events.last().unwrap(), "running");
 }
@@ -85,16 +105,16 @@ async fn history_leads_to_a_decision_with_its_scores(browser: &mut Browser, deci
     browser.submit("node", "small").await;
     shows(browser, "needs 4 nvidia.com/gpu, 2 free of 2").await;
     browser.click("busy").await;
-    shows(browser, "Against idle").await;
+    shows(browser, "Against the best").await;
 }
 
 async fn markup_stays_text(browser: &mut Browser) {
     assert_eq!(browser.texts("dd a").await.last().unwrap(), MARKUP);
     browser.submit("node", MARKUP).await;
-    assert_eq!(browser.evaluate("document.forms[0].node.value").await, MARKUP);
+    assert_eq!(browser.evaluate("document.forms[1].node.value").await, MARKUP);
     assert_eq!(browser.texts("main img, script").await, [""; 0]);
     browser.click(MARKUP).await;
-    assert_eq!(browser.evaluate("document.forms[0].request_id.value").await, MARKUP);
+    assert_eq!(browser.evaluate("document.forms[1].request_id.value").await, MARKUP);
     browser.click("default/notebook").await;
     shows(browser, &format!("gave up: {MARKUP}")).await;
     assert_eq!(browser.texts("main img, script").await, [""; 0]);
@@ -115,6 +135,8 @@ async fn a_reader_follows_links_from_the_clusters_to_a_decision_on_a_replica_tha
     let decision = populate(&first).await;
     let second = Server::builder().database(first.database()).start().await;
 
+    let screen = json!({"width": 1400, "height": 800, "deviceScaleFactor": 1, "mobile": false});
+    browser.send("Emulation.setDeviceMetricsOverride", screen).await;
     browser.open(&second.http_url()).await;
     clusters_lead_to_a_map_and_a_node(&mut browser).await;
     queues_give_reasons_and_a_gang_has_a_timeline(&mut browser).await;
@@ -147,6 +169,14 @@ async fn a_bad_address_gets_a_page_that_says_what_is_wrong() {
         ("/clusters/default/queue?page=%3Cb%3E", 400, "page_token"),
         ("/decisions/%3Cb%3E", 400, "id"),
         ("/decisions/default:99.0", 404, "default:99.0"),
+        ("/clusters/default/queues/gone", 404, "gone does not exist"),
+        ("/clusters/default/usage?resource=%3Cb%3E", 400, "resource"),
+        ("/clusters/default/timeline?span=%3Cb%3E", 200, "Nothing runs"),
+        ("/clusters/default/timeline?queue=%3Cb%3E", 404, "does not exist"),
+        ("/clusters/default?from=99999&resource=%3Cb%3E", 200, "1 to 1 of 1"),
+        ("/queue/pod/default/gone", 200, "does not wait"),
+        ("/search?q=%3Cb%3E", 200, "No gang, pod"),
+        ("/search?q=%00", 200, "without NUL"),
         ("/history?since=%3Cb%3E", 200, "is not a time"),
         ("/history?outcome=%3Cb%3E", 200, "is not an outcome"),
     ] {
@@ -162,8 +192,8 @@ async fn five_thousand_nodes_make_one_small_map_and_history_comes_in_pages() {
     let server = Server::start().await;
     server.apply((0..5_000).map(|n| node(&format!("node-{n}")).gpus(8)).collect::<Vec<_>>()).await;
     let map = server.get("/clusters/default").await.body;
-    assert_eq!(map.matches("/clusters/default/nodes/").count(), 5_000);
-    assert!(map.len() < 500_000, "{} bytes", map.len());
+    assert_eq!(map.matches("tabindex=\"-1\" href=\"/clusters/default/nodes/").count(), 5_000);
+    assert!(map.len() < 600_000, "{} bytes", map.len());
 
     server.schedule((0..101).map(|n| pod(&format!("p{n}"))).collect::<Vec<_>>()).await;
     let newest = server.get("/history?namespace=default&since=2020-01-01T00:00").await.body;
@@ -185,13 +215,14 @@ async fn a_reader_sees_only_its_own_clusters_on_every_page() {
     let decision = populate(&server).await;
 
     let views = ["", "/queue", "/nodes/idle", "/podgroups", "/podgroups/default/serve", "/pods/default/notebook"];
+    let views = views.into_iter().chain(["/queues", "/timeline", "/usage", "/usage.csv"]);
     let others = [format!("/decisions/{}", decision.id), "/history?cluster=east".into()];
-    for path in views.map(|view| format!("/clusters/east{view}")).iter().chain(&others) {
+    for path in &views.map(|view| format!("/clusters/east{view}")).chain(others).collect::<Vec<_>>() {
         assert_eq!(server.get(path).await.status, 401, "{path}");
         assert_eq!(server.get(path).token(&token("reader")).await.status, 403, "{path}");
         assert_eq!(server.get(path).token(&token("root")).await.status, 200, "{path}");
     }
-    for list in ["/", "/queue", "/history"] {
+    for list in ["/", "/queue", "/history", "/search?q=o", "/queue/podgroup/default/roam"] {
         assert!(server.get(list).token(&token("root")).await.body.contains("east"), "{list}");
         let page = server.get(list).token(&token("reader")).await;
         assert!(page.status == 200 && !page.body.contains("east"), "{list}: {page:?}");

@@ -1,9 +1,9 @@
-//! How full each node is, for the web page's map.
+//! How full each node is.
 
-use berth_engine::{CPU, NodeReport, is_gpu, join_amount, split_amount};
+use berth_engine::{NodeReport, join_amount, split_amount};
 use berth_runtime::CallContext;
 
-use super::read::Read;
+use crate::calls::read::Read;
 use crate::error::Result;
 
 const NODES_PER_PAGE: usize = 10_000;
@@ -41,14 +41,16 @@ pub struct NodeOccupancy {
     pub unschedulable: bool,
     #[prost(int64, tag = 5)]
     requested_thousandths: i64,
+    #[prost(bool, tag = 6)]
+    pub is_lost: bool,
 }
 
 impl NodeOccupancy {
     fn of(NodeReport { node, requested }: &NodeReport, resource: &str) -> Self {
         let (requested, requested_thousandths) = split_amount(resource, requested.amount(resource));
         let (allocatable, _) = split_amount(resource, node.allocatable.amount(resource));
-        let (node, unschedulable) = (node.name.to_string(), node.unschedulable);
-        Self { node, requested, allocatable, unschedulable, requested_thousandths }
+        let (node, unschedulable, is_lost) = (node.name.to_string(), node.unschedulable, node.is_lost());
+        Self { node, requested, allocatable, unschedulable, requested_thousandths, is_lost }
     }
 
     /// What is requested and what is allocatable, in the engine's unit.
@@ -63,12 +65,7 @@ impl Read for ReadOccupancy {
 
     fn read(&self, cx: &mut CallContext) -> Result<Occupancy> {
         let cluster = cx.cluster();
-        let mut resource = self.resource.clone();
-        if resource.is_empty() {
-            let totals = cluster.allocatable();
-            let gpus = totals.iter().find(|(name, amount)| is_gpu(name) && **amount > 0);
-            resource = gpus.map_or(CPU, |(name, _)| name).to_owned();
-        }
+        let resource = super::resource::or_scarcest(&self.resource, cluster);
         let mut reports = cluster.nodes(&self.after);
         let nodes: Vec<_> =
             (reports.by_ref().take(NODES_PER_PAGE)).map(|report| NodeOccupancy::of(&report, &resource)).collect();

@@ -1,0 +1,16 @@
+//! What is said of the jobs that wait in a cluster which is cordoned or stale.
+
+use berth_proto::v1::Reason;
+use berth_runtime::Closed;
+
+pub(super) fn sentence(closed: Closed) -> String {
+    format!("The cluster {closed}, so it takes no new work.")
+}
+
+/// No job is tried there, so its last refusal may have stopped being true.
+pub(super) fn restate(closed: Option<Closed>, reason: &mut i32, message: &mut String) {
+    let is_withheld = [Reason::Suspended, Reason::Cancelled].map(i32::from).contains(reason);
+    if let Some(closed) = closed.filter(|_| !is_withheld) {
+        (*reason, *message) = (Reason::ClusterClosed.into(), sentence(closed));
+    }
+}
