@@ -15,6 +15,8 @@ use crate::{amounts, fleet, link, pod};
 
 /// How many nodes' verdicts the page shows unasked.
 const VERDICTS: u32 = 5;
+/// Explain decides again all that came before in the same call. Past this position, it waits to be asked.
+const LAST_RECOMPUTED: u32 = 1_000;
 
 pub(crate) async fn show(viewer: Viewer, Path(id): Path<String>) -> View {
     let response = viewer.queries.get_decision(&viewer.caller, GetDecisionRequest { id: id.clone() }).await?;
@@ -27,11 +29,14 @@ pub(crate) async fn show(viewer: Viewer, Path(id): Path<String>) -> View {
     };
     let mut body = facts(&decision);
     if matches!(decision.outcome(), Outcome::Placed | Outcome::Nominated | Outcome::Unschedulable) {
-        let (verdicts, asked) =
-            tokio::join!(explain(""), async { if node.is_empty() { None } else { Some(explain(node).await) } });
+        let is_cheap = berth_wire::parse_decision_id("id", &id).is_ok_and(|(_, id)| id.position <= LAST_RECOMPUTED);
+        let is_wanted = is_cheap || !viewer.parameter("recompute").is_empty();
+        let (verdicts, asked) = tokio::join!(async { if is_wanted { Some(explain("").await) } else { None } }, async {
+            if node.is_empty() { None } else { Some(explain(node).await) }
+        },);
         body = html! {
             (body)
-            (nodes(&decision, &verdicts))
+            (nodes(&decision, verdicts.as_ref()))
             div.columns { (why_not_box(&decision, node, asked.as_ref())) (rejections(&decision)) }
             @if !decision.other_clusters.is_empty() {
                 section { h2 { "Why not another cluster?" } (fleet::verdicts(&decision.other_clusters, "")) }
@@ -76,11 +81,12 @@ fn facts(decision: &Decision) -> Markup {
 }
 
 /// The recomputed verdicts if they agree with the record, and otherwise the candidates on record.
-fn nodes(decision: &Decision, explained: &Result<ExplainResponse, Error>) -> Markup {
+fn nodes(decision: &Decision, explained: Option<&Result<ExplainResponse, Error>>) -> Markup {
     let (verdicts, judged, caveat) = match explained {
-        Ok(it) if it.discrepancy.is_empty() => (it.nodes.as_slice(), it.judged_pod.as_str(), None),
-        Ok(it) => (&[][..], "", Some(format!("Recomputing disagrees with the record: {}", it.discrepancy))),
-        Err(error) => (&[][..], "", Some(format!("Only the record can be shown: {error}"))),
+        None => (&[][..], "", None),
+        Some(Ok(it)) if it.discrepancy.is_empty() => (it.nodes.as_slice(), it.judged_pod.as_str(), None),
+        Some(Ok(it)) => (&[][..], "", Some(format!("Recomputing disagrees with the record: {}", it.discrepancy))),
+        Some(Err(error)) => (&[][..], "", Some(format!("Only the record can be shown: {error}"))),
     };
     let (feasible, rejected): (Vec<_>, Vec<_>) = verdicts.iter().partition(|verdict| verdict.feasible);
     let candidates: Vec<Scored> = if feasible.is_empty() {
@@ -90,6 +96,10 @@ fn nodes(decision: &Decision, explained: &Result<ExplainResponse, Error>) -> Mar
     };
     html! {
         @if let Some(caveat) = caveat { (note("bad", caveat)) }
+        @if explained.is_none() {
+            @let url = link::with_query(link::decision_url(&decision.id), &[("recompute", "yes")]);
+            (note("info", html! { "This is the record alone, since it comes late in a large call. " a href=(url) { "Recompute it" } }))
+        }
         @if !candidates.is_empty() {
             section {
                 h2 { "Best candidates " span.muted { "of " (decision.feasible_nodes) " that fit" } }

@@ -26,23 +26,22 @@ pub struct PeriodUsage {
     pub evictions: u64,
 }
 
-/// For each queue: with the index -1, what it had at the start, and then how that changed in each period. `added` is the
-/// use that those changes account for within their own period. Every run asks for one of `pods`.
+/// For each account: with the index -1, what it had at the start, and then how that changed in each period, with the use
+/// that those changes account for within that period. Every run asks for one of `pods`, so those rows count the runs.
+/// Postgres would take three times as long if it also added the rows up.
 const CHANGES: &str = "
-    WITH ledger AS (SELECT cluster, counted_until FROM berth.ledgers WHERE name = $1), changes AS (
-        SELECT -1::bigint AS index, account, resource, rate, 0 AS added, 0::bigint AS runs, 0 AS waited, 0::bigint AS evictions
+    WITH ledger AS (SELECT cluster, counted_until FROM berth.ledgers WHERE name = $1)
+    SELECT queue, changes.* FROM (
+        SELECT account, -1::bigint AS index, rate::float8, 0::float8 AS added, false AS counts_runs, 0::bigint AS runs,
+            0::float8 AS waited, 0::bigint AS evictions
         FROM ledger, berth.changes_before(cluster, '', $3) WHERE resource = $2
         UNION ALL
-        SELECT (start - $3) / $4, account, resource, rate, least(start + $4, counted_until) * rate - moment, runs, waited, evictions
+        SELECT account, (start - $3) / $4, CASE WHEN resource = $2 THEN rate::float8 ELSE 0 END,
+            CASE WHEN resource = $2 THEN (least(start + $4, counted_until) * rate - moment)::float8 ELSE 0 END,
+            resource = 'pods', runs, CASE WHEN resource = 'pods' THEN waited::float8 ELSE 0 END, evictions
         FROM ledger JOIN berth.usage_sums USING (cluster)
         WHERE label = '' AND width = $4 AND start >= $3 AND resource IN ($2, 'pods')
-    )
-    SELECT queue, index,
-        coalesce(sum(rate) FILTER (WHERE resource = $2), 0)::float8, coalesce(sum(added) FILTER (WHERE resource = $2), 0)::float8,
-        coalesce(sum(runs) FILTER (WHERE resource = 'pods'), 0)::bigint,
-        coalesce(sum(waited) FILTER (WHERE resource = 'pods'), 0)::float8,
-        coalesce(sum(evictions) FILTER (WHERE resource = 'pods'), 0)::bigint
-    FROM changes JOIN berth.accounts ON id = account GROUP BY 1, 2";
+    ) changes JOIN berth.accounts ON id = account";
 
 impl Store {
     /// By queue, for `count` periods from `start`, which must be the start of one. Also gives how far usage has been
@@ -63,11 +62,14 @@ impl Store {
         // The opening amount, and then each period with its change of the amount.
         let mut queues = BTreeMap::<String, Vec<(f64, PeriodUsage)>>::new();
         for row in rows {
-            let changes = queues.entry(row.try_get(0)?).or_insert_with(|| vec![Default::default(); count + 1]);
-            let [runs, evictions] = [row.try_get::<i64, _>(4)?, row.try_get(6)?].map(i64::unsigned_abs);
-            let (hours, wait_seconds) = (in_hours(row.try_get(3)?), row.try_get::<f64, _>(5)? / 1e6);
-            if let Some(change) = changes.get_mut((row.try_get::<i64, _>(1)? + 1) as usize) {
-                *change = (row.try_get(2)?, PeriodUsage { hours, runs, wait_seconds, evictions });
+            let changes = queues.entry(row.try_get("queue")?).or_insert_with(|| vec![Default::default(); count + 1]);
+            let Some((rate, usage)) = changes.get_mut((row.try_get::<i64, _>("index")? + 1) as usize) else { continue };
+            *rate += row.try_get::<f64, _>("rate")?;
+            usage.hours += in_hours(row.try_get("added")?);
+            if row.try_get("counts_runs")? {
+                usage.runs += row.try_get::<i64, _>("runs")?.unsigned_abs();
+                usage.evictions += row.try_get::<i64, _>("evictions")?.unsigned_abs();
+                usage.wait_seconds += row.try_get::<f64, _>("waited")? / 1e6;
             }
         }
         let add_up = |changes: Vec<(f64, PeriodUsage)>| -> Vec<_> {

@@ -118,10 +118,14 @@ async fn a_quota_and_its_refusal_state_the_same_use_and_no_cell_is_blank() {
 }
 
 #[tokio::test]
-async fn a_large_gangs_event_counts_all_its_members() {
+async fn a_large_gangs_event_counts_all_its_members_and_a_late_decision_is_recomputed_on_request() {
     let server = Server::start().await;
     server.apply((0..12).map(|index| node(&format!("n{index}"))).collect::<Vec<_>>()).await;
-    server.submit(gang("wide").members(1200, pod("worker"))).await;
+    let last = server.submit(gang("wide").members(1200, pod("worker"))).await.pop().unwrap().id;
+    for (query, is_offered) in [("", true), ("?recompute=yes", false)] {
+        let page = words(&server, &format!("/decisions/{last}{query}")).await;
+        assert!(page.contains("Best candidates") && page.contains("Recompute it") == is_offered, "{page}");
+    }
     server.run("report started podgroup/default/wide").await;
     says(&server, &format!("{CLUSTER}/podgroups/default/wide"), "placed 1200 pods").await;
 }
