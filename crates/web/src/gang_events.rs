@@ -35,8 +35,7 @@ pub(crate) async fn section(viewer: &Viewer, cluster: &str, group: &str) -> Resu
     records.reverse();
     let shown = &records[records.iter().position(|record| record.time == boundary).unwrap_or(0)..];
 
-    let together =
-        |a: &Decision, b: &Decision| (a.time, a.outcome, a.reason, a.phase) == (b.time, b.outcome, b.reason, b.phase);
+    let together = |a: &Decision, b: &Decision| (a.time, a.outcome, a.phase) == (b.time, b.outcome, b.phase);
     Ok(html! {
         section {
             h2 { "Events" }

@@ -122,7 +122,7 @@ pub(crate) async fn show(viewer: Viewer, Path(cluster): Path<String>) -> View {
             Some(age @ 1..) => (note("info", format!("These estimates are {} old. Newer ones are being made.", berth_duration::format(age as i64)))),
             _ => {}
         }
-        @let waiting = timeline.waiting.iter().map(|entry| waiting(axis, &cluster, entry)).collect();
+        @let waiting = timeline.waiting.iter().map(|entry| waiting(axis, &cluster, entry, timeline.is_closed)).collect();
         (axis.section("Waiting", first(timeline.has_more_waiting, timeline.waiting.len()), waiting, "Nothing waits."))
     };
     Ok(Page::of_cluster(&cluster, Tab::Timeline, body))
@@ -182,10 +182,10 @@ fn reservation(axis: Axis, it: &AdvanceReservation) -> Markup {
     axis.row(html! { (it.name) }, details, axis.bar("booked", start, Some(end)))
 }
 
-fn waiting(axis: Axis, cluster: &str, entry: &QueueEntry) -> Markup {
+fn waiting(axis: Axis, cluster: &str, entry: &QueueEntry, is_closed: bool) -> Markup {
     // A nomination or a cordon is a fact, and the last forecast may be older.
     let is_decided =
-        matches!(entry.reason(), Reason::ClusterClosed | Reason::Preemption | Reason::Reclaim | Reason::Consolidation);
+        is_closed || matches!(entry.reason(), Reason::Preemption | Reason::Reclaim | Reason::Consolidation);
     let estimate = entry.estimate.as_ref().filter(|_| !is_decided);
     let start = estimate.and_then(|it| seconds(it.start_time)).map(|start| start.max(axis.now));
     let outlook = match (estimate, start) {

@@ -112,13 +112,13 @@ fn parse_state(number: i32) -> Result<StateKind> {
 fn describe_pod(State { name, cluster, config, closed }: State, record: &PodRecord) -> v1::Pod {
     let position = record.state.waiting_or_withheld().and_then(|_| cluster.position(config, &Job::of(&record.pod)));
     let mut pod = wire::pod(name, record, cluster.requests(&record.pod.key), position.unwrap_or(0));
-    closed::restate(closed.filter(|_| position.is_some()), &mut pod.reason, &mut pod.message);
+    closed::restate(closed.filter(|_| position.is_some()), pod.reason, &mut pod.message);
     pod
 }
 
 pub(crate) fn describe_entry(state: State, entry: &QueueEntry) -> v1::QueueEntry {
     let mut entry = wire::queue_entry(entry);
-    closed::restate(state.closed, &mut entry.reason, &mut entry.message);
+    closed::restate(state.closed, entry.reason, &mut entry.message);
     entry
 }
 

@@ -23,7 +23,7 @@ fn describe_report(cx: &CallContext, report: &GroupReport) -> v1::PodGroup {
     let entry = cx.cluster().queue_entry(cx.config(), &Job::Gang(report.group.key.clone()));
     let mut group = wire::pod_group(report, entry.as_ref());
     if let Some(waiting) = group.status.as_mut().and_then(|status| status.waiting.as_mut()) {
-        super::closed::restate(cx.closed(), &mut waiting.reason, &mut waiting.message);
+        super::closed::restate(cx.closed(), waiting.reason, &mut waiting.message);
     }
     group
 }

@@ -215,7 +215,7 @@ fn diagnose(cx: &mut CallContext, mut job: Job) -> Result<(Job, v1::Diagnosis)> 
     }
     let found = cx.ask(|cluster, context| cluster.diagnose(&job, context));
     let mut diagnosis = wire::diagnosis(&job, &found.ok_or_else(|| Error::not_found("waiting job", &job))?);
-    closed::restate(cx.closed(), &mut diagnosis.reason, &mut diagnosis.message);
+    closed::restate(cx.closed(), diagnosis.reason, &mut diagnosis.message);
     diagnosis.advice.splice(..0, cx.closed().map(closed::sentence));
     Ok((job, diagnosis))
 }

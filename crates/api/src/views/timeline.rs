@@ -50,6 +50,9 @@ pub struct Timeline {
     /// How old the estimates are. Unset while the first forecast runs.
     #[prost(uint64, optional, tag = 9)]
     pub estimates_age_seconds: Option<u64>,
+    /// The cluster is cordoned or stale.
+    #[prost(bool, tag = 10)]
+    pub is_closed: bool,
 }
 
 /// A [`RunningJob`].
@@ -128,6 +131,7 @@ impl ReadTimeline {
             holds: holds.by_ref().take(MOST_ROWS).map(|(job, hold)| describe_hold(job, hold, &resource)).collect(),
             has_more_holds: holds.next().is_some(),
             estimates_age_seconds: None,
+            is_closed: cx.closed().is_some(),
             resource,
         })
     }
