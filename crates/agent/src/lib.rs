@@ -29,7 +29,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::act::Ledger;
+use crate::act::{Announcements, Ledger};
 use crate::berth::Interrupted;
 pub use crate::crds::crds;
 use crate::kubernetes::Kubernetes;
@@ -63,6 +63,7 @@ struct Agent {
     kubernetes: Kubernetes,
     mirror: Mirror,
     ledger: Ledger,
+    announcements: Announcements,
     metrics: Metrics,
 }
 
@@ -72,8 +73,8 @@ pub async fn run(berth: Client, cluster: String, options: Options, shutdown: Can
     info!(cluster, scheduler_names = options.scheduler_names.join(","), "listing the cluster");
     let role = format!("agent-{cluster}-{}", options.scheduler_name());
     let election = Election::new(kubernetes.client(), &options.process, &role);
-    let (mirror, ledger, metrics) = Default::default();
-    let agent = Arc::new(Agent { options, berth, cluster, kubernetes, mirror, ledger, metrics });
+    let (mirror, ledger, announcements, metrics) = Default::default();
+    let agent = Arc::new(Agent { options, berth, cluster, kubernetes, mirror, ledger, announcements, metrics });
     let mut watches: JoinSet<_> = SOURCES.iter().map(|source| mirror::follow(agent.clone(), source)).collect();
     let (metrics, address) = (&agent.metrics, agent.options.process.monitor_listen.as_deref());
     let work = || backoff::keep_running(agent.options.stale_after, || agent.run_sessions());
@@ -82,6 +83,7 @@ pub async fn run(berth: Client, cluster: String, options: Options, shutdown: Can
         Err(error) = monitoring::serve(address, metrics, metrics.of_agent()) => Err(error),
         never = agent.mirror.report_currency(|is_current| _ = metrics.ready.set(is_current.into())) => match never {},
         never = election.lead(metrics, || agent.mirror.forget_changes(), work) => match never {},
+        never = act::announce(&agent) => match never {},
         Some(Err(panic)) = watches.join_next() => Err(panic.into()),
     };
     election.resign().await;

@@ -22,7 +22,7 @@ use super::volumes::Volumes;
 use super::{Progress, Retry};
 use crate::Agent;
 use crate::berth::{Interrupted, Session};
-use crate::kubernetes::{CONCURRENCY, Event, Failure, Run};
+use crate::kubernetes::{CONCURRENCY, Failure, Run};
 use crate::mirror::Object;
 use crate::mirror::sources::{POD, RESOURCE_CLAIM};
 
@@ -101,13 +101,17 @@ impl Binder {
         let progress = if jobs.is_empty() { Progress::Done } else { Progress::WorkRemains };
         jobs.retain(|job| job.members.iter().filter_map(|member| self.retry_of(&member.pod)).all(Retry::is_due));
 
-        let processed: Vec<_> = stream::iter(jobs)
+        let count = jobs.len();
+        agent.announcements.set_binding(count > 0);
+        let processed: Result<Vec<_>, _> = stream::iter(jobs)
             .take_while(|_| ready(listed.elapsed() < LIST_LIFETIME))
             .map(|job| job.bind(agent, session, &self.volumes))
             .buffer_unordered(CONCURRENCY)
             .try_collect()
-            .await?;
-        for job in processed {
+            .await;
+        // Those that were not begun are, at once, from a new list.
+        agent.announcements.set_binding(processed.as_ref().is_ok_and(|jobs| jobs.len() < count));
+        for job in processed? {
             let was_refused = job.refused().next().is_some();
             job.members.into_iter().for_each(|member| self.remember(member, was_refused));
         }
@@ -270,8 +274,7 @@ impl Member<'_> {
             Ok(()) => {
                 info!(pod = %pod.key, node, decision = self.reservation.decision_id, "bound");
                 agent.metrics.binds.inc();
-                let note = format!("Successfully assigned {} to {node}", pod.key);
-                agent.kubernetes.record(pod, Event::Scheduled, &note).await;
+                agent.announcements.add(pod.clone(), node.clone());
                 self.step = Step::Bound;
             }
             Err(failure) => self.step = self.after_failure(agent, failure),

@@ -1,6 +1,7 @@
 //! Makes the cluster agree with Berth. Each pass compares Berth's state with the mirror and does what is missing, so
 //! no event needs to be seen and a restart loses nothing.
 
+mod announce;
 mod bind;
 mod claims;
 mod conditions;
@@ -19,6 +20,7 @@ use backon::{BackoffBuilder, ExponentialBackoff};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
+pub(crate) use self::announce::{Announcements, announce};
 use self::bind::Binder;
 pub(crate) use self::claims::Ledger;
 use self::claims::Sweeper;
