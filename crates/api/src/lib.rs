@@ -6,6 +6,7 @@
 
 mod access;
 mod calls;
+mod encoded_route;
 mod error;
 mod explain;
 mod fleet_queue;

@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::{LayerExt, Routes};
 use tower::util::MapRequestLayer;
 
+use crate::encoded_route::encoded_route;
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::rpcs;
 use crate::services::{
@@ -41,13 +42,18 @@ pub fn grpc_routes(
     berth_fleet::register(fleet, &mut calls);
     berth_audit::register(audit, &mut calls);
 
-    let scheduler = SchedulerApi {
+    let scheduler = Arc::new(SchedulerApi {
         database: database.clone(),
         router: router.clone(),
         workers: workers.clone(),
         fleet: fleet.clone(),
         shutdown: shutdown.clone(),
-    };
+    });
+    let for_schedule = scheduler.clone();
+    let schedule = encoded_route(move |request| {
+        let scheduler = for_schedule.clone();
+        async move { scheduler.schedule_encoded(request).await }
+    });
     let clusters = ClusterApi { database: database.clone(), router: router.clone(), shutdown: shutdown.clone() };
     let profiles = ProfileApi { database: database.clone(), membership: membership.clone() };
     let usage = UsageApi { database: database.clone(), audit: audit.clone() };
@@ -59,7 +65,7 @@ pub fn grpc_routes(
             .register_encoded_file_descriptor_set(berth_proto::FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    Ok(Routes::new(SchedulerServiceServer::new(scheduler).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    let routes = Routes::new(SchedulerServiceServer::from_arc(scheduler).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(ClusterServiceServer::new(clusters).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(JobServiceServer::new(JobApi { fleet: fleet.clone() }))
         .add_service(PodGroupServiceServer::new(PodGroupApi { router: router.clone() }))
@@ -71,5 +77,6 @@ pub fn grpc_routes(
         .add_service(EstimatorServer::new(KarmadaApi { router: router.clone() }))
         .add_service(MapRequestLayer::new(take_name_from_path).named_layer(peer))
         .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?))
+        .add_service(reflection().build_v1alpha()?);
+    Ok(routes.into_axum_router().route("/berth.v1.SchedulerService/Schedule", schedule).into())
 }

@@ -8,6 +8,7 @@ use berth_runtime::requests::{Begun, Digests};
 use berth_runtime::{CallContext, Caller, ClusterCall, OwnedCluster};
 use berth_store::{Claim, Enqueue, FleetClaim, Queued, Standing, Token};
 use berth_wire as wire;
+use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use crate::choice::{self, Choice, check_queues, covers};
@@ -244,7 +245,7 @@ impl ClusterCall for ControlCall {
             footprint.force(berth_memory::Part::Reply, 2 * berth_manifest::OBJECT_BYTES * recorded.len());
             let decisions = recorded.iter().map(|decision| wire::decision(cluster, decision, Some(now))).collect();
             let reply = JobReply { cluster: cluster.into(), decisions, in_fleet_queue };
-            ticket.into_iter().for_each(|ticket| cx.remember(ticket, &reply));
+            ticket.into_iter().for_each(|ticket| cx.remember(ticket, reply.encode_to_vec().into()));
             Ok(Controlled(Some(reply)))
         };
         owned.run(act).await

@@ -146,9 +146,5 @@ fn as_it_stands(name: &str, cluster: &Cluster, jobs: &[Job], request: Queued, mu
 
 /// Pods that shared a spec still do.
 pub(crate) fn set_priority(schedule: &mut Schedule, priority: i32) {
-    for alike in schedule.input.pods.chunk_by_mut(|a, b| Arc::ptr_eq(&a.spec, &b.spec)) {
-        let mut spec = alike[0].spec.clone();
-        Arc::make_mut(&mut spec).priority = Some(priority);
-        alike.iter_mut().for_each(|pod| pod.spec = spec.clone());
-    }
+    berth_wire::change_specs(&mut schedule.input.pods, |spec| spec.priority = Some(priority));
 }

@@ -8,6 +8,7 @@ use berth_runtime::requests::{Begun, Digest, Digests};
 use berth_runtime::{CallContext, CallOrder, Caller, Closed, ClusterCall, OwnedCluster};
 use berth_store::{Claim, Enqueue, FleetClaim, Loss, PassedOver, Standing, Terms};
 use berth_wire as wire;
+use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use crate::choice::cluster_verdict;
@@ -111,7 +112,7 @@ impl ClusterCall for ReserveCall {
             .run_ordered(CallOrder::AfterBacklog, move |cx| {
                 let reserved = self.request.decide(cx)?;
                 match (&reserved, ticket) {
-                    (Reserved::Done(response), Some(ticket)) => cx.remember(ticket, response),
+                    (Reserved::Done(response), Some(ticket)) => cx.remember(ticket, response.encode_to_vec().into()),
                     _ => cx.attribute(&self.request.order.terms.request_id),
                 }
                 Ok(reserved)

@@ -49,7 +49,7 @@ pub struct Forecast<'a> {
     cluster: Cluster,
     config: &'a Config,
     run_times: &'a RunTimes,
-    /// Asked before each of the engine's own commands.
+    /// Asked before each of the engine's own commands, and while the copy is built.
     may_go_on: &'a dyn Fn() -> bool,
     commands: usize,
     revision: u64,
@@ -95,7 +95,7 @@ impl<'a> Forecast<'a> {
         let waiting: HashSet<Job> = waiting.map(|record| Job::of(&record.pod)).collect();
         let mut forecast = Self {
             arrivals: Arrivals::like_recent(&records, time),
-            cluster: Cluster::resume(records),
+            cluster: Cluster::resume(records, || _ = may_go_on()),
             config,
             run_times,
             may_go_on,

@@ -12,7 +12,9 @@ const LEAST_SLACK: Duration = Duration::from_secs(120);
 /// A step can cost a pass over the placed pods. Ends are taken together to keep those passes to about this many pods.
 const PODS_PASSED: usize = 250_000;
 /// Between two plans of one hold, and between two searches for one job's victims.
-const STEPS_BETWEEN_SEARCHES: u64 = 20;
+const LEAST_STEPS_BETWEEN_SEARCHES: u64 = 20;
+/// A search costs more in a larger cluster, so they are a step further apart for so many ends that a step may take.
+const ENDS_FOR_A_STEP_MORE: u64 = 5;
 
 #[derive(Default)]
 pub(crate) struct Pace {
@@ -62,14 +64,12 @@ impl Pace {
     /// again, and looks for a job's victims after every end. Both go through all nodes, and seldom find more than they
     /// did a moment ago.
     pub(crate) fn effort(&mut self, cluster: &Cluster, command: &Command) -> Option<Effort> {
-        let step = self.step;
+        let (step, apart) = (self.step, LEAST_STEPS_BETWEEN_SEARCHES.max(self.ends as u64 / ENDS_FOR_A_STEP_MORE));
         match command {
             _ if !self.is_coarse() => Some(Effort::Reduced),
-            Command::Retry(job) if !self.searched.take_turn(job, step, STEPS_BETWEEN_SEARCHES) => {
-                Some(Effort::FreeRoomOnly)
-            }
+            Command::Retry(job) if !self.searched.take_turn(job, step, apart) => Some(Effort::FreeRoomOnly),
             Command::Hold(job) => {
-                let pause = if cluster.hold(job).is_some() { STEPS_BETWEEN_SEARCHES } else { 0 };
+                let pause = if cluster.hold(job).is_some() { apart } else { 0 };
                 self.planned.take_turn(job, step, pause).then_some(Effort::Reduced)
             }
             _ => Some(Effort::Reduced),

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use berth_engine::Pod;
 use berth_store::{Cursor, Head};
-use bytes::Bytes;
 
 use crate::caller::Caller;
 use crate::database::Database;
 use crate::error::{Error, Result};
+use crate::payload::Payload;
 use crate::profiles;
 use crate::requests::Requests;
-use crate::threads::blocking;
 use crate::worker::{CallContext, CallOrder, Worker};
 
 /// About how many times larger a reply is in memory than encoded.
@@ -54,28 +53,6 @@ pub trait CallError: From<Error> + Send + Sync + 'static {
 impl CallError for Error {
     fn as_runtime(&self) -> Option<&Error> {
         Some(self)
-    }
-}
-
-/// Decodes off the async threads, unless there is little to decode.
-pub(crate) async fn decode<P: Payload>(body: Bytes) -> Result<P> {
-    const SMALL: usize = 64 << 10;
-    if body.len() <= SMALL { P::from_bytes(body) } else { blocking(|| P::from_bytes(body)).await? }
-}
-
-/// How a call or its reply travels between replicas. The encoding must stay readable by the previous release.
-pub trait Payload: Sized + Send + Sync + 'static {
-    fn to_bytes(&self) -> Result<Bytes>;
-    fn from_bytes(bytes: Bytes) -> Result<Self>;
-}
-
-impl<M: prost::Message + Default + 'static> Payload for M {
-    fn to_bytes(&self) -> Result<Bytes> {
-        Ok(self.encode_to_vec().into())
-    }
-
-    fn from_bytes(bytes: Bytes) -> Result<Self> {
-        M::decode(bytes).map_err(|error| Error::BadPayload(format!("another replica sent a bad message: {error}")))
     }
 }
 

@@ -30,8 +30,8 @@ pub enum Error {
     SyncSuperseded { cluster: String },
     #[error("{id:?} was already used for a different request")]
     RequestIdReused { id: String },
-    #[error("the stored reply to {id:?} is damaged: {problem}")]
-    ReplyDamaged { id: String, problem: String },
+    #[error("the stored reply to {id:?} is damaged")]
+    ReplyDamaged { id: String },
     #[error("cluster {cluster} is busy: {limit} calls are waiting for it")]
     Busy { cluster: String, limit: usize },
     #[error("the cluster takes no changes for now, because {0}; nothing was stored")]

@@ -71,9 +71,11 @@ impl Membership {
             }
         };
         let refreshing = async {
+            self.workers.read_clock();
             let mut ticks = ticks();
             loop {
                 ticks.tick().await;
+                self.workers.read_clock();
                 if let Err(error) = self.refresh().await {
                     tracing::debug!(%error, "could not read the clusters");
                 }

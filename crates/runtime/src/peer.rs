@@ -9,7 +9,7 @@ use berth_memory::Part;
 use berth_store::Replica;
 use berth_telemetry::Stage;
 use bytes::Bytes;
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 use http::uri::{PathAndQuery, Uri};
 use http::{HeaderMap, HeaderValue};
 use tokio::sync::watch;
@@ -23,9 +23,10 @@ use uuid::Uuid;
 use self::proto::Envelope;
 use self::proto::peer_client::PeerClient;
 use self::proto::peer_server::SERVICE_NAME;
-use crate::call::{ClusterCall, Payload, REPLY_GROWTH, decode};
+use crate::call::{ClusterCall, REPLY_GROWTH};
 use crate::caller::Caller;
 use crate::error::{Error, RemoteError, RemoteKind, Result};
+use crate::payload::{Payload, decode};
 use crate::threads::lock;
 
 #[allow(clippy::all, unreachable_pub)]
@@ -76,14 +77,27 @@ impl Peers {
         caller: &Caller,
         call: &C,
     ) -> Result<C::Reply> {
-        let started = Instant::now();
-        let mut request = self.request(caller, Envelope { cluster: cluster.into(), body: call.request().to_bytes()? });
-        request.extensions_mut().insert(CallName(C::NAME.into()));
-        let reply = self.client(owner)?.forward(request).await;
-        berth_telemetry::stage(Stage::Forward, started, [caller.trace()]);
-        let reply = reply.map_err(|status| classify(&status, &owner.address))?.into_inner().body;
-        caller.footprint().force(Part::Reply, REPLY_GROWTH * reply.len());
-        decode(reply).await
+        let envelope = Envelope { cluster: cluster.into(), body: call.request().to_bytes()? };
+        decode(self.send(owner, caller, C::NAME, envelope).await?).await
+    }
+
+    /// Boxed, so that it is compiled once and not for each kind of call.
+    fn send<'a>(
+        &'a self,
+        owner: &'a Replica,
+        caller: &'a Caller,
+        name: &'a str,
+        envelope: Envelope,
+    ) -> BoxFuture<'a, Result<Bytes>> {
+        Box::pin(async move {
+            let (started, mut request) = (Instant::now(), self.request(caller, envelope));
+            request.extensions_mut().insert(CallName(name.into()));
+            let reply = self.client(owner)?.forward(request).await;
+            berth_telemetry::stage(Stage::Forward, started, [caller.trace()]);
+            let reply = reply.map_err(|status| classify(&status, &owner.address))?.into_inner().body;
+            caller.footprint().force(Part::Reply, REPLY_GROWTH * reply.len());
+            Ok(reply)
+        })
     }
 
     /// Those of the replicas that are up, and not leaving.

@@ -8,9 +8,10 @@ use berth_memory::Part;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 
-use crate::call::{ClusterCall, Payload, decode};
+use crate::call::ClusterCall;
 use crate::caller::Caller;
 use crate::error::{Error, Result};
+use crate::payload::{Payload, decode};
 use crate::router::Router;
 
 type Handler<E> = Box<dyn Fn(String, Caller, Bytes) -> BoxFuture<'static, Result<Bytes, E>> + Send + Sync>;

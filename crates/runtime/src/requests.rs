@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result};
+use crate::payload::{Payload, decode};
 use crate::threads::lock;
 
 /// The most ids in one query.
@@ -94,7 +95,7 @@ impl Requests {
     }
 
     /// Waits for any call that is using the id on this replica, and then gives its result or the right to make one.
-    pub async fn begin<R: Message + Default>(&self, id: &str, digests: Digests) -> Result<Begun<R>> {
+    pub async fn begin<R: Payload>(&self, id: &str, digests: Digests) -> Result<Begun<R>> {
         let id: Arc<str> = id.into();
         loop {
             let earlier = match lock(&self.under_way).entry(id.clone()) {
@@ -111,15 +112,17 @@ impl Requests {
     }
 
     /// The first result, if one is stored.
-    pub async fn lookup<R: Message + Default>(&self, id: &str, digests: Digests) -> Result<Option<R>> {
+    pub async fn lookup<R: Payload>(&self, id: &str, digests: Digests) -> Result<Option<R>> {
         let (give, found) = oneshot::channel();
         self.lookups.send((id.into(), give)).await.map_err(|_| Error::ShuttingDown)?;
         let Some(first) = found.await.map_err(|_| Error::ShuttingDown)?? else { return Ok(None) };
         if ![digests.without_file_names, digests.whole].contains(&first.body_hash) {
             return Err(Error::RequestIdReused { id: id.into() });
         }
-        let reply = R::decode(first.reply.as_slice());
-        reply.map(Some).map_err(|error| Error::ReplyDamaged { id: id.into(), problem: error.to_string() })
+        match decode(first.reply).await {
+            Err(Error::BadPayload(_)) => Err(Error::ReplyDamaged { id: id.into() }),
+            reply => reply.map(Some),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::panic::resume_unwind;
 
+use crate::block::{BLOCK_SIZE, Block};
 use crate::decision_row::DecisionRow;
 use crate::entry::Entry;
 use crate::fleet::FleetClaim;
@@ -11,7 +12,6 @@ use crate::frames::{self, LineWriter};
 use crate::head::{Head, Link};
 use crate::log_size::LogSize;
 use crate::requests::Request;
-use crate::series::{SeriesRow, find_series};
 use crate::types::cluster_id;
 
 /// Up to this many decision rows travel with the batch in one statement. Above it, COPY is faster despite its round trips.
@@ -41,12 +41,12 @@ pub struct Batch {
 
 pub(crate) enum Rows {
     Inline(Vec<DecisionRow>),
-    /// Tuples of binary COPY for each table.
-    Copy {
-        rows: Vec<u8>,
-        series: Vec<u8>,
-    },
+    /// Tuples of binary COPY for each of [`TABLES`].
+    Copy([Vec<u8>; TABLES.len()]),
 }
+
+/// Where decisions are stored, in the order that the hash chain covers them.
+pub(crate) const TABLES: [&str; 3] = ["decision_rows", "decision_blocks", "block_names"];
 
 impl Batch {
     /// The entries' revisions must be consecutive. `sync_id`, if given, becomes the cluster's current one.
@@ -86,7 +86,7 @@ impl Batch {
             match claim {
                 Claim::Request(request) => requests.push(Request {
                     id: request.id.clone(),
-                    reply: frames::compress(&request.reply),
+                    reply: frames::compress(&request.reply).into(),
                     ..*request
                 }),
                 Claim::Fleet(claim) => jobs.push(claim.clone()),
@@ -102,9 +102,9 @@ impl Batch {
 
     /// Roughly how many bytes it sends.
     pub fn size(&self) -> usize {
-        let rows = match &self.rows {
+        let rows: usize = match &self.rows {
             Rows::Inline(rows) => rows.iter().map(|row| row.detail.len()).sum(),
-            Rows::Copy { rows, series } => rows.len() + series.len(),
+            Rows::Copy(tables) => tables.iter().map(Vec::len).sum(),
         };
         self.entries.len() + rows + self.requests.iter().map(|request| request.reply.len()).sum::<usize>()
     }
@@ -123,24 +123,24 @@ fn encode_log(entries: &[&Entry]) -> (Vec<u8>, LogSize) {
     (log.finish(), size)
 }
 
-/// The hash is that of the single rows, followed by the series.
 fn encode_rows(cluster: i64, entries: &[&Entry], count: usize) -> (Rows, blake3::Hash) {
-    const TYPICAL_ROW_BYTES: usize = 512;
-    let (mut inline, mut rows, mut series) = (Vec::new(), Vec::new(), Vec::new());
+    const TYPICAL_DECISION_BYTES: usize = 512;
+    let (mut inline, [mut rows, mut blocks, mut names]) = (Vec::<DecisionRow>::new(), <[Vec<u8>; 3]>::default());
     for entry in entries {
-        let (mut next, end) = (0, entry.effects.decisions.len());
-        for positions in find_series(&entry.effects.decisions).chain(std::iter::once(end..end)) {
-            rows.reserve((positions.start - next) * TYPICAL_ROW_BYTES);
-            for row in (next..positions.start).map(|position| DecisionRow::of(entry, position)) {
+        let decisions = entry.effects.decisions.len();
+        if decisions < BLOCK_SIZE {
+            for row in (0..decisions).map(|position| DecisionRow::of(entry, position)) {
                 row.write_tuple(cluster, &mut rows);
                 inline.extend((count <= INLINE_ROWS).then_some(row));
             }
-            next = positions.end;
-            if !positions.is_empty() {
-                SeriesRow::of(entry, positions).write_tuple(cluster, &mut series);
-            }
+            continue;
+        }
+        blocks.reserve(decisions * TYPICAL_DECISION_BYTES);
+        for block in Block::all_of(entry) {
+            block.write_tuple(cluster, &mut blocks);
+            block.names().iter().for_each(|name| name.write_tuple(cluster, &mut names));
         }
     }
-    let hash = blake3::Hasher::new().update(&rows).update(&series).finalize();
-    (if inline.len() == count { Rows::Inline(inline) } else { Rows::Copy { rows, series } }, hash)
+    let hash = blake3::Hasher::new().update(&rows).update(&blocks).update(&names).finalize();
+    (if inline.len() == count { Rows::Inline(inline) } else { Rows::Copy([rows, blocks, names]) }, hash)
 }

@@ -1,15 +1,16 @@
 //! Verifies the hash chain over batches and their decision rows.
 
 use futures::TryStreamExt;
-use sqlx::Row;
 use sqlx::postgres::PgRow;
+use sqlx::{AssertSqlSafe, Row};
 
+use crate::batch::TABLES;
+use crate::block::{Block, BlockName};
 use crate::connection::{Pool, QUERY_TIMEOUT, Session, Store, within};
 use crate::decision_row::DecisionRow;
 use crate::error::{Error, Result};
 use crate::head::{Head, Link};
 use crate::log::Extent;
-use crate::series::SeriesRow;
 use crate::types::{Columns, bigint, cluster_id};
 
 const BATCHES_PER_STEP: i64 = 500;
@@ -61,7 +62,7 @@ impl Store {
         }
 
         let stray = "SELECT revision FROM berth.decision_rows WHERE cluster = $1 AND revision > $2 UNION ALL
-                     SELECT revision FROM berth.decision_series WHERE cluster = $1 AND revision > $2 LIMIT 1";
+                     SELECT revision FROM berth.decision_blocks WHERE cluster = $1 AND revision > $2 LIMIT 1";
         if let Some(row) = session.fetch_optional(sqlx::query(stray).bind(cluster).bind(bigint(head.revision))).await? {
             report.problems.push(format!("a decision of revision {} is past the head", row.counter("revision")?));
         }
@@ -94,23 +95,23 @@ async fn stored_links(session: &mut Session, cluster: i64, after: u64) -> Result
 /// Appends a row's tuple, and gives its revision and how many decisions it stands for.
 type WriteTuple = fn(&PgRow, i64, &mut Vec<u8>) -> Result<(i64, u64)>;
 
-const TABLES: [(&str, WriteTuple); 2] = [
-    (
-        "SELECT * FROM berth.decision_rows WHERE cluster = $1 AND revision BETWEEN $2 AND $3 ORDER BY revision, position",
-        |row, cluster, tuple| {
-            let row = DecisionRow::read(row)?;
-            row.write_tuple(cluster, tuple);
-            Ok((row.revision, 1))
-        },
-    ),
-    (
-        "SELECT * FROM berth.decision_series WHERE cluster = $1 AND revision BETWEEN $2 AND $3 ORDER BY revision, position",
-        |row, cluster, tuple| {
-            let series = SeriesRow::read(row)?;
-            series.write_tuple(cluster, tuple);
-            Ok((series.row.revision, series.count.unsigned_abs().into()))
-        },
-    ),
+/// For each of [`TABLES`], the order in which its rows were written, and how.
+const READERS: [(&str, WriteTuple); TABLES.len()] = [
+    ("revision, position", |row, cluster, tuple| {
+        let row = DecisionRow::read(row)?;
+        row.write_tuple(cluster, tuple);
+        Ok((row.revision, 1))
+    }),
+    ("revision, position", |row, cluster, tuple| {
+        let block = Block::read(row)?;
+        block.write_tuple(cluster, tuple);
+        Ok((block.revision, block.len() as u64))
+    }),
+    ("revision, position, prefix", |row, cluster, tuple| {
+        let name = BlockName::read(row)?;
+        name.write_tuple(cluster, tuple);
+        Ok((name.revision, 0))
+    }),
 ];
 
 /// Hashes the decisions of each link, and counts them.
@@ -118,9 +119,14 @@ async fn hash_rows(session: &mut Session, cluster: i64, links: &mut [(Link, [u8;
     let (Some((first, _)), Some((last, _))) = (links.first(), links.last()) else { return Ok(0) };
     let mut hashers: Vec<_> = links.iter().map(|(link, _)| (link.last_revision, blake3::Hasher::new())).collect();
     let mut count = 0;
-    for (sql, write_tuple) in TABLES {
-        let query = sqlx::query(sql).bind(cluster).bind(bigint(first.first_revision)).bind(bigint(last.last_revision));
-        let mut chunks = query.fetch(session.connection()).try_chunks(2048).map_err(|error| Error::from(error.1));
+    for (table, (order, write_tuple)) in TABLES.into_iter().zip(READERS) {
+        let sql =
+            format!("SELECT * FROM berth.{table} WHERE cluster = $1 AND revision BETWEEN $2 AND $3 ORDER BY {order}");
+        let query = sqlx::query(AssertSqlSafe(sql))
+            .bind(cluster)
+            .bind(bigint(first.first_revision))
+            .bind(bigint(last.last_revision));
+        let mut chunks = query.fetch(session.connection()).try_chunks(512).map_err(|error| Error::from(error.1));
         while let Some(rows) = within(QUERY_TIMEOUT * 6, chunks.try_next()).await? {
             let step = move || {
                 let mut tuple = Vec::new();

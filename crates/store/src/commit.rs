@@ -5,7 +5,7 @@ use std::time::Duration;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use crate::batch::{Batch, Rows};
+use crate::batch::{Batch, Rows, TABLES};
 use crate::connection::{Pool, QUERY_TIMEOUT, Query, Store, within};
 use crate::decision_row::DecisionRow;
 use crate::error::{Error, Result};
@@ -21,8 +21,6 @@ const APPEND_WITH_ROWS: &str = "SELECT * FROM berth.append_batch_and_rows(
     $1, $2::uuid, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
     $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30)";
 
-const COPY_ROWS: &str = "COPY berth.decision_rows FROM STDIN (FORMAT binary)";
-const COPY_SERIES: &str = "COPY berth.decision_series FROM STDIN (FORMAT binary)";
 const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const COPY_TRAILER: &[u8] = b"\xff\xff";
 /// Postgres buffers each message of a COPY whole.
@@ -52,16 +50,15 @@ impl Store {
                 fleet::claim(&mut session, &lease.cluster, &batch.jobs).await?;
                 session.finish().await?;
             }
-            Rows::Copy { rows, series } => {
+            Rows::Copy(tables) => {
                 let mut session = self.begin(Pool::Write).await?;
                 session.timeout = QUERY_TIMEOUT + Duration::from_secs(batch.size() as u64 / BYTES_PER_SECOND);
                 check_appended(session.fetch_optional(append(APPEND)).await?)?;
                 if !batch.jobs.is_empty() {
                     fleet::claim(&mut session, &lease.cluster, &batch.jobs).await?;
                 }
-                within(session.timeout, copy(session.connection(), COPY_ROWS, rows)).await?;
-                if !series.is_empty() {
-                    within(session.timeout, copy(session.connection(), COPY_SERIES, series)).await?;
+                for (table, tuples) in TABLES.into_iter().zip(tables).filter(|(_, tuples)| !tuples.is_empty()) {
+                    within(session.timeout, copy(session.connection(), table, tuples)).await?;
                 }
                 session.finish().await?;
             }
@@ -84,8 +81,8 @@ impl Store {
     }
 }
 
-async fn copy(connection: &mut sqlx::PgConnection, statement: &'static str, tuples: &[u8]) -> sqlx::Result<u64> {
-    let mut copy = connection.copy_in_raw(statement).await?;
+async fn copy(connection: &mut sqlx::PgConnection, table: &str, tuples: &[u8]) -> sqlx::Result<u64> {
+    let mut copy = connection.copy_in_raw(&format!("COPY berth.{table} FROM STDIN (FORMAT binary)")).await?;
     for message in [COPY_HEADER].into_iter().chain(tuples.chunks(COPY_MESSAGE_BYTES)).chain([COPY_TRAILER]) {
         copy.send(message).await?;
     }
@@ -118,7 +115,7 @@ fn bind_batch<'q>(query: Query<'q>, lease: &Lease, head: &Head, next: &Head, bat
         .bind(column(&batch.requests, |request| request.id.as_str()))
         .bind(column(&batch.requests, |request| request.body_hash.as_slice()))
         .bind(column(&batch.requests, |request| request.revision.map(bigint)))
-        .bind(column(&batch.requests, |request| request.reply.as_slice()))
+        .bind(column(&batch.requests, |request| &request.reply[..]))
 }
 
 fn bind_rows<'q>(query: Query<'q>, rows: &[DecisionRow]) -> Query<'q> {

@@ -1,8 +1,10 @@
 //! Connections, deadlines, and the differences between Postgres itself and a pooler in front of it.
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, PgPool, Postgres};
@@ -12,6 +14,9 @@ use crate::error::{Error, Result};
 use crate::migrate;
 
 pub(crate) type Query<'q> = sqlx::query::Query<'q, Postgres, PgArguments>;
+
+/// An `async fn` is compiled anew in each crate that awaits it, and the driver's are large. A boxed one is compiled here.
+type Boxed<'a, T> = BoxFuture<'a, Result<T>>;
 
 /// How long Postgres may stay silent before it counts as unavailable.
 pub(crate) const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -122,15 +127,17 @@ impl Store {
     }
 
     /// Runs one statement as a transaction of its own.
-    pub(crate) async fn fetch(&self, pool: Pool, query: Query<'_>) -> Result<Vec<PgRow>> {
-        let mut session = match self.route {
-            Route::Direct => self.session(pool).await?,
-            // The driver parses and executes in two exchanges, which only a transaction keeps on one backend.
-            Route::Pooled => self.begin(pool).await?,
-        };
-        let rows = session.fetch(query).await?;
-        session.finish().await?;
-        Ok(rows)
+    pub(crate) fn fetch<'a>(&'a self, pool: Pool, query: Query<'a>) -> Boxed<'a, Vec<PgRow>> {
+        Box::pin(async move {
+            let mut session = match self.route {
+                Route::Direct => self.session(pool).await?,
+                // The driver parses and executes in two exchanges, which only a transaction keeps on one backend.
+                Route::Pooled => self.begin(pool).await?,
+            };
+            let rows = session.fetch(query).await?;
+            session.finish().await?;
+            Ok(rows)
+        })
     }
 
     pub(crate) async fn fetch_optional(&self, pool: Pool, query: Query<'_>) -> Result<Option<PgRow>> {
@@ -139,11 +146,13 @@ impl Store {
 
     /// Runs SQL in a single message on any route, so that a process frozen at any moment keeps no lock. Such a message
     /// has no parameters: `sql` must be made of constants, numbers and hex digits only.
-    pub(crate) async fn fetch_literal(&self, pool: Pool, sql: String) -> Result<Vec<PgRow>> {
-        let mut session = self.session(pool).await?;
-        let rows = within(QUERY_TIMEOUT, sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(session.connection())).await?;
-        session.finish().await?;
-        Ok(rows)
+    pub(crate) fn fetch_literal(&self, pool: Pool, sql: String) -> Boxed<'_, Vec<PgRow>> {
+        Box::pin(async move {
+            let mut session = self.session(pool).await?;
+            let rows = within(QUERY_TIMEOUT, sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(session.connection())).await?;
+            session.finish().await?;
+            Ok(rows)
+        })
     }
 
     pub(crate) async fn begin(&self, pool: Pool) -> Result<Session> {
@@ -163,21 +172,23 @@ impl Store {
             .await
     }
 
-    async fn open(&self, pool: Pool, begin: &'static str) -> Result<Session> {
-        let mut begin = begin.to_owned();
-        if self.is_pooled() {
-            begin.extend(PLANNER.iter().flat_map(|(name, value)| ["; SET LOCAL ", name, " = ", value]));
-        }
-        let mut session = self.session(pool).await?;
-        within(QUERY_TIMEOUT, sqlx::raw_sql(AssertSqlSafe(begin)).execute(session.connection())).await?;
-        session.in_transaction = true;
-        Ok(session)
+    fn open(&self, pool: Pool, begin: &'static str) -> Boxed<'_, Session> {
+        Box::pin(async move {
+            let mut begin = begin.to_owned();
+            if self.is_pooled() {
+                begin.extend(PLANNER.iter().flat_map(|(name, value)| ["; SET LOCAL ", name, " = ", value]));
+            }
+            let mut session = self.session(pool).await?;
+            within(QUERY_TIMEOUT, sqlx::raw_sql(AssertSqlSafe(begin)).execute(session.connection())).await?;
+            session.in_transaction = true;
+            Ok(session)
+        })
     }
 
     async fn session(&self, pool: Pool) -> Result<Session> {
         let (connections, permits) = &self.pools[pool as usize];
         let permit = if pool.queues() { permits.clone().acquire_owned().await.ok() } else { None };
-        let connection = Some(connections.acquire().await?);
+        let connection = ManuallyDrop::new(Some(connections.acquire().await?));
         Ok(Session { connection, in_transaction: false, timeout: QUERY_TIMEOUT, _permit: permit })
     }
 }
@@ -185,7 +196,8 @@ impl Store {
 /// A connection in use. Unless it is finished it is closed, which rolls back: a call that failed or was cancelled
 /// never leaves its transaction or its unread replies to the next one.
 pub(crate) struct Session {
-    connection: Option<PoolConnection<Postgres>>,
+    /// `drop` takes it. Otherwise every crate that awaits a query would compile the driver's code for dropping it.
+    connection: ManuallyDrop<Option<PoolConnection<Postgres>>>,
     in_transaction: bool,
     pub(crate) timeout: Duration,
     _permit: Option<OwnedSemaphorePermit>,
@@ -196,8 +208,8 @@ impl Session {
         self.connection.as_mut().expect("only `finish` and `drop` take the connection")
     }
 
-    pub(crate) async fn fetch(&mut self, query: Query<'_>) -> Result<Vec<PgRow>> {
-        within(self.timeout, query.fetch_all(self.connection())).await
+    pub(crate) fn fetch<'a>(&'a mut self, query: Query<'a>) -> Boxed<'a, Vec<PgRow>> {
+        Box::pin(within(self.timeout, query.fetch_all(self.connection())))
     }
 
     pub(crate) async fn fetch_optional(&mut self, query: Query<'_>) -> Result<Option<PgRow>> {
@@ -205,12 +217,14 @@ impl Session {
     }
 
     /// Commits, and gives the connection back.
-    pub(crate) async fn finish(mut self) -> Result<()> {
-        if self.in_transaction {
-            within(self.timeout, sqlx::raw_sql("COMMIT").execute(self.connection())).await?;
-        }
-        self.connection = None;
-        Ok(())
+    pub(crate) fn finish(mut self) -> Boxed<'static, ()> {
+        Box::pin(async move {
+            if self.in_transaction {
+                within(self.timeout, sqlx::raw_sql("COMMIT").execute(self.connection())).await?;
+            }
+            *self.connection = None;
+            Ok(())
+        })
     }
 }
 

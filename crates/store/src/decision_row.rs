@@ -8,12 +8,10 @@ use sqlx::postgres::PgRow;
 use crate::entry::{Entry, Origin, PassedOver};
 use crate::error::{Error, Result};
 use crate::format::{Detail, Json, key_text, outcome_name, outcome_named, parse_key};
+use crate::tuple::Tuple;
 use crate::types::{Columns, bigint, integer};
 
-/// 2000-01-01, from which binary COPY counts microseconds.
-const POSTGRES_EPOCH: i64 = 946_684_800_000_000;
-
-/// The columns that [`Record::read`] needs, from `berth.decision_rows d`.
+/// The columns that [`Record::read`] needs, from `berth.decision_rows d` or from rows like its own.
 pub(crate) const RECORD_COLUMNS: &str = "
     d.revision, d.time, d.profile_version, d.position, d.engine_version, d.outcome, d.namespace, d.pod, d.pod_group,
     d.node, d.caller, d.request_id, d.trace_id, d.detail,
@@ -34,7 +32,10 @@ pub struct Record {
 
 impl Record {
     pub(crate) fn read(cluster: &str, row: &PgRow) -> Result<Self> {
-        let row = DecisionRow::read(row)?;
+        Self::of(cluster, DecisionRow::read(row)?)
+    }
+
+    pub(crate) fn of(cluster: &str, row: DecisionRow) -> Result<Self> {
         let id = DecisionId { revision: row.revision.cast_unsigned(), position: row.position.cast_unsigned() };
         let unreadable = |problem: &dyn std::fmt::Display| {
             Error::corrupt(format_args!("decision {} of revision {}: {problem}", id.position, id.revision))
@@ -103,14 +104,7 @@ impl DecisionRow {
         Ok(Self {
             revision: row.try_get("revision")?,
             position: row.try_get("position")?,
-            origin: Origin {
-                time: row.time("time")?,
-                profile_version: row.counter("profile_version")?,
-                caller: name("caller")?,
-                trace_id: name("trace_id")?,
-                request_id: name("request_id")?,
-                is_closed: false,
-            },
+            origin: read_origin(row)?,
             engine_version: row.try_get("engine_version")?,
             outcome: name("outcome")?,
             namespace: name("namespace")?,
@@ -122,41 +116,43 @@ impl DecisionRow {
         })
     }
 
-    /// Appends the row as a tuple of binary COPY. The hash chain covers these bytes, so they are part of the format.
     pub(crate) fn write_tuple(&self, cluster: i64, out: &mut Vec<u8>) {
-        self.write_tuple_and(cluster, &[], out);
-    }
-
-    /// For a table that has `more` columns.
-    pub(crate) fn write_tuple_and(&self, cluster: i64, more: &[i32], out: &mut Vec<u8>) {
-        let fields: [Option<&[u8]>; 16] = [
-            Some(&cluster.to_be_bytes()),
-            Some(&self.revision.to_be_bytes()),
-            Some(&self.origin.time.0.saturating_sub(POSTGRES_EPOCH).to_be_bytes()),
-            Some(&self.origin.profile_version.to_be_bytes()),
-            Some(&self.position.to_be_bytes()),
-            Some(&self.engine_version.to_be_bytes()),
-            Some(self.outcome.as_bytes()),
-            Some(self.namespace.as_bytes()),
-            self.pod.as_deref().map(str::as_bytes),
-            self.group.as_deref().map(str::as_bytes),
-            self.node.as_deref().map(str::as_bytes),
-            Some(self.origin.caller.as_bytes()),
-            Some(self.origin.request_id.as_bytes()),
-            Some(self.origin.trace_id.as_bytes()),
-            Some(self.detail.as_bytes()),
-            self.passed_over.as_deref().map(str::as_bytes),
-        ];
-        out.extend(((fields.len() + more.len()) as i16).to_be_bytes());
-        let mut write = |field: Option<&[u8]>| {
-            out.extend(field.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes());
-            out.extend_from_slice(field.unwrap_or_default());
-        };
-        fields.into_iter().for_each(&mut write);
-        more.iter().for_each(|number| write(Some(&number.to_be_bytes())));
+        let Origin { time, profile_version, caller, request_id, trace_id, .. } = &self.origin;
+        Tuple::new(16, out)
+            .bigint(cluster)
+            .bigint(self.revision)
+            .time(*time)
+            .bigint(profile_version.cast_signed())
+            .integer(self.position)
+            .integer(self.engine_version)
+            .text(&self.outcome)
+            .text(&self.namespace)
+            .optional(self.pod.as_deref())
+            .optional(self.group.as_deref())
+            .optional(self.node.as_deref())
+            .text(caller)
+            .text(request_id)
+            .text(trace_id)
+            .text(&self.detail)
+            .optional(self.passed_over.as_deref());
     }
 }
 
-fn json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("a decision is plain data")
+pub(crate) fn read_origin(row: &PgRow) -> Result<Origin> {
+    let name = |column| row.try_get::<&str, _>(column).map(Name::from);
+    Ok(Origin {
+        time: row.time("time")?,
+        profile_version: row.counter("profile_version")?,
+        caller: name("caller")?,
+        trace_id: name("trace_id")?,
+        request_id: name("request_id")?,
+        is_closed: false,
+    })
+}
+
+pub(crate) fn json(value: &impl Serialize) -> String {
+    // Enough for a placement's detail, which would otherwise be copied twice as it grows.
+    let mut text = Vec::with_capacity(512);
+    serde_json::to_writer(&mut text, value).expect("a decision is plain data");
+    String::from_utf8(text).expect("JSON is UTF-8")
 }

@@ -40,9 +40,10 @@ macro_rules! delete_some {
     };
 }
 
-const STEPS: [&str; 4] = [
+const STEPS: [&str; 5] = [
     delete_some!("decision_rows", 5000),
-    delete_some!("decision_series", 5000),
+    delete_some!("decision_blocks", 500),
+    delete_some!("block_names", 5000),
     delete_some!("pruned_placements", 5000),
     delete_some!("batches", 500),
 ];

@@ -6,12 +6,12 @@ use std::str::FromStr;
 use berth_engine::DecisionId;
 use sqlx::{AssertSqlSafe, Row};
 
+use crate::block::{BLOCK_SIZE, Block};
 use crate::connection::{Pool, Store};
 use crate::decision_row::{RECORD_COLUMNS, Record};
 use crate::error::{Error, Result};
 use crate::head::Head;
 use crate::log::Extent;
-use crate::series::{SERIES_COLUMNS, Series};
 use crate::types::{bigint, cluster_id, integer, prefix};
 
 const END: u32 = u32::MAX;
@@ -109,28 +109,34 @@ impl Store {
             "SELECT {RECORD_COLUMNS}, {BATCH_HASH} FROM berth.decision_rows d
              WHERE cluster = $1 AND (revision, position) > ($2, $3) ORDER BY revision, position LIMIT $4"
         );
-        let series = format!(
-            "SELECT {RECORD_COLUMNS}, {SERIES_COLUMNS}, {BATCH_HASH} FROM berth.decision_series d
-             WHERE cluster = $1 AND revision >= $2 AND (revision, position + count - 1) > ($2, $3)
-             ORDER BY revision, position LIMIT $4"
+        // The first block may have nothing after the cursor. Of the others, at least every second is full.
+        let blocks = format!(
+            "SELECT d.*, {BATCH_HASH} FROM berth.decision_blocks d
+             WHERE cluster = $1 AND (revision, position) > ($2, $3 - {BLOCK_SIZE}) ORDER BY revision, position
+             LIMIT 2 * $4 / {BLOCK_SIZE} + 3"
         );
         let mut fetch = async |sql: String| {
             let query = sqlx::query(AssertSqlSafe(sql)).bind(id).bind(revision).bind(integer(after.id.position));
             session.fetch(query.bind(i64::from(limit))).await
         };
-        let (single, series) = (fetch(single).await?, fetch(series).await?);
+        let (single, blocks) = (fetch(single).await?, fetch(blocks).await?);
         session.finish().await?;
 
         let mut events = Vec::new();
+        let later = match after.id.position.checked_add(1) {
+            Some(position) => DecisionId { position, ..after.id }..=end.id,
+            None => DecisionId::from((after.id.revision + 1, 0))..=end.id,
+        };
+        for row in &blocks {
+            if events.len() < limit as usize {
+                let (generation, records) =
+                    (prefix(&row.try_get("hash")?), Block::read(row)?.records(cluster, &later)?);
+                events.extend(records.into_iter().map(|record| (Cursor { id: record.id, generation }, record)));
+            }
+        }
         for row in &single {
             let record = Record::read(cluster, row)?;
             events.push((Cursor { id: record.id, generation: prefix(&row.try_get("hash")?) }, record));
-        }
-        let later = DecisionId { position: after.id.position.saturating_add(1), ..after.id }..=end.id;
-        for row in &series {
-            let (generation, room) = (prefix(&row.try_get("hash")?), limit as usize + single.len() - events.len());
-            let records = Series::read(cluster, row)?.within(&later).take(room);
-            events.extend(records.map(|record| (Cursor { id: record.id, generation }, record)));
         }
         events.sort_by_key(|(cursor, _)| cursor.id);
         events.truncate(limit as usize);

@@ -1,11 +1,12 @@
 //! How logs and checkpoints are packed: JSON Lines in one or more zstd frames.
 
 use std::cell::RefCell;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zstd::bulk::Compressor;
+use zstd::stream::read::Decoder;
 
 use crate::error::{Error, Result};
 use crate::format::FORMAT;
@@ -13,12 +14,15 @@ use crate::format::FORMAT;
 /// How much text is buffered before it is compressed.
 const FRAME_BYTES: usize = 1 << 20;
 const LEVEL: i32 = 1;
+/// Text that a small frame would otherwise have to spell out. It is part of format 2, and must never change. Frames
+/// that were made without it read the same with it.
+const DICTIONARY: &[u8] = include_bytes!("format/dictionary.txt");
 
 pub(crate) fn compress(plain: &[u8]) -> Vec<u8> {
     thread_local! {
         // Making a context costs more than compressing a small batch.
         static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new({
-            let mut compressor = Compressor::new(LEVEL).expect("the level is valid");
+            let mut compressor = Compressor::with_dictionary(LEVEL, DICTIONARY).expect("any text is a dictionary");
             compressor.include_checksum(true).expect("zstd has checksums");
             compressor
         });
@@ -27,7 +31,9 @@ pub(crate) fn compress(plain: &[u8]) -> Vec<u8> {
 }
 
 pub(crate) fn decompress(frames: &[u8]) -> Result<Vec<u8>> {
-    zstd::decode_all(frames).map_err(Error::corrupt)
+    let (mut decoder, mut plain) = (Decoder::with_dictionary(frames, DICTIONARY).map_err(Error::corrupt)?, Vec::new());
+    decoder.read_to_end(&mut plain).map_err(Error::corrupt)?;
+    Ok(plain)
 }
 
 #[derive(Default)]
@@ -88,13 +94,15 @@ pub(crate) struct LineReader {
 }
 
 pub(crate) struct Lines<'a> {
-    text: BufReader<zstd::stream::read::Decoder<'a, &'a [u8]>>,
+    text: BufReader<Decoder<'a, &'a [u8]>>,
     line: Vec<u8>,
 }
 
 impl LineReader {
     pub(crate) fn new() -> Self {
-        Self { context: zstd::zstd_safe::DCtx::create() }
+        let mut context = zstd::zstd_safe::DCtx::create();
+        context.load_dictionary(DICTIONARY).expect("any text is a dictionary");
+        Self { context }
     }
 
     pub(crate) fn open<'a>(&'a mut self, format: i32, frames: &'a [u8]) -> Result<Lines<'a>> {
@@ -103,7 +111,7 @@ impl LineReader {
             return Err(Error::NewerFormat { found: format });
         }
         self.context.reset(zstd::zstd_safe::ResetDirective::SessionOnly).map_err(Error::corrupt)?;
-        let decoder = zstd::stream::read::Decoder::with_context(frames, &mut self.context);
+        let decoder = Decoder::with_context(frames, &mut self.context);
         Ok(Lines { text: BufReader::new(decoder), line: Vec::new() })
     }
 }
@@ -129,4 +137,9 @@ impl Lines<'_> {
     pub(crate) fn line_length(&self) -> usize {
         self.line.len()
     }
+}
+
+#[test]
+fn the_dictionary_is_the_one_that_stored_frames_were_made_with() {
+    assert_eq!(&blake3::hash(DICTIONARY).to_hex()[..16], "8a449f64e51edb8d");
 }

@@ -3,14 +3,13 @@
 use std::cmp::Ordering;
 
 use berth_engine::{DecisionId, Key, Name, Outcome, Time};
-use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, Postgres, QueryBuilder};
 
+use crate::block::{BLOCK_SIZE, Block, Named};
 use crate::connection::{Pool, QUERY_TIMEOUT, Store, within};
 use crate::decision_row::{RECORD_COLUMNS, Record};
 use crate::error::{Error, Result};
 use crate::format::{key_text, outcome_name};
-use crate::series::{SERIES_COLUMNS, Series, split_number};
 use crate::types::{Columns, bigint, cluster_id, integer, timestamp};
 
 /// The time by which a decision is found and ordered. If the clock was then put back, it is no later than that.
@@ -60,22 +59,14 @@ impl Store {
         let mut records = Vec::new();
         for cluster in &filter.clusters {
             let wanted = limit as usize + 1;
-            let key =
-                |row: &PgRow, id| Ok::<_, Error>(PageKey { time: row.time("key_time")?, cluster: cluster.into(), id });
-            let mut single = search(Table::Rows, cluster, filter, before.as_ref(), wanted);
-            for row in bounded(single.build().fetch_all(session.connection())).await? {
-                let record = Record::read(cluster, &row)?;
-                records.push((key(&row, record.id)?, record));
-            }
-            if let Some(table) = Table::series_for(filter) {
-                // The series that the last page ended in may have nothing left.
-                let mut series = search(table, cluster, filter, before.as_ref(), wanted + 1);
-                let (below, full) = (before.as_ref().filter(|key| key.cluster == cluster), records.len() + wanted);
-                for row in bounded(series.build().fetch_all(session.connection())).await? {
-                    let found = matches_in(Series::read(cluster, &row)?, table, below.map(|key| key.id));
-                    for record in found.take(full - records.len()) {
-                        records.push((key(&row, record.id)?, record));
-                    }
+            for table in [Table::Rows, Table::Blocks] {
+                let mut search = search(table, cluster, filter, before.as_ref(), wanted);
+                for row in bounded(search.build().fetch_all(session.connection())).await? {
+                    let record = Record::read(cluster, &row)?;
+                    records.push((
+                        PageKey { time: row.time("key_time")?, cluster: cluster.into(), id: record.id },
+                        record,
+                    ));
                 }
             }
             records.sort_by(|(a, _), (b, _)| b.cmp(a));
@@ -102,11 +93,11 @@ impl Store {
 
     /// The retained decisions from `first` to `last`, oldest first.
     pub async fn decisions(&self, cluster: &str, first: DecisionId, last: DecisionId) -> Result<Vec<Record>> {
-        let fetch = async |columns: &str, table: &str, last_position: &str| {
+        let fetch = async |columns: &str, table: &str, decisions_each: usize| {
             let sql = format!(
                 "SELECT {columns} FROM berth.{table} d
                  WHERE cluster = $1 AND revision BETWEEN $2 AND $4
-                    AND (revision, {last_position}) >= ($2, $3) AND (revision, position) <= ($4, $5)
+                    AND (revision, position) > ($2, $3 - {decisions_each}) AND (revision, position) <= ($4, $5)
                     AND revision > (SELECT pruned_through FROM berth.clusters WHERE id = $1)
                  ORDER BY revision, position"
             );
@@ -118,14 +109,13 @@ impl Store {
                 .bind(integer(last.position));
             self.fetch(Pool::Search, query).await
         };
-        let single = fetch(RECORD_COLUMNS, "decision_rows", "position").await?;
-        let series =
-            fetch(&format!("{RECORD_COLUMNS}, {SERIES_COLUMNS}"), "decision_series", "position + count - 1").await?;
+        let single = fetch(RECORD_COLUMNS, "decision_rows", 1).await?;
+        let blocks = fetch("*", "decision_blocks", BLOCK_SIZE).await?;
         let cluster = cluster.to_owned();
         let read = move || {
             let mut records = single.iter().map(|row| Record::read(&cluster, row)).collect::<Result<Vec<_>>>()?;
-            for row in &series {
-                records.extend(Series::read(&cluster, row)?.within(&(first..=last)));
+            for row in &blocks {
+                records.extend(Block::read(row)?.records(&cluster, &(first..=last))?);
             }
             records.sort_by_key(|record| record.id);
             Ok(records)
@@ -136,29 +126,18 @@ impl Store {
 
 /// Where a search looks.
 #[derive(Clone, Copy)]
-enum Table<'a> {
+enum Table {
     Rows,
-    /// With the stem and number of the pod that is sought.
-    Series(Option<(&'a str, i32)>),
+    Blocks,
 }
 
-impl<'a> Table<'a> {
-    /// `None` if no series could match.
-    fn series_for(filter: &'a Filter) -> Option<Self> {
-        let takes_refusals = filter.outcomes.is_empty() || filter.outcomes.contains(&Outcome::Unschedulable);
-        let pod = if let Some(pod) = &filter.pod { Some(split_number(&pod.name)?) } else { None };
-        (takes_refusals && filter.node.is_none()).then_some(Self::Series(pod))
-    }
-}
-
-/// The decisions that a search found in a series, newest first.
-fn matches_in(series: Series, table: Table, below: Option<DecisionId>) -> impl Iterator<Item = Record> + use<> {
-    let ids = match table {
-        Table::Series(Some((_, number))) => series.id_of(number)..=series.id_of(number),
-        _ => DecisionId::from((0, 0))..=below.unwrap_or((u64::MAX, 0).into()),
-    };
-    series.within(&ids).rev().filter(move |record| below.is_none_or(|below| record.id < below))
-}
+/// The decisions of the block `b`, with the columns of `berth.decision_rows`.
+const DECISIONS_OF_BLOCK: &str = "LATERAL (
+    SELECT b.revision, b.time, b.profile_version, b.position + n::integer - 1 AS position, b.engine_version, outcome,
+        split_part(coalesce(pod, pod_group, ''), '/', 1) AS namespace, pod, pod_group, node, b.caller, b.request_id,
+        b.trace_id, coalesce(b.details[n], b.details[1]) AS detail, b.passed_over, b.cluster
+    FROM unnest(b.outcomes, b.pods, b.pod_groups, b.nodes) WITH ORDINALITY AS each (outcome, pod, pod_group, node, n)
+) d";
 
 async fn bounded<T>(search: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
     const CANCELLED: &str = "57014";
@@ -191,47 +170,19 @@ fn search(
     let mut sql = QueryBuilder::new("WITH span AS MATERIALIZED (");
     push_span(&mut sql, cluster, filter, until, below);
     sql.push(format_args!(") SELECT {RECORD_COLUMNS}, {TIME} AS key_time"));
-    match table {
-        Table::Rows => sql.push(" FROM berth.decision_rows d WHERE cluster = $1"),
-        Table::Series(_) => {
-            sql.push(format_args!(", {SERIES_COLUMNS} FROM berth.decision_series d WHERE cluster = $1"))
-        }
-    };
-    let mut pod = filter.pod.clone();
-    if let Table::Series(Some((stem, number))) = table {
-        sql.push(" AND ").push_bind(number).push(" - first_number BETWEEN 0 AND count - 1");
-        pod = pod.map(|pod| pod.sibling(&stem.into()));
-    }
-
-    let keys = [
-        ("pod", pod.as_ref().map(key_text)),
-        ("pod_group", filter.group.as_ref().map(key_text)),
-        ("node", filter.node.clone()),
+    let names = [
+        (Named::Pod, filter.pod.as_ref().map(key_text)),
+        (Named::Group, filter.group.as_ref().map(key_text)),
+        (Named::Node, filter.node.clone()),
     ];
-    let mut keys = keys.into_iter().filter_map(|(column, value)| Some((column, value?)));
-    let order = match keys.next() {
-        // As a range, the key stays part of the order, which only its own index gives. Given an equality, the planner
-        // may walk the primary key instead, through all of history.
-        Some((column, value)) => {
-            sql.push(format_args!(" AND {column} >= ")).push_bind(&value);
-            sql.push(format_args!(" AND ({column}, revision) >= ("))
-                .push_bind(&value)
-                .push(", (SELECT first FROM span))");
-            sql.push(format_args!(" AND ({column}, revision, position) <= (")).push_bind(&value);
-            sql.push(", (SELECT last FROM span), (SELECT last_position FROM span))");
-            format!("{column} DESC, ")
-        }
-        None => {
-            sql.push(" AND revision >= (SELECT first FROM span)");
-            sql.push(" AND (revision, position) <= ((SELECT last FROM span), (SELECT last_position FROM span))");
-            String::new()
-        }
-    };
+    let names: Vec<_> = names.into_iter().filter_map(|(named, name)| Some((named, name?))).collect();
+    let order = push_walk(&mut sql, table, names.first());
 
     let texts = [("namespace", &filter.namespace), ("caller", &filter.caller), ("request_id", &filter.request_id)];
-    for (column, value) in keys.chain(texts.into_iter().filter_map(|(column, value)| Some((column, value.clone()?)))) {
+    let texts = texts.into_iter().filter_map(|(column, value)| Some((column, value.clone()?)));
+    for (column, value) in names.into_iter().map(|(named, name)| (named.column(), name)).chain(texts) {
         // The empty string hides the column from the planner, which might otherwise choose to sort.
-        sql.push(format_args!(" AND {column} || '' = ")).push_bind(value);
+        sql.push(format_args!(" AND d.{column} || '' = ")).push_bind(value);
     }
     if !filter.outcomes.is_empty() {
         let names: Vec<_> = filter.outcomes.iter().copied().map(outcome_name).collect();
@@ -243,8 +194,51 @@ fn search(
     if let Some(until) = until {
         sql.push(format_args!(" AND {TIME} < ")).push_bind(timestamp(until));
     }
-    sql.push(format_args!(" ORDER BY {order}revision DESC, position DESC LIMIT ")).push_bind(bigint(limit as u64));
+    // The decisions of one block are in no order, so the last comes whole.
+    sql.push(format_args!(" ORDER BY {order} FETCH FIRST (")).push_bind(bigint(limit as u64)).push(") ROWS WITH TIES");
     sql
+}
+
+/// Makes `d` the decisions within the span, as one index gives them: that of the name, if there is one. Returns the
+/// index's order, backwards.
+fn push_walk(sql: &mut QueryBuilder<Postgres>, table: Table, name: Option<&(Named, String)>) -> String {
+    const END: &str = "(SELECT last FROM span), (SELECT last_position FROM span)";
+    let (walked, key) = match (table, name) {
+        (Table::Rows, name) => {
+            sql.push(" FROM berth.decision_rows d WHERE true");
+            ("d", name.map(|(named, name)| (named.column(), name.clone())))
+        }
+        (Table::Blocks, None) => {
+            sql.push(format_args!(" FROM berth.decision_blocks b, {DECISIONS_OF_BLOCK}"));
+            sql.push(format_args!(" WHERE (d.revision, d.position + 0) <= ({END})"));
+            ("b", None)
+        }
+        (Table::Blocks, Some((named, name))) => {
+            let (prefix, ending) = named.split(name);
+            sql.push(format_args!(
+                " FROM berth.block_names k, LATERAL (
+                    SELECT * FROM berth.decision_blocks
+                    WHERE (cluster, revision, position) = (k.cluster, k.revision, k.position) LIMIT 1
+                ) b, {DECISIONS_OF_BLOCK} WHERE (d.revision, d.position + 0) <= ({END}) AND strpos(k.endings, "
+            ));
+            sql.push_bind(ending.to_owned()).push(") > 0");
+            ("k", Some(("prefix", prefix)))
+        }
+    };
+    let (revision, id) = (format!("{walked}.revision"), format!("{walked}.revision, {walked}.position"));
+    let order = format!("{revision} DESC, {walked}.position DESC");
+    sql.push(format_args!(" AND {walked}.cluster = $1"));
+    let Some((column, value)) = key else {
+        sql.push(format_args!(" AND {revision} >= (SELECT first FROM span) AND ({id}) <= ({END})"));
+        return order;
+    };
+    // As a range, the key stays part of the order, which only its own index gives. Given an equality, the planner may walk
+    // an index by revision instead, through all of history.
+    let column = format!("{walked}.{column}");
+    sql.push(format_args!(" AND {column} >= ")).push_bind(&value);
+    sql.push(format_args!(" AND ({column}, {revision}) >= (")).push_bind(&value).push(", (SELECT first FROM span))");
+    sql.push(format_args!(" AND ({column}, {id}) <= (")).push_bind(&value).push(format_args!(", {END})"));
+    format!("{column} DESC, {order}")
 }
 
 /// The first and last decision that could match. Times and request ids need no index of their own on decisions,

@@ -2,13 +2,14 @@
 //!
 //! The truth about a cluster is its **log**: one row per committed batch, with each command and the records that
 //! it changed. The state at any revision is a **checkpoint** plus the later changes, so loading never runs a command
-//! and survives a change in how the engine decides. **Decision rows** are written in the same transaction, and serve
+//! and survives a change in how the engine decides. **Decisions** are written in the same transaction, and serve
 //! history, watches and SQL. A hash chain covers both.
 //!
 //! Only the **owner**, the replica that has a cluster's lease, appends to its log. A commit names the lease's epoch and
 //! the head that it continues, so neither a former owner nor one that missed a restore of the database can write.
 
 mod batch;
+mod block;
 mod chain;
 mod checkpoint;
 mod clock;
@@ -34,7 +35,7 @@ mod profiles;
 mod prune;
 mod records;
 mod requests;
-mod series;
+mod tuple;
 mod types;
 mod url;
 mod usage;

@@ -12,11 +12,28 @@ use crate::types::{Columns, bigint, cluster_id, timestamp};
 
 /// Deletes a step of decisions, oldest first, and carries the placements among them over for the placements view.
 const DELETE_DECISIONS: &str = "
-    WITH gone AS (
-        DELETE FROM berth.decision_rows WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM berth.decision_rows WHERE cluster = $1 AND revision <= $2
-            ORDER BY revision, position LIMIT 5000))
-        RETURNING revision, time, position, pod, pod_group, node, outcome
+    WITH step_end AS MATERIALIZED (
+        (SELECT revision, position FROM berth.decision_rows WHERE cluster = $1 AND revision <= $2
+            ORDER BY revision, position OFFSET 5000 LIMIT 1)
+        UNION ALL
+        (SELECT revision, position FROM berth.decision_blocks WHERE cluster = $1 AND revision <= $2
+            ORDER BY revision, position OFFSET 80 LIMIT 1)
+        UNION ALL
+        SELECT $2, 2147483647
+        ORDER BY 1, 2 LIMIT 1
+    ), single AS (
+        DELETE FROM berth.decision_rows WHERE cluster = $1 AND revision <= (SELECT revision FROM step_end)
+            AND (revision, position) <= ((SELECT revision FROM step_end), (SELECT position FROM step_end))
+        RETURNING revision, time, position, outcome, pod, pod_group, node
+    ), blocks AS (
+        DELETE FROM berth.decision_blocks WHERE cluster = $1 AND revision <= (SELECT revision FROM step_end)
+            AND (revision, position) <= ((SELECT revision FROM step_end), (SELECT position FROM step_end))
+        RETURNING revision, time, position, outcomes, pods, pod_groups, nodes
+    ), gone AS (
+        TABLE single
+        UNION ALL
+        SELECT revision, time, position + n::integer - 1, outcome, pod, pod_group, node
+        FROM blocks, unnest(outcomes, pods, pod_groups, nodes) WITH ORDINALITY AS d (outcome, pod, pod_group, node, n)
     ), last AS (
         SELECT DISTINCT ON (pod) * FROM gone WHERE pod IS NOT NULL AND outcome IN ('placed', 'released', 'expired')
         ORDER BY pod, revision DESC, position DESC
@@ -31,9 +48,9 @@ const DELETE_DECISIONS: &str = "
     )
     SELECT FROM gone LIMIT 1";
 
-const DELETE_SERIES: &str = "
-    DELETE FROM berth.decision_series WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM berth.decision_series WHERE cluster = $1 AND revision <= $2 LIMIT 5000))
+const DELETE_BLOCK_NAMES: &str = "
+    DELETE FROM berth.block_names WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM berth.block_names WHERE cluster = $1 AND revision <= $2 LIMIT 5000))
     RETURNING true";
 
 const DELETE_BATCHES: &str = "
@@ -60,7 +77,7 @@ impl Store {
                        AND EXISTS (SELECT FROM berth.checkpoints WHERE (cluster, revision, hash) = ($1, $2, $3))";
             self.fetch(Pool::Audit, sqlx::query(sql).bind(id).bind(bigint(start.revision)).bind(start.hash)).await?;
         }
-        for delete in [DELETE_DECISIONS, DELETE_SERIES, DELETE_BATCHES, DELETE_CHECKPOINT] {
+        for delete in [DELETE_DECISIONS, DELETE_BLOCK_NAMES, DELETE_BATCHES, DELETE_CHECKPOINT] {
             while self.delete_step(id, delete).await? {}
         }
         Ok(self.existing_cluster(cluster).await?.pruned_through)

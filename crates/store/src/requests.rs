@@ -1,5 +1,6 @@
 //! Request ids, each with the first reply that it got.
 
+use bytes::Bytes;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
@@ -15,7 +16,7 @@ pub struct Request {
     /// The revision of its command, if it took one. History finds a request's decisions by it.
     pub revision: Option<u64>,
     /// Opaque to the store.
-    pub reply: Vec<u8>,
+    pub reply: Bytes,
 }
 
 impl Store {
@@ -34,6 +35,6 @@ fn read_request(row: &PgRow) -> Result<Request> {
         id: row.try_get("id")?,
         body_hash: row.try_get("body_hash")?,
         revision: row.try_get::<Option<i64>, _>("revision")?.map(i64::cast_unsigned),
-        reply: frames::decompress(row.try_get("reply")?)?,
+        reply: frames::decompress(row.try_get("reply")?)?.into(),
     })
 }

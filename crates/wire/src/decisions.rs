@@ -22,6 +22,11 @@ pub fn decision(cluster: &str, decision: &Decision, time: Option<Time>) -> v1::D
 }
 
 fn without_terms(cluster: &str, decision: &Decision, time: Option<Time>) -> v1::Decision {
+    let candidates = decision.candidates.iter().map(candidate).collect();
+    v1::Decision { candidates, ..without_candidates(cluster, decision, time) }
+}
+
+pub(crate) fn without_candidates(cluster: &str, decision: &Decision, time: Option<Time>) -> v1::Decision {
     v1::Decision {
         id: decision.id.map(|id| decision_id(cluster, id)).unwrap_or_default(),
         cluster: cluster.into(),
@@ -31,7 +36,7 @@ fn without_terms(cluster: &str, decision: &Decision, time: Option<Time>) -> v1::
         reason: reason(decision.reason).into(),
         message: decision.message.as_str().into(),
         victims: decision.victims.iter().map(key).collect(),
-        candidates: decision.candidates.iter().map(candidate).collect(),
+        candidates: Vec::new(),
         feasible_nodes: decision.feasible_nodes,
         rejections: decision.rejections.iter().map(|(why, nodes)| (why.as_str().into(), *nodes)).collect(),
         uid: decision.uid.as_str().into(),
@@ -51,10 +56,13 @@ fn without_terms(cluster: &str, decision: &Decision, time: Option<Time>) -> v1::
 
 /// A Schedule command's answers, as its caller gets them.
 pub fn answers(cluster: &str, effects: &Effects, now: Time) -> Vec<v1::Decision> {
-    let answer = |(answer, made): (&Answer, _)| {
-        without_terms(cluster, made, matches!(answer, Answer::Recorded(_)).then_some(now))
-    };
-    effects.answers.iter().zip(effects.answered()).map(answer).collect()
+    answered(effects, now).map(|(decision, time)| without_terms(cluster, decision, time)).collect()
+}
+
+/// Each answer, with its time if it was decided now.
+pub(crate) fn answered(effects: &Effects, now: Time) -> impl Iterator<Item = (&Decision, Option<Time>)> {
+    let times = effects.answers.iter().map(move |answer| matches!(answer, Answer::Recorded(_)).then_some(now));
+    effects.answered().zip(times)
 }
 
 /// As [`answers`], without decision ids, since a dry run records nothing.

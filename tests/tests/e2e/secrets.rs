@@ -10,6 +10,7 @@ use crate::access::{guarded, token};
 /// Every token of [`guarded`] contains it too.
 const SECRET: &str = "s3cret";
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+const DICTIONARY: &[u8] = include_bytes!("../../../crates/store/src/format/dictionary.txt");
 
 /// Every value in every table, with whatever is compressed expanded.
 async fn everything_stored(database: &Database) -> String {
@@ -23,7 +24,7 @@ async fn everything_stored(database: &Database) -> String {
         for row in sqlx::query(AssertSqlSafe(query)).fetch_all(&mut connection).await.unwrap() {
             let bytes: Vec<u8> = row.get(0);
             for start in (0..bytes.len()).filter(|&start| bytes[start..].starts_with(&ZSTD_MAGIC)) {
-                let mut frame = zstd::Decoder::new(&bytes[start..]).unwrap().single_frame();
+                let mut frame = zstd::Decoder::with_dictionary(&bytes[start..], DICTIONARY).unwrap().single_frame();
                 std::io::copy(&mut frame, &mut stored).unwrap();
             }
             stored.extend(bytes);

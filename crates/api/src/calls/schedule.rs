@@ -6,9 +6,10 @@ use berth_engine::{Cluster, Command, Context, Input, Job};
 use berth_manifest::OBJECT_BYTES;
 use berth_memory::{Footprint, Part};
 use berth_proto::v1;
-use berth_runtime::{CallContext, CallOrder, ClusterCall, OwnedCluster, blocking, profiles, wall_clock};
+use berth_runtime::{CallContext, CallOrder, ClusterCall, Encoded, OwnedCluster, blocking, profiles, wall_clock};
 use berth_store::Store;
 use berth_wire as wire;
+use prost::Message;
 
 use super::objects::queue_names;
 use super::read::Idempotent;
@@ -18,7 +19,8 @@ use crate::error::{Error, Result};
 use crate::limits::counted;
 
 impl Write for v1::ScheduleRequest {
-    type Reply = v1::ScheduleResponse;
+    /// A `ScheduleResponse`.
+    type Reply = Encoded;
     const NAME: &str = "Schedule";
     const ORDER: CallOrder = CallOrder::AfterBacklog;
 
@@ -65,12 +67,18 @@ impl Write for v1::ScheduleRequest {
                 }
             }
             let (cluster, now, command) = (cx.name(), cx.now(), Command::Schedule(schedule));
-            let decisions = match is_dry_run {
-                true => wire::dry_run_answers(cluster, cx.preview(&command)?, now),
-                false => wire::answers(cluster, cx.execute(command)?, now),
+            reply.cluster = cluster.into();
+            let mut encoded = match is_dry_run {
+                true => {
+                    let decisions = wire::dry_run_answers(cluster, cx.preview(&command)?, now);
+                    v1::ScheduleResponse { decisions, ..reply }.encode_to_vec()
+                }
+                false => wire::encode_answers(cx.execute(command)?, now, &reply),
             };
-            reply.warnings.extend(cx.cluster().doubts_about(&queues));
-            Ok(v1::ScheduleResponse { decisions, cluster: cluster.into(), ..reply })
+            // Messages that follow each other are read as one.
+            let warnings = cx.cluster().doubts_about(&queues).into_iter().collect();
+            encoded.extend(v1::ScheduleResponse { warnings, ..Default::default() }.encode_to_vec());
+            Ok(Encoded(encoded.into()))
         }))
     }
 }

@@ -9,7 +9,7 @@ use berth_manifest::limits::MAX_OBJECTS;
 use berth_memory::{Footprint, MIB};
 use berth_proto::v1;
 use berth_runtime::requests::{Begun, Digests};
-use berth_runtime::{CallContext, CallOrder, Caller, ClusterCall, OwnedCluster, blocking, lock};
+use berth_runtime::{CallContext, CallOrder, Caller, ClusterCall, OwnedCluster, Payload, blocking, lock};
 use berth_telemetry::{self as telemetry, Stage};
 use berth_wire::Invalid;
 use prost::Message;
@@ -27,7 +27,7 @@ pub(crate) type Work<Reply> = Box<dyn FnOnce(&mut CallContext) -> Result<Reply> 
 
 /// A request that may change a cluster.
 pub(crate) trait Write: Message + Clone + Default + 'static {
-    type Reply: Message + Default + 'static;
+    type Reply: Payload;
     /// It is part of every stored request's digest, so it must never change.
     const NAME: &'static str;
     const ORDER: CallOrder = CallOrder::Next;
@@ -115,28 +115,35 @@ impl<W: Write> ClusterCall for WriteCall<W> {
 
     async fn run(self: Arc<Self>, owned: OwnedCluster) -> Result<W::Reply> {
         let (footprint, started) = (owned.caller.footprint(), Instant::now());
-        let plan = match self.take_plan(footprint).await {
-            // A repeat gets its first reply even if it is no longer valid, but that reply would need the memory too.
-            Err(error) if error.is_busy() => return Err(error),
-            plan => plan,
-        };
-        telemetry::stage(Stage::Parse, started, [owned.caller.trace()]);
-        let ticket = match self.request.request_id() {
-            "" => None,
-            id => {
-                let digests = self.compute(|request, _| digests(request), footprint).await?;
-                match owned.requests.begin(id, digests).await? {
-                    Begun::Answered(first) => return Ok(first),
-                    Begun::New(ticket) => Some(ticket),
-                }
+        let look_up = async {
+            let id = self.request.request_id();
+            if id.is_empty() {
+                return Ok::<_, Error>(None);
             }
+            let digests = self.compute(|request, _| digests(request), footprint).await?;
+            Ok(Some(owned.requests.begin(id, digests).await?))
+        };
+        let parse = async {
+            let plan = self.take_plan(footprint).await;
+            telemetry::stage(Stage::Parse, started, [owned.caller.trace()]);
+            // A repeat gets its first reply even if it is no longer valid, but that reply would need the memory too.
+            match plan {
+                Err(error) if error.is_busy() => Err(error),
+                plan => Ok(plan),
+            }
+        };
+        // The request is read while its id is looked up.
+        let (ticket, plan) = match tokio::try_join!(biased; look_up, parse)? {
+            (Some(Begun::Answered(first)), _) => return Ok(first),
+            (Some(Begun::New(ticket)), plan) => (Some(ticket), plan),
+            (None, plan) => (None, plan),
         };
         let plan = plan?;
         owned
             .run_ordered(W::ORDER, move |cx| {
                 let reply = plan(cx)?;
                 if let Some(ticket) = ticket {
-                    cx.remember(ticket, &reply);
+                    cx.remember(ticket, reply.to_bytes()?);
                 }
                 Ok(reply)
             })
@@ -180,15 +187,12 @@ pub(super) fn parse_each<T, U>(
     items.iter().enumerate().map(|(index, item)| Ok(parse(&format!("{field}[{index}]"), item)?)).collect()
 }
 
-/// Whether a short request may stand for many pods, or for much text by way of YAML aliases.
+/// Whether a short request may stand for many pods, or for much text by way of YAML aliases. An escape
+/// could spell any key.
 pub(super) fn expands(manifests: &[v1::Manifest], gangs: &[v1::Gang]) -> bool {
     let multiplies = |text: &[u8]| {
-        let mentions = |word: &[u8]| text.windows(word.len()).any(|window| window == word);
-        text.contains(&b'*')
-            || text.contains(&0)
-            || mentions(b"emplate")
-            || mentions(b"executor")
-            || mentions(b"WorkloadKind")
+        let mentions = |word: &str| memchr::memmem::find(text, word.as_bytes()).is_some();
+        ["*", "\0", "\\", "emplate", "executor", "WorkloadKind"].into_iter().any(mentions)
     };
     let sets = || gangs.iter().flat_map(|gang| &gang.pod_sets);
     manifests.iter().any(|manifest| multiplies(&manifest.content))

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use berth_fleet::Fleet;
 use berth_proto::v1;
 use berth_proto::v1::scheduler_service_server::SchedulerService;
-use berth_runtime::{Caller, Database, Router, Workers};
+use berth_runtime::{Caller, Database, Encoded, Payload, Router, Workers};
 use futures::stream::BoxStream;
 use tokio_util::sync::CancellationToken;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Status};
 
 use super::handler::{Reply, caller, prepare, respond, route, write};
 use super::watch::watch;
@@ -24,36 +24,50 @@ pub(crate) struct SchedulerApi {
 }
 
 impl SchedulerApi {
-    async fn decide(&self, caller: &Caller, request: v1::ScheduleRequest) -> Result<v1::ScheduleResponse> {
+    /// Schedule, with its `ScheduleResponse` encoded.
+    pub(crate) async fn schedule_encoded(&self, request: Request<v1::ScheduleRequest>) -> Reply<Encoded> {
+        let (caller, request) = (caller(&request)?, request.into_inner());
+        match request.with_estimates {
+            true => respond(Box::pin(self.decide_and_estimate(&caller, request)).await),
+            false => respond(self.decide(&caller, request).await),
+        }
+    }
+
+    async fn decide(&self, caller: &Caller, request: v1::ScheduleRequest) -> Result<Encoded> {
         if request.clusters.is_some() {
-            return Ok(Box::pin(berth_fleet::schedule(&self.fleet, caller, request)).await?);
+            return encoded(&Box::pin(berth_fleet::schedule(&self.fleet, caller, request)).await?);
         }
         let is_dry_run = request.dry_run;
         let (cluster, call) = prepare(&self.router, caller, request).await?;
         match self.router.call_shared(&cluster, caller, call.clone()).await {
             Err(error) if is_dry_run && error.kind() == ErrorKind::NotFound => {
-                dry_run_in_new_cluster(&self.database.store, cluster, caller.footprint().clone(), call).await
+                encoded(&dry_run_in_new_cluster(&self.database.store, cluster, caller.footprint().clone(), call).await?)
             }
             result => result,
         }
     }
+
+    async fn decide_and_estimate(&self, caller: &Caller, request: v1::ScheduleRequest) -> Result<Encoded> {
+        if !request.dry_run {
+            return Err(Error::invalid("with_estimates", "needs dry_run; Diagnose estimates a job that waits"));
+        }
+        let mut response = v1::ScheduleResponse::from_bytes(self.decide(caller, request.clone()).await?.0)?;
+        if response.decisions.iter().any(|decision| decision.outcome() == v1::Outcome::Unschedulable) {
+            response.estimates = berth_fleet::estimate_request(&self.fleet, caller, request).await?;
+        }
+        encoded(&response)
+    }
+}
+
+fn encoded(response: &v1::ScheduleResponse) -> Result<Encoded> {
+    Ok(Encoded(response.to_bytes()?))
 }
 
 #[tonic::async_trait]
 impl SchedulerService for SchedulerApi {
+    /// The port goes straight to [`Self::schedule_encoded`].
     async fn schedule(&self, request: Request<v1::ScheduleRequest>) -> Reply<v1::ScheduleResponse> {
-        let (caller, request) = (caller(&request)?, request.into_inner());
-        if request.with_estimates && !request.dry_run {
-            return Err(Error::invalid("with_estimates", "needs dry_run; Diagnose estimates a job that waits").into());
-        }
-        let to_estimate = request.with_estimates.then(|| request.clone());
-        let mut response = self.decide(&caller, request).await?;
-        let waits = || response.decisions.iter().any(|decision| decision.outcome() == v1::Outcome::Unschedulable);
-        if let Some(request) = to_estimate.filter(|_| waits()) {
-            let estimates = Box::pin(berth_fleet::estimate_request(&self.fleet, &caller, request)).await;
-            response.estimates = estimates.map_err(Error::from)?;
-        }
-        Ok(Response::new(response))
+        respond(v1::ScheduleResponse::from_bytes(self.schedule_encoded(request).await?.into_inner().0))
     }
 
     async fn reconcile(&self, request: Request<v1::ReconcileRequest>) -> Reply<v1::ReconcileResponse> {

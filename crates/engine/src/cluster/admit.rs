@@ -28,6 +28,7 @@ impl Transaction<'_> {
         }
         self.resolve_new_classes();
         self.check_queues(&input.objects)?;
+        self.cluster.model.pods.reserve_for(input.pods.len());
         input.pods.iter().for_each(|pod| self.admit(pod, intent));
         self.check_membership(&input.pods, |pod| !pod.uid.is_empty() && !matches!(intent, Intent::Schedule(_)))?;
         self.start_new_runs();
@@ -51,7 +52,7 @@ impl Transaction<'_> {
 
     fn check_queue_length(&self, input: &Input) -> Result<(), Error> {
         let waits = |pod: &&Pod| self.cluster.pod(&pod.key).is_some_and(|it| it.state.waiting_or_withheld().is_some());
-        let is_new = |(_, previous): &&(Key, Option<PodRecord>)| previous.is_none();
+        let is_new = |(_, previous): &&(Key, Option<_>)| previous.is_none();
         let added = input.pods.iter().filter(waits).count().min(self.journal.pods.iter().filter(is_new).count());
         if added > 0 && self.cluster.queued_pods() + added > Cluster::QUEUE_LIMIT {
             return Err(Error::QueueFull { limit: Cluster::QUEUE_LIMIT });

@@ -169,64 +169,78 @@ impl Transaction<'_> {
     }
 
     pub(super) fn record_action(&mut self, pod: PodId, action: Action, asker: Asker) {
-        let slot = &self.cluster.model.pods[pod];
-        let refusal = if let Action::Refuse(refused) = &action { Some(refused.to_record()) } else { None };
-        let last = slot.record.state.waiting().and_then(|waiting| waiting.refusal.as_ref());
-        if asker == Asker::Backlog
-            && last.zip(refusal.as_ref()).is_some_and(|(last, new)| last.fingerprint == new.fingerprint)
-        {
-            return;
+        match action {
+            Action::Place(placement) => self.rewrite(pod, |it, record, waiting| it.place(record, &waiting, placement)),
+            Action::Nominate(nomination) => {
+                self.rewrite(pod, |it, record, waiting| it.nominate(record, waiting, nomination))
+            }
+            Action::Refuse(refused) => self.refuse(pod, refused, asker),
         }
-        let mut record = slot.record.clone();
+    }
+
+    /// Gives a waiting pod the state that `decide` sets, and records the decision that it returns.
+    fn rewrite(&mut self, pod: PodId, decide: impl FnOnce(&mut Self, &mut PodRecord, Box<Waiting>) -> Decision) {
+        let mut record = self.cluster.model.pods[pod].record.clone();
         let mut waiting = match std::mem::replace(&mut record.state, PodState::Observed) {
             PodState::Queued(waiting) | PodState::Nominated(_, waiting) => waiting,
             _ => return,
         };
-        waiting.refusal = refusal;
-        let decision = match action {
-            Action::Place(Placement { fit, reason, lent_by }) => {
-                let past = &self.cluster.model.evictions;
-                let evictions =
-                    if past.is_empty() { 0 } else { past.get(&Job::of(&record.pod)).map_or(0, |it| it.count) };
-                let Waiting { since, arrival, forbid_preemption, .. } = *waiting;
-                let (submission, expires) =
-                    (Some(Submission { since, arrival, forbid_preemption, evictions }), self.expiry(&record, &waiting));
-                let message = lent_by
-                    .first()
-                    .map(|holder| format!("It borrows room that is held for {holder}, which may evict it."));
-                record.state = PodState::Reserved(Assignment { expires, submission, lent_by, ..self.assignment(&fit) });
-                let placed = Decision::about(&record, Outcome::Placed, reason).saying(message.unwrap_or_default());
-                let Fit { candidates, feasible, verdicts, allocations, .. } = fit;
-                Decision { candidates, feasible_nodes: feasible as u32, verdicts, expires, allocations, ..placed }
-            }
-            Action::Nominate(Nomination { fit, victims, reason, refused }) => {
-                let assignment = self.assignment(&fit);
-                waiting.victims = victims.into_iter().map(|victim| self.evict_for(victim, &record.pod)).collect();
-                let victims = waiting.victims.clone();
-                let message = match (&record.pod.spec.group, victims.len()) {
-                    (Some(_), _) => format!("{} is held for it until its gang's victims are gone.", assignment.node),
-                    (None, count) => format!("{} is held for it until {count} victim(s) are gone.", assignment.node),
-                };
-                record.state = PodState::Nominated(assignment, waiting);
-                let nominated = Decision::about(&record, Outcome::Nominated, reason).saying(message);
-                Decision { victims, rejections: refused.rejections, verdicts: refused.verdicts, ..nominated }
-            }
-            Action::Refuse(refused) => {
-                waiting.victims.clear();
-                record.state = PodState::Queued(waiting);
-                let decision = Decision::about(&record, Outcome::Unschedulable, refused.reason).saying(refused.message);
-                Decision { rejections: refused.rejections, verdicts: refused.verdicts, ..decision }
-            }
-        };
-        let id = self.record(decision);
-        if let PodState::Queued(waiting) = &mut record.state
-            && let Some(refusal) = &mut waiting.refusal
-        {
-            // As it was recorded, which may be shorter.
-            refusal.message.clone_from(&self.effects.decisions[id.position as usize].message);
-        }
-        record.decision = Some(id);
+        waiting.refusal = None;
+        let decision = decide(self, &mut record, waiting);
+        record.decision = Some(self.record(decision));
         self.put_pod(record);
+    }
+
+    fn place(
+        &self,
+        record: &mut PodRecord,
+        waiting: &Waiting,
+        Placement { fit, reason, lent_by }: Placement,
+    ) -> Decision {
+        let past = &self.cluster.model.evictions;
+        let evictions = if past.is_empty() { 0 } else { past.get(&Job::of(&record.pod)).map_or(0, |it| it.count) };
+        let Waiting { since, arrival, forbid_preemption, .. } = *waiting;
+        let (submission, expires) =
+            (Some(Submission { since, arrival, forbid_preemption, evictions }), self.expiry(record, waiting));
+        let message =
+            lent_by.first().map(|holder| format!("It borrows room that is held for {holder}, which may evict it."));
+        record.state = PodState::Reserved(Assignment { expires, submission, lent_by, ..self.assignment(&fit) });
+        let placed = Decision::about(record, Outcome::Placed, reason).saying(message.unwrap_or_default());
+        let Fit { candidates, feasible, verdicts, allocations, .. } = fit;
+        Decision { candidates, feasible_nodes: feasible as u32, verdicts, expires, allocations, ..placed }
+    }
+
+    fn nominate(&mut self, record: &mut PodRecord, mut waiting: Box<Waiting>, nomination: Nomination) -> Decision {
+        let Nomination { fit, victims, reason, refused } = nomination;
+        let assignment = self.assignment(&fit);
+        waiting.victims = victims.into_iter().map(|victim| self.evict_for(victim, &record.pod)).collect();
+        let victims = waiting.victims.clone();
+        let message = match (&record.pod.spec.group, victims.len()) {
+            (Some(_), _) => format!("{} is held for it until its gang's victims are gone.", assignment.node),
+            (None, count) => format!("{} is held for it until {count} victim(s) are gone.", assignment.node),
+        };
+        record.state = PodState::Nominated(assignment, waiting);
+        let nominated = Decision::about(record, Outcome::Nominated, reason).saying(message);
+        Decision { victims, rejections: refused.rejections, verdicts: refused.verdicts, ..nominated }
+    }
+
+    fn refuse(&mut self, pod: PodId, refused: Refused, asker: Asker) {
+        let (record, mut refusal) = (&self.cluster.model.pods[pod].record, refused.to_record());
+        let Some(waiting) = record.state.waiting() else { return };
+        if asker == Asker::Backlog && waiting.refusal.as_ref().is_some_and(|it| it.fingerprint == refusal.fingerprint) {
+            return;
+        }
+        let decision = Decision::about_pod(&record.pod, Outcome::Unschedulable, refused.reason).saying(refused.message);
+        let id = self.record(Decision { rejections: refused.rejections, verdicts: refused.verdicts, ..decision });
+        // As it was recorded, which may be shorter.
+        refusal.message.clone_from(&self.effects.decisions[id.position as usize].message);
+        if self.journal.has_queued(self.cluster, pod) {
+            return self.cluster.model.pods.set_refusal(pod, refusal, id);
+        }
+        let record = &self.cluster.model.pods[pod].record;
+        let waiting = record.state.waiting().cloned().unwrap_or_default();
+        let state = PodState::Queued(Box::new(Waiting { refusal: Some(refusal), victims: Vec::new(), ..waiting }));
+        self.put_pod(PodRecord { state, decision: Some(id), ..record.clone() });
     }
 
     fn assignment(&self, fit: &Fit) -> Assignment {

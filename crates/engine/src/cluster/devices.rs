@@ -64,7 +64,7 @@ impl Transaction<'_> {
         for (key, previous) in &self.journal.pods[pods..] {
             let current = model.pods.id(key).filter(|pod| model.pods[*pod].record.state != PodState::Finished);
             let record = current.map(|pod| &model.pods[pod].record).filter(|it| it.state.placement().is_some());
-            let was_placed = previous.as_ref().filter(|it| it.state.placement().is_some());
+            let was_placed = previous.as_deref().filter(|it| it.state.placement().is_some());
             claims.extend(record.into_iter().chain(was_placed).flat_map(|record| named_claims(&record.pod)));
             stale.extend(current.filter(|_| record.is_some() || was_placed.is_some()));
             if let Some(previous) = previous.as_ref().filter(|_| current.is_none()) {

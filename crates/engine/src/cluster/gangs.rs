@@ -15,7 +15,7 @@ impl Transaction<'_> {
         let Some(timeout) = self.context.config.queue().replacement_timeout else { return };
         let model = &self.cluster.model;
         let mut losses = BTreeMap::<Key, BTreeMap<&Key, &PodRecord>>::new();
-        for (key, before) in self.journal.pods.iter().filter_map(|(key, before)| Some((key, before.as_ref()?))) {
+        for (key, before) in self.journal.pods.iter().filter_map(|(key, before)| Some((key, before.as_deref()?))) {
             let was_live = before.state.placement().is_some() && !before.evicted && !before.pod.terminating;
             let is_lost = || {
                 model

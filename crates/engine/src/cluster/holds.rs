@@ -3,7 +3,7 @@
 use super::order::needed_pods;
 use super::transaction::Transaction;
 
-use crate::sharing::{has_hold_to_spare, hold_due, is_passed_by_its_queue};
+use crate::sharing::{Holders, hold_due};
 use crate::*;
 
 impl Transaction<'_> {
@@ -22,8 +22,9 @@ impl Transaction<'_> {
         let is_replacing = current.as_ref().is_some_and(|hold| hold.purpose != HoldPurpose::Waiting);
         let needed = needed_pods(model, job, waiting.clone());
         let is_due = hold_due(model, config, job, &needed, since).is_some_and(|due| due <= now);
-        let may_hold_room = is_replacing || (is_due && has_hold_to_spare(model, config, job, &needed));
-        let may_hold_quota = is_due && !is_replacing && is_passed_by_its_queue(model, config, job, &needed);
+        let holders = Holders::of(model, config);
+        let may_hold_room = is_replacing || (is_due && holders.have_one_to_spare(job, &needed));
+        let may_hold_quota = is_due && !is_replacing && holders.let_its_queue_pass(job, &needed);
         let basis = current.clone().unwrap_or(Hold { since: now, ..Hold::default() });
         let room =
             may_hold_room.then(|| self.cluster.planner(job, &waiting, self.context).plan_hold(job, &waiting, &basis));

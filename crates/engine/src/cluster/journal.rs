@@ -3,15 +3,19 @@
 use foldhash::{HashMap, HashSet};
 
 use super::Cluster;
+use crate::model::PodId;
 use crate::{
     Changes, Evictions, GpuMix, GroupStatus, Hold, Job, Key, Kind, Name, Object, ObjectRef, PastUse, PodRecord,
-    Spending,
+    PodState, Spending,
 };
 
 /// Earlier values, oldest first.
 #[derive(Default)]
 pub(super) struct Journal {
-    pub(super) pods: Vec<(Key, Option<PodRecord>)>,
+    /// Boxed, since half of a large command's entries are empty, and it goes through all of them several times.
+    pub(super) pods: Vec<(Key, Option<Box<PodRecord>>)>,
+    /// The pods that were new when they were written.
+    added: HashSet<PodId>,
     pub(super) objects: Vec<(ObjectRef, Option<Object>)>,
     pub(super) statuses: Vec<(Key, Option<GroupStatus>)>,
     pub(super) holds: Vec<(Job, Option<Hold>)>,
@@ -31,7 +35,15 @@ impl Journal {
         if matters || is_visible(&previous) {
             cluster.refusals.clear();
         }
-        self.pods.push((key, previous));
+        if previous.is_none() {
+            self.added.extend(cluster.model.pods.id(&key));
+        }
+        self.pods.push((key, previous.map(Box::new)));
+    }
+
+    /// Whether the pod is queued and new. Undoing then removes it, so its refusal may be written in place.
+    pub(super) fn has_queued(&self, cluster: &Cluster, pod: PodId) -> bool {
+        matches!(cluster.model.pods[pod].record.state, PodState::Queued(_)) && self.added.contains(&pod)
     }
 
     pub(super) fn put_object(&mut self, cluster: &mut Cluster, reference: ObjectRef, object: Option<Object>) {
@@ -82,7 +94,7 @@ impl Journal {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        let Self { pods, objects, statuses, holds, evictions, spending, past_use, gpu_mix } = self;
+        let Self { pods, objects, statuses, holds, evictions, spending, past_use, gpu_mix, added: _ } = self;
         pods.len() + objects.len() + statuses.len() + holds.len() + evictions.len() + spending.len() == 0
             && past_use.is_none()
             && gpu_mix.is_none()
@@ -92,14 +104,18 @@ impl Journal {
     pub(super) fn into_originals(mut self, cluster: &Cluster) -> Self {
         // Ids come in order as a rule, and a large command would spend much of its time hashing keys.
         let (mut seen, mut gone) = (HashMap::<usize, u64>::default(), HashSet::default());
-        let mut is_first = |(key, _): &(Key, _)| match cluster.model.pods.id(key) {
-            Some(id) => {
+        let is_first = |(key, _): &'_ (Key, _)| {
+            cluster.model.pods.id(key).map(|id| {
                 let (word, bit) = (seen.entry(id / 64).or_default(), 1 << (id % 64));
                 std::mem::replace(word, *word | bit) & bit == 0
-            }
-            None => gone.insert(key.clone()),
+            })
         };
-        self.pods.retain(&mut is_first);
+        let known: Vec<Option<bool>> = self.pods.iter().map(is_first).collect();
+        gone.reserve(known.iter().filter(|it| it.is_none()).count() / 2);
+        let is_first =
+            known.into_iter().zip(&self.pods).map(|(known, (key, _))| known.unwrap_or_else(|| gone.insert(key)));
+        let mut is_first = is_first.collect::<Vec<_>>().into_iter();
+        self.pods.retain(|_| is_first.next() == Some(true));
         keep_first(&mut self.objects);
         keep_first(&mut self.statuses);
         keep_first(&mut self.holds);
@@ -110,7 +126,7 @@ impl Journal {
 
     pub(super) fn roll_back(self, cluster: &mut Cluster) {
         let (originals, mut ignored) = (self.into_originals(cluster), Self::default());
-        originals.pods.into_iter().for_each(|(key, record)| ignored.put_pod(cluster, key, record));
+        originals.pods.into_iter().for_each(|(key, record)| ignored.put_pod(cluster, key, record.map(|it| *it)));
         originals.objects.into_iter().for_each(|(reference, object)| ignored.put_object(cluster, reference, object));
         originals.statuses.into_iter().for_each(|(group, status)| ignored.put_status(cluster, group, status));
         originals.holds.into_iter().for_each(|(job, hold)| ignored.put_hold(cluster, job, hold));
@@ -125,7 +141,7 @@ impl Journal {
         let mut changes = Changes { pods: Vec::with_capacity(self.pods.len()), ..Changes::default() };
         self.pods.retain(|(key, original)| {
             let current = cluster.pod(key);
-            let differs = current != original.as_ref();
+            let differs = current != original.as_deref();
             match current {
                 Some(record) if differs => changes.pods.push(record.clone()),
                 None if differs => changes.removed.push(ObjectRef { kind: Kind::Pod, key: key.clone() }),

@@ -41,6 +41,7 @@ mod transaction;
 mod withhold;
 
 use std::cell::RefCell;
+use std::mem::take;
 use std::sync::Arc;
 
 use backlog::Backlog;
@@ -103,15 +104,23 @@ impl Cluster {
         self.model.tidy();
         self.update_backlog(originals);
         for (key, before) in &originals.pods {
-            self.pod_list.update(key, before.as_ref(), self.model.pods.get(key));
+            self.pod_list.update(key, before.as_deref(), self.model.pods.get(key));
         }
         self.shared_order.get_mut().take_if(|_| !originals.is_empty());
     }
 
     /// A copy of a cluster from its [records](Self::records). Unlike one that is restored, it takes the refusals to
-    /// stand, and so tries only the first waiting job of each shape again.
-    pub fn resume(records: Changes) -> Self {
+    /// stand, and so tries only the first waiting job of each shape again. `pause` is called every millisecond or so.
+    pub fn resume(mut records: Changes, mut pause: impl FnMut()) -> Self {
+        const STEP: usize = 128;
+        let (mut objects, mut pods) = (take(&mut records.objects).into_iter(), take(&mut records.pods).into_iter());
         let mut cluster = Self::default();
+        while objects.len() + pods.len() > 0 {
+            let objects: Vec<_> = objects.by_ref().take(STEP).collect();
+            let pods = pods.by_ref().take(STEP - objects.len()).collect();
+            cluster.restore(Changes { objects, pods, ..Changes::default() });
+            pause();
+        }
         cluster.restore(records);
         cluster.backlog.leave_only_first_of_each_shape_woken();
         cluster

@@ -19,8 +19,8 @@ impl Transaction<'_> {
             return Err(Error::Invalid { object, field: "spec.schedulerName", problem });
         }
         let prior: Vec<Prior> = pods.iter().map(|pod| Prior::of(self.cluster.pod(&pod.key))).collect();
-        // A pod is taken in, decided and perhaps forgotten. Growing would need the old list and one twice its size.
-        self.journal.pods.reserve(3 * pods.len());
+        // A pod is taken in, and then placed or forgotten. Growing would need the old list and one twice its size.
+        self.journal.pods.reserve(2 * pods.len());
         self.effects.decisions.reserve(pods.len());
         self.take_back(&pods);
         self.apply(&request.input, Intent::Schedule(request))?;

@@ -63,7 +63,7 @@ impl Transaction<'_> {
         let (mut arrays, mut withheld) = (BTreeSet::new(), Vec::new());
         for (key, before) in &self.journal.pods {
             let now = pods.id(key);
-            let records = before.iter().chain(now.map(|pod| &pods[pod].record));
+            let records = before.as_deref().into_iter().chain(now.map(|pod| &pods[pod].record));
             arrays.extend(records.filter_map(|record| record.pod.array()));
             withheld.extend(now.filter(|pod| pods[*pod].is_withheld()));
         }

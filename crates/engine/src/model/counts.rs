@@ -6,48 +6,11 @@
 use foldhash::HashMap;
 
 use super::label_index::{ByLabel, BySelector, sorted};
-use super::{Catalog, NodeId, Template, TemplateId, Templates};
+use super::{Catalog, NodeCounts, NodeId, Template, TemplateId, Templates};
 use crate::{Labels, Name, Operator, PodTerm, Requirement, Selector};
 
 /// Selectors and terms outlive their pods, so all are dropped once they outnumber templates by this much.
 const SLACK: usize = 4096;
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Count {
-    pub(crate) all: i32,
-    /// Those that are not terminating.
-    pub(crate) live: i32,
-}
-
-#[derive(Default)]
-pub(crate) struct NodeCounts(HashMap<u32, Count>);
-
-impl NodeCounts {
-    pub(super) fn add(&mut self, node: NodeId, terminating: bool, sign: i32) {
-        self.add_count(node as u32, Count { all: sign, live: if terminating { 0 } else { sign } });
-    }
-
-    fn add_count(&mut self, node: u32, more: Count) {
-        let count = self.0.entry(node).or_default();
-        *count = Count { all: count.all + more.all, live: count.live + more.live };
-        if count.all == 0 {
-            self.0.remove(&node);
-        }
-    }
-
-    fn add_all(&mut self, other: &Self) {
-        other.0.iter().for_each(|(node, count)| self.add_count(*node, *count));
-    }
-
-    /// In no particular order, and only nodes with pods.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (NodeId, Count)> {
-        self.0.iter().map(|(node, count)| (*node as NodeId, *count))
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
 
 /// Selects pods by labels and namespace.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -1,8 +1,10 @@
 //! One node label across all nodes, with its values interned.
 
+use std::sync::OnceLock;
+
 use foldhash::HashMap;
 
-use super::{NodeId, NodeSet};
+use super::{BLOCK, NodeId, NodeSet};
 use crate::{Name, Operator};
 
 /// An index into [`LabelColumn::values`]: the nodes that share a value.
@@ -13,6 +15,8 @@ pub(crate) struct LabelColumn {
     /// Starts with `None`, the domain of nodes without the label.
     values: Vec<Option<Name>>,
     pub(crate) labelled: NodeSet,
+    /// Each domain's nodes, as the blocks of a [`NodeSet`] that have any, each with its word. Filled when asked for.
+    members: OnceLock<Vec<Vec<(usize, u64)>>>,
 }
 
 impl LabelColumn {
@@ -31,7 +35,7 @@ impl LabelColumn {
             })
         };
         let domains = node_values.enumerate().map(intern).collect();
-        Self { domains, values, labelled }
+        Self { domains, values, labelled, members: OnceLock::new() }
     }
 
     pub(crate) fn domain(&self, node: NodeId) -> Domain {
@@ -54,6 +58,33 @@ impl LabelColumn {
     }
 
     pub(crate) fn retain_domains(&self, allowed: &[bool], nodes: &mut NodeSet) {
-        nodes.retain(|node| allowed[self.domain(node)]);
+        (0..allowed.len()).filter(|domain| !allowed[*domain]).for_each(|domain| self.set_domain(domain, false, nodes));
+    }
+
+    /// Puts all of a domain's nodes into the set, or takes them out.
+    pub(super) fn set_domain(&self, domain: Domain, are_members: bool, nodes: &mut NodeSet) {
+        for (block, word) in &self.members()[domain] {
+            nodes.words[*block] = nodes.words[*block] & !word | if are_members { *word } else { 0 };
+        }
+    }
+
+    /// For each domain, whether it has a node in the set.
+    pub(crate) fn domains_among(&self, nodes: &NodeSet) -> Vec<bool> {
+        let is_among = |(block, word): &(usize, u64)| nodes.words[*block] & word != 0;
+        self.members().iter().map(|members| members.iter().any(is_among)).collect()
+    }
+
+    fn members(&self) -> &[Vec<(usize, u64)>] {
+        self.members.get_or_init(|| {
+            let mut members = self.per_domain(Vec::<(usize, u64)>::new());
+            for node in 0..self.domains.len() {
+                let (blocks, bit) = (&mut members[self.domain(node)], 1 << (node % BLOCK));
+                match blocks.last_mut() {
+                    Some((block, word)) if *block == node / BLOCK => *word |= bit,
+                    _ => blocks.push((node / BLOCK, bit)),
+                }
+            }
+            members
+        })
     }
 }

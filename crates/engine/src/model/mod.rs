@@ -17,6 +17,7 @@ mod label_index;
 mod labels;
 mod members;
 mod multiset;
+mod node_counts;
 mod node_set;
 mod nodes;
 mod pods;
@@ -35,7 +36,7 @@ pub(crate) use bookings::Booked;
 pub(crate) use capacities::ClassCapacity;
 pub(crate) use catalog::Catalog;
 pub(crate) use change_log::ChangeLog;
-pub(crate) use counts::{CarriedTerm, NodeCounts, PodClause, TermRole};
+pub(crate) use counts::{CarriedTerm, PodClause, TermRole};
 pub(crate) use demand::{charged_requests, requests_of};
 pub(crate) use devices::{Assumed, DeviceId, Request, Source, Usage, WHOLE, named_claims};
 pub(crate) use fragmentation::Leftover;
@@ -44,6 +45,7 @@ pub(crate) use label_index::BySelector;
 pub(crate) use labels::LabelColumn;
 pub(crate) use members::JobCounts;
 use multiset::{Multimap, Multiset};
+pub(crate) use node_counts::{DomainCounts, NodeCounts};
 pub(crate) use node_set::{BLOCK, NodeSet, ones};
 pub(crate) use nodes::{NodeId, Nodes};
 pub(crate) use pods::{PodId, PodSlot, Pods, Rank};
@@ -155,7 +157,7 @@ impl Model {
         );
         claims.extend(id.into_iter().flat_map(|id| self.devices.claims.list(id, &self.pods[id], 1)));
         let current = id.map(|id| (id, &self.pods[id]));
-        self.tree.relist(previous.as_ref(), current);
+        self.tree.relist(old_id.zip(previous.as_ref()), current);
         for (slot, sign) in previous.iter().zip([-1]).chain(current.map(|(_, slot)| (slot, 1))) {
             self.tree.count_work(slot, &self.templates[slot.template], sign);
         }

@@ -36,7 +36,8 @@ pub(crate) struct Nodes {
     /// Among equal scores the lowest key wins.
     pub(crate) tie_break: Vec<u64>,
     by_name: Vec<NodeId>,
-    ranks_are_stale: bool,
+    /// The nodes that have come or gone since names were ranked.
+    unranked: Vec<NodeId>,
     /// Nodes whose object changed.
     pub(crate) object_log: ChangeLog,
     /// Nodes whose object or pods changed.
@@ -123,6 +124,11 @@ impl Nodes {
         self.tie_break[node] as usize % RANKS
     }
 
+    /// The present node that has this key.
+    pub(crate) fn with_tie_break(&self, key: u64) -> NodeId {
+        self.by_name[key as usize % RANKS]
+    }
+
     pub(crate) fn by_name(&self) -> &[NodeId] {
         &self.by_name
     }
@@ -165,7 +171,7 @@ impl Nodes {
 
     pub(super) fn put<'a>(&mut self, name: &Name, object: Option<Node>, demand: impl Fn(PodId) -> &'a Demand) {
         let node = self.slot(name);
-        self.ranks_are_stale |= self.present.contains(node) != object.is_some();
+        self.unranked.extend((self.present.contains(node) != object.is_some()).then_some(node));
         self.present.set(node, object.is_some());
         let object = object.unwrap_or_else(|| Node { name: name.clone(), ..Node::default() });
         self.cordoned.set(node, object.unschedulable);
@@ -241,9 +247,22 @@ impl Nodes {
     }
 
     pub(super) fn rank_names(&mut self) {
-        if !std::mem::take(&mut self.ranks_are_stale) {
-            return;
+        match std::mem::take(&mut self.unranked)[..] {
+            [] => {}
+            [node] if self.present.contains(node) => self.rank_new_name(node),
+            _ => self.rank_all_names(),
         }
+    }
+
+    /// Nodes that join one by one should not each cost a comparison of all names.
+    fn rank_new_name(&mut self, node: NodeId) {
+        let rank = self.by_name.partition_point(|other| self.objects[*other].name < self.objects[node].name);
+        self.by_name[rank..].iter().for_each(|later| self.tie_break[*later] += 1);
+        self.by_name.insert(rank, node);
+        self.tie_break[node] = (self.pods[node].len() * RANKS + rank) as u64;
+    }
+
+    fn rank_all_names(&mut self) {
         // Starting from the last order leaves the sort little to do.
         let mut added = self.present.clone();
         self.by_name.retain(|node| self.present.contains(*node));

@@ -11,7 +11,7 @@ use slab::Slab;
 use super::arrays::Arrays;
 use super::members::{JobCounts, Members};
 use super::{Membership, NodeId, TemplateId};
-use crate::{Job, Key, Name, NodeLoss, PodPhase, PodRecord, PodState, Time};
+use crate::{DecisionId, Job, Key, Name, NodeLoss, PodPhase, PodRecord, PodState, Refusal, Time};
 
 pub(crate) type PodId = usize;
 
@@ -245,6 +245,13 @@ impl Pods {
         self.members.iter().filter(move |(group, members)| fresh.get(group) != Some(members)).map(|(group, _)| group)
     }
 
+    /// Makes room for so many pods in all. Growing step by step would copy every slot, and hash every key, several times.
+    pub(crate) fn reserve_for(&mut self, pods: usize) {
+        let more = pods.saturating_sub(self.ids.len());
+        self.slots.reserve(more);
+        self.ids.reserve(more);
+    }
+
     /// Gives back the space of many pods that have gone, such as a large gang that was refused.
     pub(super) fn shrink_if_sparse(&mut self) {
         if self.ids.capacity() > 8 * self.ids.len() + 4096 {
@@ -263,6 +270,14 @@ impl Pods {
             && let Some(members) = slot.record.pod.group().and_then(|group| self.members.get_mut(&group))
         {
             members.counts.toward_minimum = members.counts.toward_minimum + counts - counted;
+        }
+    }
+
+    /// For a queued pod. Nothing else in the model follows from these.
+    pub(crate) fn set_refusal(&mut self, pod: PodId, refusal: Refusal, decision: DecisionId) {
+        let record = &mut self.slots[pod].record;
+        if let PodState::Queued(waiting) = &mut record.state {
+            (waiting.refusal, record.decision) = (Some(refusal), Some(decision));
         }
     }
 

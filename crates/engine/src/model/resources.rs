@@ -2,8 +2,8 @@
 
 use super::{NodeId, NodeSet, saturate};
 
-/// Below this, an amount times 100 is exact in an `f64`.
-const EXACT_IN_FLOAT: i64 = (1 << 53) / 100;
+/// Below this, a percentage of an amount is whole or over 2^-43 from whole, which is more than the kernels' error.
+const EXACT_IN_FLOAT: i64 = 1 << 43;
 
 /// Pods are charged only on nodes that offer the resource: elsewhere nothing fits and nothing is scored anyway.
 #[derive(Default)]
@@ -15,6 +15,8 @@ pub(crate) struct ResourceColumn {
     /// Negative on an overfilled node.
     pub(crate) free: Vec<i64>,
     pub(crate) allocatable_f64: Vec<f64>,
+    /// `100 / allocatable`, since division is what a kernel would spend its time on. 0 where there is none.
+    pub(crate) percent_of_one: Vec<f64>,
     pub(crate) requested_f64: Vec<f64>,
     pub(crate) assumed_f64: Vec<f64>,
     /// Nodes too large for the `f64` columns to be exact.
@@ -30,6 +32,7 @@ impl ResourceColumn {
         self.assumed.resize(slots, 0);
         self.free.resize(slots, 0);
         self.allocatable_f64.resize(slots, 0.0);
+        self.percent_of_one.resize(slots, 0.0);
         self.requested_f64.resize(slots, 0.0);
         self.assumed_f64.resize(slots, 0.0);
         self.huge.grow(slots);
@@ -40,6 +43,7 @@ impl ResourceColumn {
         self.total_allocatable += i128::from(allocatable) - i128::from(self.allocatable[node]);
         self.allocatable[node] = allocatable;
         self.allocatable_f64[node] = allocatable as f64;
+        self.percent_of_one[node] = if allocatable > 0 { 100.0 / allocatable as f64 } else { 0.0 };
         self.huge.set(node, allocatable >= EXACT_IN_FLOAT);
         self.write(node, 0, 0);
     }

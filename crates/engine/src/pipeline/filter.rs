@@ -131,6 +131,13 @@ impl<'a> Filtering<'a> {
     }
 }
 
+/// The nodes that one filter has been asked about, and those of them that have each fault.
+#[derive(Default)]
+struct KnownFaults {
+    known: NodeSet,
+    by_reason: Vec<NodeSet>,
+}
+
 struct Step<'a> {
     plugin: &'static str,
     reads: Reads,
@@ -254,7 +261,7 @@ impl<'a> Filters<'a> {
             if !failed.is_empty() {
                 wake_on |= step.filter.wake_on();
             }
-            let counts = if failed.is_empty() { [0; 64] } else { self.count_faults(step, &failed, cache) };
+            let counts = if failed.is_empty() { Vec::new() } else { self.count_faults(step, &failed, cache) };
             let counted = counts.into_iter().enumerate().filter(|(_, count)| *count > 0);
             rejections.extend(counted.map(|(reason, count)| (step.filter.reason(reason), count)));
         }
@@ -262,20 +269,26 @@ impl<'a> Filters<'a> {
     }
 
     /// How many of the nodes have each fault. In a full cluster every pod asks, and few nodes change in between.
-    fn count_faults(&self, step: &Step, failed: &NodeSet, cache: &mut Cache) -> [u32; 64] {
-        let (nodes, mut counts) = (&self.model.nodes, [0; 64]);
-        let (mut known, changed) = cache.borrow_with_all_changes::<Vec<Faults>>(step.plugin, step.reads, nodes);
+    fn count_faults(&self, step: &Step, failed: &NodeSet, cache: &mut Cache) -> Vec<u32> {
+        let nodes = &self.model.nodes;
+        let (mut loan, changed) = cache.borrow_with_all_changes::<KnownFaults>(step.plugin, step.reads, nodes);
+        let KnownFaults { known, by_reason } = &mut *loan.value;
         match changed {
-            Some(changed) => changed.iter().for_each(|node| known.value[*node] = Faults::NONE),
-            None => *known.value = vec![Faults::NONE; nodes.slots()],
+            Some(changed) => changed.iter().for_each(|node| known.set(*node, false)),
+            None => (*known, *by_reason) = (nodes.none(), Vec::new()),
         }
-        for node in failed.iter() {
-            if known.value[node].is_none() {
-                known.value[node] = step.filter.check(node, Without::NOBODY);
+        by_reason.iter_mut().for_each(|nodes| nodes.intersect(known));
+        let mut unknown = failed.clone();
+        unknown.subtract(known);
+        known.unite(failed);
+        for node in unknown.iter() {
+            for reason in step.filter.check(node, Without::NOBODY).reasons() {
+                by_reason.resize_with(by_reason.len().max(reason + 1), || nodes.none());
+                by_reason[reason].set(node, true);
             }
-            known.value[node].reasons().for_each(|reason| counts[reason] += 1);
         }
-        cache.give_back(known);
+        let counts = by_reason.iter().map(|nodes| nodes.count_within(failed) as u32).collect();
+        cache.give_back(loan);
         counts
     }
 

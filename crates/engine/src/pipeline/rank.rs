@@ -6,7 +6,7 @@ use multiversion::multiversion;
 
 use super::score::Scores;
 use super::{Cache, Score};
-use crate::model::{BLOCK, NodeId, NodeSet, Nodes, ones};
+use crate::model::{BLOCK, NodeId, NodeSet, Nodes};
 
 /// A node's total plus one, so that 0 can stand for a node that is not feasible.
 trait Total: Copy + Ord + From<u8> + TryFrom<u32> + Into<u64> + AddAssign + Mul<Output = Self> {}
@@ -72,7 +72,7 @@ fn select<T: Total>(
     top.finish()
 }
 
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
 fn best_per_block<T: Total>(
     nodes: &Nodes,
     feasible: &NodeSet,
@@ -86,17 +86,13 @@ fn best_per_block<T: Total>(
             continue;
         }
         let totals = totals(columns, block, feasible.words[block]);
-        // With the length hidden the loop is vectorised. Otherwise it is unrolled into 64 scalar comparisons.
-        let top = std::hint::black_box(&totals[..]).iter().fold(T::from(0), |top, total| top.max(*total));
-        let mut tied = 0;
-        for (part, totals) in totals.as_chunks::<16>().0.iter().enumerate() {
-            let bits = totals.iter().enumerate().fold(0, |bits, (lane, total)| bits | u16::from(*total == top) << lane);
-            tied |= u64::from(bits) << (16 * part);
-        }
-        let first = block * BLOCK + tied.trailing_zeros() as usize;
-        let others = ones(tied & (tied - 1)).map(|lane| block * BLOCK + lane);
-        let key = |node: &NodeId| nodes.tie_break[*node];
-        bests[block] = (top.into(), others.fold(first, |best, node| std::cmp::min_by_key(best, node, key)));
+        // With the length hidden these loops are vectorised. Otherwise each is unrolled into 64 scalar comparisons.
+        let totals = std::hint::black_box(&totals[..]);
+        let top = totals.iter().fold(T::from(0), |top, total| top.max(*total));
+        let keys = totals.iter().zip(&nodes.tie_break[block * BLOCK..]);
+        // Signed, since AVX2 compares no others. A node that is not at the top gets the highest key.
+        let key = |(total, key): (&T, &u64)| *key as i64 | (i64::from(*total != top) * i64::MAX);
+        bests[block] = (top.into(), nodes.with_tie_break(keys.map(key).fold(i64::MAX, i64::min) as u64));
     }
 }
 
@@ -108,7 +104,12 @@ fn totals<T: Total>(columns: &[(T, &[Score])], block: usize, feasible: u64) -> [
             *total += *weight * T::from(score.get());
         }
     }
-    ones(!feasible).for_each(|lane| totals[lane % BLOCK] = T::from(0));
+    for (part, totals) in totals.as_chunks_mut::<16>().0.iter_mut().enumerate() {
+        let bits = (feasible >> (16 * part)) as u16;
+        for (lane, total) in totals.iter_mut().enumerate() {
+            *total = if bits & (1 << lane) == 0 { T::from(0) } else { *total };
+        }
+    }
     totals
 }
 

@@ -84,6 +84,7 @@ impl Planner<'_> {
     pub(crate) fn plan(&mut self, job: &Job, waiting: &[PodId]) -> Plan {
         self.explain_among(waiting);
         let mut ready = Vec::with_capacity(waiting.len());
+        self.plan.actions.reserve(waiting.len());
         let mut last = None::<Refused>;
         for &pod in waiting {
             let Some(refused) = self.inadmissible(pod) else {

@@ -80,12 +80,15 @@ impl Planner<'_> {
         let mut held = nodes.none();
         current.room.iter().filter_map(|(name, _)| nodes.id(name)).for_each(|node| held.set(node, true));
 
+        // Quota can be freed on any node.
+        let counted = if is_limited { &nodes.present } else { &usable };
+        let mut pods: Vec<_> =
+            counted.iter().flat_map(|node| nodes.pods(node).iter().map(move |id| (*id, node))).collect();
         // By id, which is the order of the pods in memory.
-        let (mut ends, mut open_ended) = (Vec::with_capacity(slots.iter().len()), vec![0; nodes.slots()]);
-        for (id, pod) in slots.iter() {
-            // Quota can be freed on any node.
-            let counts = |node: &_| if is_limited { nodes.present.contains(*node) } else { usable.contains(*node) };
-            let Some(node) = pod.node.filter(counts) else { continue };
+        pods.sort_unstable_by_key(|(id, _)| *id);
+        let (mut ends, mut open_ended) = (Vec::with_capacity(pods.len()), vec![0; nodes.slots()]);
+        for (id, node) in pods {
+            let pod = &slots[id];
             if matches!(job, Job::Gang(_))
                 && !pod.is_leaving()
                 && pod.record.pod.spec.group.is_some()

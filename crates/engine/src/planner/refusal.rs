@@ -1,5 +1,6 @@
 //! Why a pod gets no node, and the reasons that need no look at any node.
 
+use std::fmt::Write as _;
 use std::sync::Arc;
 
 use super::Planner;
@@ -53,7 +54,8 @@ impl Refused {
     }
 
     pub(crate) fn to_record(&self) -> Refusal {
-        let mut essence = format!("{:?}", self.reason);
+        let mut essence = String::with_capacity(32 + self.last_obstacle.as_ref().unwrap_or(&self.message).len());
+        _ = write!(essence, "{:?}", self.reason);
         // The other reasons come and go with single nodes, and each cordon would add a record for every waiting pod.
         match &self.last_obstacle {
             Some(reason) => essence.push_str(reason),

@@ -3,7 +3,7 @@
 use multiversion::multiversion;
 
 use super::scored_resources::ScoredResource;
-use crate::model::{NodeId, NodeSet, saturate};
+use crate::model::{BLOCK, NodeId, NodeSet, saturate};
 use crate::pipeline::{AbsoluteScorer, Reads, Score, Scoring, Subject};
 use crate::{CPU, MEMORY, Name};
 
@@ -77,13 +77,48 @@ fn evenness(deviation: f64) -> Score {
     Score::from_f64(((1.0 - deviation) * 100.0).floor())
 }
 
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
 fn kernel(a: &ScoredResource, b: &ScoredResource, scores: &mut [Score]) {
-    let (request_a, request_b) = (a.request as f64, b.request as f64);
-    let column_a = a.column.requested_f64.iter().zip(&a.column.allocatable_f64);
-    let column_b = b.column.requested_f64.iter().zip(&b.column.allocatable_f64);
-    for ((score, (used_a, all_a)), (used_b, all_b)) in scores.iter_mut().zip(column_a).zip(column_b) {
-        let deviation = deviation_of_two(share(used_a + request_a, *all_a), share(used_b + request_b, *all_b));
-        *score = evenness(if (*all_a > 0.0) & (*all_b > 0.0) { deviation } else { 0.0 });
+    for (block, scores) in scores.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
+        if !score_by_multiplying(a, b, block, scores) {
+            score_by_dividing(a, b, block, scores);
+        }
     }
+}
+
+/// Returns false if a score is so nearly whole that upstream's rounding decides it.
+#[inline(always)]
+fn score_by_multiplying(a: &ScoredResource, b: &ScoredResource, block: usize, scores: &mut [Score; BLOCK]) -> bool {
+    const DOUBT: f64 = 1e-9;
+    let (used_a, per_a) = (lanes(&a.column.requested_f64, block), lanes(&a.column.percent_of_one, block));
+    let (used_b, per_b) = (lanes(&b.column.requested_f64, block), lanes(&b.column.percent_of_one, block));
+    let (request_a, request_b, mut doubts) = (a.request as f64, b.request as f64, 0_u64);
+    let at_most_100 = |percent: f64| if percent < 100.0 { percent } else { 100.0 };
+    for lane in 0..BLOCK {
+        let percent_a = at_most_100((used_a[lane] + request_a) * per_a[lane]);
+        let percent_b = at_most_100((used_b[lane] + request_b) * per_b[lane]);
+        let has_both = (per_a[lane] > 0.0) & (per_b[lane] > 0.0);
+        let evenness = if has_both { 100.0 + DOUBT - deviation_of_two(percent_a, percent_b) } else { 100.5 };
+        doubts += u64::from(evenness - evenness.floor() < 2.0 * DOUBT);
+        scores[lane] = Score::from_f64(evenness.floor());
+    }
+    doubts == 0
+}
+
+#[inline(always)]
+fn score_by_dividing(a: &ScoredResource, b: &ScoredResource, block: usize, scores: &mut [Score; BLOCK]) {
+    let (used_a, all_a) = (lanes(&a.column.requested_f64, block), lanes(&a.column.allocatable_f64, block));
+    let (used_b, all_b) = (lanes(&b.column.requested_f64, block), lanes(&b.column.allocatable_f64, block));
+    let (request_a, request_b) = (a.request as f64, b.request as f64);
+    for lane in 0..BLOCK {
+        let (all_a, all_b) = (all_a[lane], all_b[lane]);
+        let deviation =
+            deviation_of_two(share(used_a[lane] + request_a, all_a), share(used_b[lane] + request_b, all_b));
+        scores[lane] = evenness(if (all_a > 0.0) & (all_b > 0.0) { deviation } else { 0.0 });
+    }
+}
+
+#[inline(always)]
+fn lanes(column: &[f64], block: usize) -> &[f64; BLOCK] {
+    &column.as_chunks().0[block]
 }

@@ -1,5 +1,6 @@
 //! Which holds bind a job, and which of those it may borrow from.
 
+use std::cell::OnceCell;
 use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,44 +35,77 @@ impl Hold {
 
 /// The holds that bind `job`, of which `pods` must start together. The foremost of them comes first.
 pub(crate) fn binding_holds(model: &Model, config: &Config, job: &Job, pods: &[PodId]) -> Vec<BindingHold> {
-    let Some(pod) = pods.first().map(|pod| &model.pods[*pod]).filter(|_| !model.holds.is_empty()) else {
-        return Vec::new();
-    };
-    let (policy, own_hold) = (config.queue(), model.holds.get(job));
-    let class = Entitlement::of(model, policy, job, Demand::Pods(pods)).class(model);
-    // What a holder is owed turns on the other holds of its own queue alone.
-    let mut by_queue: Vec<_> = model.holds.with_holders(&model.pods).map(|it| (queue_of(model, it.2), it)).collect();
-    by_queue.sort_unstable_by_key(|(queue, _)| *queue);
-    let class_of = |job, hold: &Hold, holder: Holder| -> Class {
-        let own = queue_of(model, holder);
-        let from = &by_queue[by_queue.partition_point(|(queue, _)| *queue < own)..];
-        let holds = from.iter().take_while(|(queue, _)| *queue == own).map(|(_, held)| *held);
-        Entitlement::among(model, policy, job, Demand::Held(holder.pod, &hold.amount), holds).class(model)
-    };
-    let is_evictable = pods.iter().all(|pod| model.pods[*pod].membership.protection == Protection::None)
-        && model.tree[pod.membership.queue].min_run.is_zero();
-    let is_spent = policy.eviction_budget.zip(model.evictions.get(job)).is_some_and(|(most, past)| past.count >= most);
+    if model.holds.is_empty() { Vec::new() } else { Holders::of(model, config).binding(job, pods) }
+}
 
-    // A gang that is never requeued does not end without its missing members, so a holder would wait for it for ever.
-    let must_be_made_whole = (pod.membership.protection != Protection::None || policy.replacement_timeout.is_none())
-        && runs_below_minimum(model, job);
-    // A moved job only takes back what it had.
-    let passes_waiting_jobs = must_be_made_whole || own_hold.and_then(Hold::for_move).is_some();
-    let mut binding = moves::binding(model, config, job, pods[0], class != Class::Borrowing);
-    for (other, hold, holder) in of_others(model, job) {
-        let queue = queue_of(model, holder);
-        let binds = match (queue != pod.membership.queue).then(|| class_of(other, hold, holder).cmp(&class)) {
-            _ if hold.purpose == HoldPurpose::Waiting && (policy.hold_after.is_none() || passes_waiting_jobs) => false,
-            Some(Ordering::Less) => true,
-            Some(Ordering::Greater) => false,
-            // Between queues, age says nothing: shares decided who got a hold first.
-            Some(Ordering::Equal) if model.tree.has_queues() => match holder.rank.priority.cmp(&pod.rank().priority) {
-                Ordering::Equal => own_hold.is_none_or(|own| (hold.since, holder.rank) < (own.since, pod.rank())),
-                order => order.is_lt(),
-            },
-            _ => is_ahead(model, hold, holder, pod, job),
+/// The jobs that have holds. What each is owed is worked out once, however many jobs are then asked about.
+pub(crate) struct Holders<'a> {
+    model: &'a Model,
+    config: &'a Config,
+    /// By job.
+    holds: Vec<(Held<'a>, QueueId, OnceCell<Class>)>,
+    /// What a job is owed turns on the holds of its own queue alone.
+    by_queue: Vec<(QueueId, Held<'a>)>,
+    /// When the oldest hold was made.
+    earliest: Option<Time>,
+}
+
+impl<'a> Holders<'a> {
+    pub(crate) fn of(model: &'a Model, config: &'a Config) -> Self {
+        let holds = model.holds.with_holders(&model.pods).filter(|(_, hold, _)| hold.for_move().is_none());
+        let holds: Vec<_> = holds.map(|held| (held, queue_of(model, held.2), OnceCell::new())).collect();
+        let mut by_queue: Vec<_> = holds.iter().map(|(held, queue, _)| (*queue, *held)).collect();
+        by_queue.sort_unstable_by_key(|(queue, _)| *queue);
+        Self { model, config, holds, by_queue, earliest: model.holds.iter().map(|(_, hold)| hold.since).min() }
+    }
+
+    fn class(&self, job: &Job, queue: QueueId, demand: Demand) -> Class {
+        let from = &self.by_queue[self.by_queue.partition_point(|(other, _)| *other < queue)..];
+        let holds = from.iter().take_while(|(other, _)| *other == queue).map(|(_, held)| *held);
+        Entitlement::among(self.model, self.config.queue(), job, demand, holds).class(self.model)
+    }
+
+    /// The job's class, and the holds that bind it but for those of moved jobs. `pods` is not empty.
+    fn ahead_of(&self, job: &Job, pods: &[PodId]) -> (Class, impl Iterator<Item = (Held<'a>, QueueId)>) {
+        let (model, policy, pod) = (self.model, self.config.queue(), &self.model.pods[pods[0]]);
+        let (class, own_hold) = (self.class(job, pod.membership.queue, Demand::Pods(pods)), model.holds.get(job));
+        // A gang that is never requeued does not end without its missing members, so a holder would wait for it for ever.
+        let must_be_made_whole = (pod.membership.protection != Protection::None
+            || policy.replacement_timeout.is_none())
+            && runs_below_minimum(model, job);
+        // A moved job only takes back what it had.
+        let passes_waiting_jobs =
+            policy.hold_after.is_none() || must_be_made_whole || own_hold.and_then(Hold::for_move).is_some();
+        let rank = pod.rank();
+        let binds = move |((other, hold, holder), queue, known): &&(Held, QueueId, OnceCell<Class>)| {
+            let of_holder = || *known.get_or_init(|| self.class(other, *queue, Demand::Held(holder.pod, &hold.amount)));
+            match (*queue != pod.membership.queue).then(|| of_holder().cmp(&class)) {
+                _ if hold.purpose == HoldPurpose::Waiting && passes_waiting_jobs => false,
+                Some(Ordering::Less) => true,
+                Some(Ordering::Greater) => false,
+                // Between queues, age says nothing: shares decided who got a hold first.
+                Some(Ordering::Equal) if model.tree.has_queues() => match holder.rank.priority.cmp(&rank.priority) {
+                    Ordering::Equal => own_hold.is_none_or(|own| (hold.since, holder.rank) < (own.since, rank)),
+                    order => order.is_lt(),
+                },
+                _ => is_ahead(model, hold, *holder, pod, job),
+            }
         };
-        if binds {
+        let others = self.holds.iter().filter(move |((other, ..), ..)| own_hold.is_none() || *other != job);
+        (class, others.filter(binds).map(|(held, queue, _)| (*held, *queue)))
+    }
+
+    /// As [`binding_holds`].
+    fn binding(&self, job: &Job, pods: &[PodId]) -> Vec<BindingHold> {
+        let (model, config, policy) = (self.model, self.config, self.config.queue());
+        let Some(pod) = pods.first().map(|pod| &model.pods[*pod]) else { return Vec::new() };
+        let is_evictable = pods.iter().all(|pod| model.pods[*pod].membership.protection == Protection::None)
+            && model.tree[pod.membership.queue].min_run.is_zero();
+        let is_spent =
+            policy.eviction_budget.zip(model.evictions.get(job)).is_some_and(|(most, past)| past.count >= most);
+        let (class, ahead) = self.ahead_of(job, pods);
+        let mut binding = moves::binding(model, config, job, pods[0], class != Class::Borrowing);
+        binding.extend(ahead.map(|((other, hold, holder), queue)| {
             let highest_borrower =
                 i64::from(holder.rank.priority.0) - i64::from(policy.lend_held_room_to == Lending::LowerPriority);
             let suits_loan = is_evictable
@@ -82,17 +116,44 @@ pub(crate) fn binding_holds(model: &Model, config: &Config, job: &Job, pods: &[P
             let is_barred = is_spent || model.evictions.get(other).is_some_and(|past| past.by.contains(job));
             let (is_lendable, is_particular) = (suits_loan && !is_barred, suits_loan && is_barred);
             let dimensions = dimensions_of(model, hold, holder);
-            binding.push(BindingHold {
-                job: other.clone(),
-                hold: hold.clone(),
-                queue,
-                dimensions,
-                is_lendable,
-                is_particular,
-            });
-        }
+            BindingHold { job: other.clone(), hold: hold.clone(), queue, dimensions, is_lendable, is_particular }
+        }));
+        binding
     }
-    binding
+
+    /// Whether fewer holds of blocked jobs bind this one than the policy allows.
+    pub(crate) fn have_one_to_spare(&self, job: &Job, pods: &[PodId]) -> bool {
+        let most = self.config.queue().max_holds as usize;
+        let ahead = || self.ahead_of(job, pods).1.filter(|((_, hold, _), _)| hold.purpose == HoldPurpose::Waiting);
+        self.holds.len() < most || if pods.is_empty() { 0 } else { ahead().take(most).count() } < most
+    }
+
+    /// Whether the job needs a hold on quota although it can have no room. It waits behind other queues' holds, which
+    /// the later jobs of its own queue pass for as long as they count as owed.
+    pub(crate) fn let_its_queue_pass(&self, job: &Job, pods: &[PodId]) -> bool {
+        let model = self.model;
+        let Some(pod) = pods.first().map(|pod| &model.pods[*pod]) else { return false };
+        let queue = &model.tree[pod.membership.queue];
+        if queue.deserving.is_empty() {
+            return false;
+        }
+        let holds_quota = model.holds.get(job).is_some_and(|hold| hold.room.is_empty());
+        let is_passed_since = |since: Time| {
+            let later = queue.running.range((pod.rank(), 0)..).filter(|(_, start)| **start > since);
+            later.map(|((_, later), _)| &model.pods[*later]).any(|later| {
+                later.record.state.assignment().is_some_and(|it| it.lent_by.is_empty())
+                    && (later.rank(), later.key()) > (pod.rank(), pod.key())
+                    && later.job() != *job
+            })
+        };
+        // Most jobs are ruled out without asking which holds bind them.
+        if !holds_quota && !self.earliest.is_some_and(is_passed_since) {
+            return false;
+        }
+        let holds = self.binding(job, pods);
+        holds.iter().all(|it| it.queue != pod.membership.queue)
+            && holds.iter().map(|it| it.hold.since).min().is_some_and(|since| holds_quota || is_passed_since(since))
+    }
 }
 
 /// A hold, with its job and the pod that it is judged by.
@@ -172,35 +233,6 @@ pub(super) fn held_ahead<'a>(
     });
     ahead.map(|(_, hold, _)| model.tree.amount(&hold.amount, dimension)).sum::<i128>()
         + moves::held_in(model, job, pod.membership.queue, dimension)
-}
-
-/// Whether fewer holds of blocked jobs bind this one than the policy allows.
-pub(crate) fn has_hold_to_spare(model: &Model, config: &Config, job: &Job, pods: &[PodId]) -> bool {
-    let most = config.queue().max_holds as usize;
-    let ahead =
-        || binding_holds(model, config, job, pods).iter().filter(|it| it.hold.purpose == HoldPurpose::Waiting).count();
-    model.holds.iter().len() < most || ahead() < most
-}
-
-/// Whether the job needs a hold on quota although it can have no room. It waits behind other queues' holds, which the
-/// later jobs of its own queue pass for as long as they count as owed.
-pub(crate) fn is_passed_by_its_queue(model: &Model, config: &Config, job: &Job, pods: &[PodId]) -> bool {
-    let Some(pod) = pods.first().map(|pod| &model.pods[*pod]) else { return false };
-    let queue = &model.tree[pod.membership.queue];
-    if queue.deserving.is_empty() {
-        return false;
-    }
-    let holds = binding_holds(model, config, job, pods);
-    let mut later = queue.unfinished.range((pod.rank(), pod.key().clone())..).map(|(_, later)| &model.pods[*later]);
-    !holds.is_empty()
-        && holds.iter().all(|it| it.queue != pod.membership.queue)
-        && (model.holds.get(job).is_some_and(|hold| hold.room.is_empty())
-            || later
-                .any(|later| later.is_live() && later.job() != *job && holds.iter().any(|it| has_passed(later, it))))
-}
-
-fn has_passed(pod: &PodSlot, binding: &BindingHold) -> bool {
-    pod.start() > binding.hold.since && pod.record.state.assignment().is_some_and(|it| it.lent_by.is_empty())
 }
 
 /// When a job that has waited `since` may have a hold, if ever.

@@ -10,14 +10,12 @@ pub(crate) mod reservations;
 mod shares;
 
 pub(crate) use entitlement::{Class, Demand, Entitlement, could_be_owed, senior_in};
-pub(crate) use holds::{
-    BindingHold, binding_holds, has_hold_to_spare, hold_due, holds_to_avoid, is_passed_by_its_queue, runs_below_minimum,
-};
+pub(crate) use holds::{BindingHold, Holders, binding_holds, hold_due, holds_to_avoid, runs_below_minimum};
 pub(crate) use limits::{Breach, Limits, NodeKinds, headroom};
 pub(crate) use moves::{controller_of, runs_as_owed};
 pub(crate) use shares::{Borrowings, above_share, describe_use, divide, levels};
 
-use crate::model::{Model, PodId, ROOT};
+use crate::model::{Model, PodId, QueueId, ROOT};
 use crate::{Config, Point, PreemptionPolicy};
 
 /// Whether the pod's profile, class and caller all let it evict.
@@ -36,6 +34,11 @@ pub(crate) fn may_preempt(model: &Model, config: &Config, pod: PodId) -> bool {
 /// Whether a pod of lower priority is within this one's reach, which is its own queue and work in no queue.
 pub(crate) fn outranks_any(model: &Model, pod: PodId) -> bool {
     let pod = &model.pods[pod];
-    let lowest = [pod.membership.queue, ROOT].map(|queue| model.tree[queue].lowest_priority());
-    lowest.into_iter().flatten().any(|lowest| lowest < pod.record.priority)
+    outranks_within(model, pod.membership.queue, pod.record.priority)
+}
+
+/// As [`outranks_any`], for any pod of this queue and priority.
+pub(crate) fn outranks_within(model: &Model, queue: QueueId, priority: i32) -> bool {
+    let lowest = [queue, ROOT].map(|queue| model.tree[queue].lowest_priority());
+    lowest.into_iter().flatten().any(|lowest| lowest < priority)
 }

@@ -1,10 +1,11 @@
 //! What a call can do on a cluster's worker.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use berth_engine::{Cluster, Command, Config, Context, Decision, ENGINE_VERSION, Effects, Time};
 use berth_memory::Footprint;
 use berth_store::{CLOCK_TOLERANCE, Claim, Entry, Loaded, Origin, PassedOver, Request};
+use bytes::Bytes;
 
 use super::round::Round;
 use super::settings::Settings;
@@ -37,6 +38,12 @@ impl Model {
         let Loaded { cluster, head, sync_id, .. } = loaded;
         let (revision, time, reading) = (head.revision, head.time, (clock(), Instant::now()));
         Self { cluster, settings, revision, read_only, clock, time, reading, unstepped: None, sync_id }
+    }
+
+    /// Of a step forward that the clock made before the cluster was loaded.
+    pub(super) fn note_step(&mut self, step: Duration) {
+        let from = Time(0) + self.reading.0.since(Time(0) + step);
+        self.unstepped = (!step.is_zero()).then_some(from.max(self.time));
     }
 
     /// It stands still while the clock is behind it, as when the last owner's clock was a little ahead of this one.
@@ -230,12 +237,11 @@ impl<'a> CallContext<'a> {
         }
     }
 
-    /// Stores the reply under its request id, in the same transaction as what this call has done so far.
-    pub fn remember(&mut self, ticket: Ticket, reply: &impl prost::Message) {
+    /// Stores the encoded reply under its request id, in the same transaction as what this call has done so far.
+    pub fn remember(&mut self, ticket: Ticket, reply: Bytes) {
         self.attribute(ticket.id());
         let revision = self.round.entries[self.first_entry..].last().map(|entry| entry.revision);
         let (id, body_hash) = (ticket.id().into(), ticket.digest());
-        let reply = reply.encode_to_vec();
         self.round.weight += reply.len() / BYTES_PER_RECORD;
         self.round.claims.push(Claim::Request(Request { id, body_hash, revision, reply }));
         self.round.tickets.push(ticket);

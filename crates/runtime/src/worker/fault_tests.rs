@@ -184,6 +184,11 @@ async fn no_step_of_the_clock_is_billed() {
     // Less than its reservation's time limit, so that it goes on running.
     STEP.store(300_000_000, Ordering::SeqCst);
     assert_billed_what_passed().await;
+    // No worker has the cluster at the time of this one.
+    replica.workers.read_clock();
+    replica.reload().await;
+    STEP.store(400_000_000, Ordering::SeqCst);
+    assert_billed_what_passed().await;
     STEP.store(0, Ordering::SeqCst);
     replica.until(|cx| Ok(cx.now() <= wall_clock())).await;
     assert_billed_what_passed().await;

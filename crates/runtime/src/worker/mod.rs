@@ -6,6 +6,7 @@
 //! panic) ends the worker, and the next one loads from Postgres. It knows of those [`setbacks`], and so does not repeat them.
 
 mod checkpoints;
+mod clock;
 mod committer;
 mod context;
 mod deferred;

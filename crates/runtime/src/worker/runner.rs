@@ -46,9 +46,11 @@ pub(super) struct Runner {
 struct Poisoned;
 
 impl Runner {
+    /// `stepped` is how far the clock has stepped forward since the cluster's last command.
     pub(super) fn spawn(
         worker: Arc<Worker>,
         loaded: Loaded,
+        stepped: Duration,
         tasks: mpsc::Receiver<Task>,
         finished: mpsc::Sender<Round>,
         environment: Environment,
@@ -57,6 +59,7 @@ impl Runner {
         let mut settings = worker.settings.subscribe();
         let read_only = worker.read_only.get().map(|cause| Error::ReadOnly(Box::new(cause.clone())));
         let mut model = Model::new(loaded, settings.borrow_and_update().clone(), read_only, environment.clock);
+        model.note_step(stepped);
         model.cluster.leave_out(lock(&worker.setbacks).left_out.clone());
         let (deferred, system) = (DeferredCalls::new(), Caller::system());
         let runner = Self { worker, model, settings, tasks, deferred, finished, system, environment };

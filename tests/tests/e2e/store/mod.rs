@@ -1,5 +1,6 @@
 //! The store on its own, fed with made-up entries.
 
+mod blocks;
 mod clock;
 mod commits;
 mod embedded;
@@ -8,7 +9,7 @@ mod history;
 mod leases;
 mod loading;
 mod schema;
-mod series;
+
 mod settings;
 mod usage;
 
@@ -131,5 +132,5 @@ fn many_placed(count: usize) -> Vec<Decision> {
 }
 
 fn request(id: &str, revision: u64) -> berth_store::Request {
-    berth_store::Request { id: id.into(), body_hash: [7; 32], revision: Some(revision), reply: b"the reply".to_vec() }
+    berth_store::Request { id: id.into(), body_hash: [7; 32], revision: Some(revision), reply: "the reply".into() }
 }

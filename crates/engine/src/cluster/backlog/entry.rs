@@ -1,13 +1,10 @@
 //! What the backlog keeps about one waiting job.
 
-use foldhash::HashMap;
-
 use crate::cluster::order::{Listing, length, needed_pods};
 use crate::cluster::set_aside;
 use crate::model::{Model, PodId, Rank, Signature};
 use crate::plugins::allocations;
-use crate::sharing::{Demand, Entitlement, may_preempt, outranks_any};
-use crate::{Config, Job, Key, Name, Time};
+use crate::{Job, Key, Time};
 
 /// Jobs of one shape are refused alike, so only the first of them need be tried.
 pub(super) type Shape = Signature;
@@ -20,9 +17,9 @@ pub(super) struct Entry {
     pub(super) victims: Vec<Key>,
     /// The longest that any of its pods declares.
     pub(super) run_seconds: Option<u64>,
-    is_nominated: bool,
+    pub(super) is_nominated: bool,
     /// Every waiting pod asks for the same.
-    is_uniform: bool,
+    pub(super) is_uniform: bool,
     pub(super) state: State,
     /// It is tried even if it plainly lacks room, so that its refusal is on record.
     pub(super) must_try: bool,
@@ -104,75 +101,4 @@ pub(super) fn shape(model: &Model, job: &Job, waiting: &[PodId], likeness: Liken
         })
     });
     Signature::of((waiting.iter().map(of_pod).collect::<Vec<_>>(), terms, length(model, waiting)))
-}
-
-/// Whether other pods than the victims have left, so that the minimum, or a spare, need not wait for those.
-fn fits_where_nominated(model: &Model, entry: &Entry) -> bool {
-    let fits = |pod: &PodId| {
-        let mut requests = model.template(*pod).demand.requests.iter().filter(|(_, amount)| **amount > 0);
-        model.pods[*pod].node.is_some_and(|node| requests.all(|(resource, _)| model.nodes.free(node, resource) >= 0))
-    };
-    // A gang that was evicted whole is waited for whole.
-    let is_gang_member =
-        |victim: &Key| model.pods.get(victim).is_some_and(|it| it.evicted && it.pod.spec.group.is_some());
-    match &entry.needed[..] {
-        _ if (entry.victims.is_empty() && !entry.is_nominated) || entry.victims.iter().any(is_gang_member) => false,
-        [_] => entry.waiting.iter().any(fits),
-        minimum => minimum.iter().all(fits),
-    }
-}
-
-/// Tells, at far less cost than an attempt, that a job still lacks room.
-#[derive(Default)]
-pub(super) struct RoomCheck {
-    /// How many pieces of each size are free, as of a position in the log of changed nodes.
-    pieces: HashMap<(Name, i64), usize>,
-    position: u64,
-}
-
-impl RoomCheck {
-    pub(super) fn is_hopeless(&mut self, model: &Model, config: &Config, job: &Job, entry: &Entry) -> bool {
-        if entry.must_try || !entry.is_uniform || !config.all_requests_count() {
-            return false;
-        }
-        if fits_where_nominated(model, entry) {
-            return false;
-        }
-        // A nominee has its room, and looks only for better.
-        let count = if entry.is_nominated { 1 } else { entry.needed.len() };
-        let requests = model.template(entry.needed[0]).demand.room().iter();
-        let mut requests = requests.filter(|(_, amount)| **amount > 0);
-        let could_evict = || {
-            let is_owed =
-                || !Entitlement::of(model, config.queue(), job, Demand::Pods(&entry.needed)).owed().is_empty();
-            (model.holds.get(job).is_some() || outranks_any(model, entry.needed[0]) || is_owed())
-                && may_preempt(model, config, entry.needed[0])
-        };
-        // Moves can join free room into larger pieces.
-        let may_move = config.queue().max_moved_pods > 0 && !entry.is_nominated;
-        let pieces = |amount: i64| if may_move { (1, count.saturating_mul(amount as usize)) } else { (amount, count) };
-        requests.any(|(resource, amount)| {
-            let (size, count) = pieces(*amount);
-            !self.has_pieces(model, resource, size, count)
-        }) && (entry.is_nominated || !could_evict())
-    }
-
-    fn has_pieces(&mut self, model: &Model, resource: &Name, size: i64, count: usize) -> bool {
-        if std::mem::replace(&mut self.position, model.nodes.load_log.position()) != self.position {
-            self.pieces.clear();
-        }
-        let key = (resource.clone(), size);
-        if let Some(pieces) = self.pieces.get(&key) {
-            return *pieces >= count;
-        }
-        let mut pieces = 0_usize;
-        let mut large_enough =
-            model.nodes.resource(resource).into_iter().flat_map(|column| &column.free).filter(|free| **free >= size);
-        let has_enough = large_enough.any(|free| {
-            pieces = pieces.saturating_add((free / size) as usize);
-            pieces >= count
-        });
-        self.pieces.extend((!has_enough).then_some((key, pieces)));
-        has_enough
-    }
 }

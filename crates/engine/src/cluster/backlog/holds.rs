@@ -8,13 +8,15 @@ use super::entry::{Entry, State};
 use super::timers::Timers;
 use crate::cluster::order::Precedence;
 use crate::model::Model;
-use crate::sharing::{has_hold_to_spare, hold_due, is_passed_by_its_queue};
+use crate::sharing::{Holders, hold_due};
 use crate::{Config, Job, Resources, Time};
 
 /// A hold is planned again, as room is freed, once its age has doubled, within these bounds.
 const REPLANNING: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(600));
-/// A plan goes through every placed pod. In a large cluster, plans are spaced so as to take a small part of the time.
+/// A plan goes through every placed pod, and the choice of a holder through every job that is due a hold. In a large
+/// cluster, they are spaced so as to take a small part of the time.
 const PAUSE_FOR_EACH_POD: Duration = Duration::from_micros(10);
+const PAUSE_FOR_EACH_JOB: Duration = Duration::from_micros(100);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 /// A hold changes what the jobs behind it are owed, and so which other holds stand. Without a pause, they could be dropped
 /// and made again for ever.
@@ -100,11 +102,17 @@ impl HoldPlanning {
             return None;
         }
         let job = self.replans.pop_due(now).or_else(|| self.next_holder(model, config, entries, now))?;
-        let pause = PAUSE_FOR_EACH_POD.saturating_mul(u32::try_from(placed_pods).unwrap_or(u32::MAX));
-        self.paused_until = if pause < SHORTEST_PAUSE { Time::default() } else { now + pause };
+        self.pause(now, PAUSE_FOR_EACH_POD, placed_pods);
         self.planned.insert(job.clone(), now);
         self.resting.retain(|_, until| *until > now);
         Some(job)
+    }
+
+    fn pause(&mut self, now: Time, for_each: Duration, count: usize) {
+        let pause = for_each.saturating_mul(u32::try_from(count).unwrap_or(u32::MAX));
+        if pause >= SHORTEST_PAUSE {
+            self.paused_until = self.paused_until.max(now) + pause;
+        }
     }
 
     /// The first in order, with what is held counted as used, so that holds too are shared out by weight.
@@ -120,6 +128,7 @@ impl HoldPlanning {
             return None;
         }
         let mut due: Vec<(&Job, &Entry)> = due.collect();
+        self.pause(now, PAUSE_FOR_EACH_JOB, due.len());
         // What a job is owed, or the policy, may have changed since its time was set.
         due.retain(|(job, entry)| {
             let time = hold_due(model, config, job, &entry.needed, entry.rank.since);
@@ -130,17 +139,13 @@ impl HoldPlanning {
             }
             is_due
         });
-        let held = |queue| {
-            let holds = model.holds.with_holders(&model.pods);
-            let within =
-                holds.filter(|(.., holder)| model.tree.is_within(model.pods[holder.pod].membership.queue, queue));
-            within.fold(Resources::new(), |mut sum, (_, hold, _)| {
-                sum.add(&hold.amount);
-                sum
-            })
-        };
+        let mut held = vec![Resources::new(); model.tree.ids().len()];
+        for (_, hold, holder) in model.holds.with_holders(&model.pods) {
+            model.tree.path(model.pods[holder.pod].membership.queue).for_each(|queue| held[queue].add(&hold.amount));
+        }
+        let (holders, held) = (Holders::of(model, config), |queue: usize| held[queue].clone());
         let eligible = due.into_iter().filter(|(job, Entry { needed, .. })| {
-            has_hold_to_spare(model, config, job, needed) || is_passed_by_its_queue(model, config, job, needed)
+            holders.have_one_to_spare(job, needed) || holders.let_its_queue_pass(job, needed)
         });
         let first = eligible.min_by_key(|(job, entry)| {
             // It is the long jobs that starve.

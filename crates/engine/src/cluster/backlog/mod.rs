@@ -6,16 +6,20 @@
 
 mod entry;
 mod holds;
+mod parked;
+mod room;
 mod timers;
 mod update;
 mod withheld;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use entry::{Entry, Likeness, RoomCheck, Shape, State};
-use foldhash::{HashMap, HashSet};
+use entry::{Entry, Likeness, Shape, State};
+use foldhash::HashMap;
 use holds::HoldPlanning;
+use parked::Parked;
+use room::RoomCheck;
 use timers::Timers;
 use withheld::WithheldJobs;
 
@@ -31,6 +35,8 @@ const SWEEP: Duration = Duration::from_secs(60);
 const REST_AFTER_REQUEUE: Duration = Duration::from_secs(2);
 /// After a change of nodes or policy, a job up to this size is tried even if it lacks room, to keep its reason true.
 const MOST_PODS_TO_REEXPLAIN: usize = 64;
+/// After fewer jobs in a row than this have lacked room, the others are left in their order.
+const FEWEST_HOPELESS: usize = 16;
 
 /// What an attempt after which the job still waits says about the next.
 pub(super) struct Retry {
@@ -67,8 +73,6 @@ impl Retry {
 struct Alike {
     jobs: BTreeSet<Place>,
     by_run_time: BTreeSet<(u64, Place)>,
-    /// What it waits for, if its first job has been refused since the last such change.
-    parked: Option<Events>,
     /// What its last refusal said could help.
     wake_on: Events,
 }
@@ -80,7 +84,7 @@ pub(super) struct Backlog {
     pod_count: usize,
     pub(super) withheld: WithheldJobs,
     shapes: HashMap<Shape, Alike>,
-    parked: BTreeMap<Events, HashSet<Shape>>,
+    parked: Parked,
     woken: Vec<Job>,
     ready: Order,
     /// The tree and the kind of order that the lines of `ready` stand for.
@@ -153,7 +157,12 @@ impl Backlog {
             self.wake_job(&job, true);
         }
 
+        for shape in self.parked.review(|lack| self.room.still_lacks(model, config, lack)) {
+            self.wake_first(shape, false);
+        }
+
         self.put_in_order(model, config, now);
+        let mut hopeless = 0;
         loop {
             let placed_pods = model.pods.iter().len() - self.pod_count - self.withheld.pod_count();
             if let Some(job) = self.holds.next_due(model, config, &self.entries, placed_pods, now) {
@@ -167,8 +176,15 @@ impl Backlog {
                 let entry = self.entries.get_mut(&job)?;
                 entry.must_try = false;
                 let shape = entry.shape;
-                self.park_shape(shape, Events::ALL);
+                self.parked.insert(shape, Events::ALL, None);
                 return Some(Command::Retry(job));
+            }
+            // Once the room is gone, it costs less to look at all the others than to take each in its turn.
+            hopeless += 1;
+            if hopeless >= FEWEST_HOPELESS.max(self.ready.len() / 16) {
+                hopeless = 0;
+                self.undo_order();
+                self.put_in_order(model, config, now);
             }
         }
     }
@@ -200,19 +216,23 @@ impl Backlog {
     }
 
     pub(super) fn next_wake(&self) -> Option<Time> {
-        let at_once = (!self.woken.is_empty() || !self.ready.is_empty()).then(Time::default);
+        let at_once =
+            (!self.woken.is_empty() || !self.ready.is_empty() || self.parked.needs_review()).then(Time::default);
         let sweep = self.next_sweep.filter(|_| !self.entries.is_empty());
         [at_once, sweep, self.alarms.next(), self.holds.next_wake(), self.next_use_record].into_iter().flatten().min()
+    }
+
+    fn undo_order(&mut self) {
+        for job in std::mem::take(&mut self.ready).into_jobs() {
+            self.entries.get_mut(&job).into_iter().for_each(|entry| entry.state = State::Woken);
+            self.woken.push(job);
+        }
     }
 
     fn put_in_order(&mut self, model: &Model, config: &Config, now: Time) {
         let current = Some((model.tree.version, config.queue().order, config.queue().borrower_order));
         if std::mem::replace(&mut self.ready_for, current) != current {
-            self.ready = Order::default();
-            for (job, entry) in self.entries.iter_mut().filter(|(_, entry)| matches!(entry.state, State::Ready(_))) {
-                entry.state = State::Woken;
-                self.woken.push(job.clone());
-            }
+            self.undo_order();
         }
         for job in std::mem::take(&mut self.woken) {
             let Some(entry) = self.entries.get_mut(&job).filter(|entry| entry.state == State::Woken) else { continue };
@@ -226,12 +246,12 @@ impl Backlog {
     }
 
     fn park_if_hopeless(&mut self, model: &Model, config: &Config, job: &Job, now: Time) -> bool {
-        let Some(entry) = self.entries.get(job).filter(|entry| self.room.is_hopeless(model, config, job, entry)) else {
-            return false;
-        };
+        let Some(entry) = self.entries.get(job) else { return false };
+        let Some(lack) = self.room.lack(model, config, job, entry) else { return false };
         let (shape, is_short) = (entry.shape, entry.victims.is_empty() && !model.pods[entry.needed[0]].is_nominated());
         let wake_on = self.shapes.get(&shape).map_or(Events::NONE, |alike| alike.wake_on);
-        self.park_shape(shape, wake_on | Events::POD_LEFT | Events::NODE | Events::POLICY);
+        let lack = Some(lack).filter(|_| is_short && model.holds.get(job).is_none());
+        self.parked.insert(shape, wake_on | Events::POD_LEFT | Events::NODE | Events::POLICY, lack);
         if is_short {
             self.note_blocked(model, config, shape, now);
         }
@@ -259,22 +279,14 @@ impl Backlog {
     }
 
     fn wake(&mut self, events: Events, reexplain: bool) {
-        let woken: Vec<_> = self.parked.extract_if(.., |wake_on, _| wake_on.intersects(events)).collect();
-        for shape in woken.into_iter().flat_map(|(_, shapes)| shapes) {
-            let first = self.shapes.get_mut(&shape).and_then(|alike| alike.parked.take().and(alike.jobs.first()));
-            if let Some((_, job)) = first.cloned() {
-                let must_try =
-                    reexplain && self.entries.get(&job).is_some_and(|it| it.waiting.len() <= MOST_PODS_TO_REEXPLAIN);
-                self.wake_job(&job, must_try);
-            }
-        }
+        self.parked.wake(events, reexplain).into_iter().for_each(|shape| self.wake_first(shape, reexplain));
     }
 
     /// Has the first job of the shape tried, if it has any left.
-    fn wake_shape(&mut self, shape: Shape) {
-        self.unpark(shape);
+    fn wake_first(&mut self, shape: Shape, reexplain: bool) {
         if let Some((_, job)) = self.shapes.get(&shape).and_then(|alike| alike.jobs.first()).cloned() {
-            self.wake_job(&job, false);
+            let is_small = |entry: &Entry| entry.waiting.len() <= MOST_PODS_TO_REEXPLAIN;
+            self.wake_job(&job, reexplain && self.entries.get(&job).is_some_and(is_small));
         }
     }
 
@@ -285,19 +297,6 @@ impl Backlog {
                 entry.state = State::Woken;
                 self.woken.push(job.clone());
             }
-        }
-    }
-
-    fn unpark(&mut self, shape: Shape) {
-        let wake_on = self.shapes.get_mut(&shape).and_then(|alike| alike.parked.take());
-        wake_on.and_then(|wake_on| self.parked.get_mut(&wake_on)).map(|shapes| shapes.remove(&shape));
-    }
-
-    fn park_shape(&mut self, shape: Shape, wake_on: Events) {
-        self.unpark(shape);
-        if let Some(alike) = self.shapes.get_mut(&shape) {
-            alike.parked = Some(wake_on);
-            self.parked.entry(wake_on).or_default().insert(shape);
         }
     }
 
@@ -319,7 +318,7 @@ impl Backlog {
         }
 
         self.shapes.entry(shape).and_modify(|alike| alike.wake_on = wake_on);
-        self.park_shape(shape, wake_on);
+        self.parked.insert(shape, wake_on, None);
         if is_blocked {
             self.note_blocked(model, config, shape, now);
         }
@@ -337,10 +336,11 @@ impl Backlog {
     /// Called once a job has left the shape. The next may fare as well, or better.
     fn leave_shape(&mut self, shape: Shape, wake: bool) {
         if self.shapes.get(&shape).is_some_and(|alike| alike.jobs.is_empty()) {
-            self.unpark(shape);
+            self.parked.remove(shape);
             self.shapes.remove(&shape);
         } else if wake {
-            self.wake_shape(shape);
+            self.parked.remove(shape);
+            self.wake_first(shape, false);
         }
     }
 

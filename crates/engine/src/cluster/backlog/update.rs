@@ -95,7 +95,7 @@ impl Cluster {
             }
         }
         for (key, before) in &originals.pods {
-            let (before, after) = (before.as_ref(), model.pods.get(key));
+            let (before, after) = (before.as_deref(), model.pods.get(key));
             let is_tracked = |record: &&PodRecord| {
                 record.state.waiting_or_withheld().is_some()
                     || record.pod.spec.group.is_some()

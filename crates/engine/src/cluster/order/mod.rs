@@ -75,6 +75,7 @@ struct Jobs {
 #[derive(Default)]
 pub(super) struct Order {
     lines: BTreeMap<Line, Jobs>,
+    len: usize,
     heads: Heads,
     /// Lines whose first job may have changed.
     stale: BTreeSet<Line>,
@@ -87,6 +88,14 @@ impl Order {
         self.lines.is_empty()
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn into_jobs(self) -> impl Iterator<Item = Job> {
+        self.lines.into_values().flat_map(|jobs| jobs.by_class).flatten().map(|(turn, _)| turn.place.1)
+    }
+
     /// `needed` is not empty.
     pub(super) fn insert(&mut self, model: &Model, config: &Config, place: Place, needed: Vec<PodId>) -> Listing {
         let line = Line::of(model, config, needed[0]);
@@ -96,7 +105,8 @@ impl Order {
         jobs.holders
             .extend(model.holds.get(&place.1).map(|hold| (place.1.clone(), (place.0.priority.0, Reverse(hold.since)))));
         let length = length_in_order(model, config, &needed);
-        jobs.by_class[best as usize].insert(Turn::of(best, length, place), Listed { needed, length });
+        let earlier = jobs.by_class[best as usize].insert(Turn::of(best, length, place), Listed { needed, length });
+        self.len += usize::from(earlier.is_none());
         self.stale.insert(line.clone());
         Listing { line, length }
     }
@@ -104,7 +114,8 @@ impl Order {
     pub(super) fn remove(&mut self, Listing { line, length }: &Listing, place: &Place) {
         let Some(jobs) = self.lines.get_mut(line) else { return };
         for class in CLASSES {
-            jobs.by_class[class as usize].remove(&Turn::of(class, *length, place.clone()));
+            let removed = jobs.by_class[class as usize].remove(&Turn::of(class, *length, place.clone()));
+            self.len -= usize::from(removed.is_some());
         }
         jobs.holders.remove(&place.1);
         if jobs.by_class.iter().all(BTreeMap::is_empty) {

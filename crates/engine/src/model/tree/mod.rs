@@ -17,7 +17,7 @@ use foldhash::HashMap;
 pub(crate) use membership::{Membership, Objection, Protection};
 
 use super::{NodeId, PodId, PodSlot, Rank, Template};
-use crate::{Key, Name, QueueSource, Resources, UsageBudget};
+use crate::{Key, Name, QueueSource, Resources, Time, UsageBudget};
 
 pub(crate) type QueueId = usize;
 pub(crate) const ROOT: QueueId = 0;
@@ -108,6 +108,8 @@ pub(crate) struct TreeNode {
     pub(crate) unfinished: BTreeMap<(Rank, Key), PodId>,
     /// Its own pods that wait.
     pub(crate) waiting: BTreeMap<(Rank, Key), PodId>,
+    /// Its own pods that run, with their starts. The root lists none.
+    pub(crate) running: BTreeMap<(Rank, PodId), Time>,
     /// By dimension, the first unfinished pod for which what it deserves does not suffice. Filled when asked for.
     pub(crate) first_borrowers: OnceCell<Vec<Option<(Rank, Key)>>>,
 }
@@ -294,12 +296,19 @@ impl Tree {
     }
 
     /// Keeps each queue's lists of pods in step with a pod that was written.
-    pub(super) fn relist(&mut self, previous: Option<&PodSlot>, current: Option<(PodId, &PodSlot)>) {
+    pub(super) fn relist(&mut self, previous: Option<(PodId, &PodSlot)>, current: Option<(PodId, &PodSlot)>) {
         if self.is_stale || self.is_empty() {
             return;
         }
-        let is_listed = |pod: &PodSlot| pod.is_waiting() || pod.is_live();
-        let (previous, current) = (previous.filter(|pod| is_listed(pod)), current.filter(|(_, pod)| is_listed(pod)));
+        let runs_in_queue = |(_, pod): &(PodId, &PodSlot)| pod.is_live() && pod.membership.queue != ROOT;
+        if let Some((id, pod)) = previous.filter(runs_in_queue) {
+            self.queues[pod.membership.queue].running.remove(&(pod.rank(), id));
+        }
+        if let Some((id, pod)) = current.filter(runs_in_queue) {
+            self.queues[pod.membership.queue].running.insert((pod.rank(), id), pod.start());
+        }
+        let is_listed = |(_, pod): &(PodId, &PodSlot)| pod.is_waiting() || pod.is_live();
+        let (previous, current) = (previous.filter(is_listed).map(|(_, pod)| pod), current.filter(is_listed));
         let place = |pod: &PodSlot| (pod.rank(), pod.key().clone());
         if let Some(pod) = previous.filter(|pod| pod.is_waiting()) {
             self.queues[pod.membership.queue].waiting.remove(&place(pod));

@@ -82,7 +82,7 @@ impl Model {
         let pairs = self.tree.queues.iter().zip(&fresh.queues);
         let wrong = pairs.filter(|(a, b)| {
             (&a.accounts, &a.priorities, &a.work) != (&b.accounts, &b.priorities, &b.work)
-                || (&a.unfinished, &a.waiting) != (&b.unfinished, &b.waiting)
+                || (&a.unfinished, &a.waiting, &a.running) != (&b.unfinished, &b.waiting, &b.running)
         });
         wrong.map(|(queue, _)| queue.to_string()).collect()
     }

@@ -1,6 +1,9 @@
-use super::DomainSums;
+use std::sync::Arc;
+
 use crate::Name;
-use crate::model::{CarriedTerm, NodeId, NodeSet, PodClause, Template, TermRole};
+use crate::model::{
+    CarriedTerm, DomainCounts, LabelColumn, Model, NodeCounts, NodeId, NodeSet, PodClause, Template, TermRole,
+};
 use crate::pipeline::{Events, Faults, Filter, Filtering, Reads, Subject, Without};
 
 const AFFINITY: usize = 0;
@@ -9,30 +12,29 @@ const EXISTING_ANTI_AFFINITY: usize = 2;
 
 pub(crate) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
     let Subject { model, spec, key, .. } = *pod;
-    let mut avoiders = Vec::new();
+    let mut avoiders = Vec::<Neighbours>::new();
     model.terms_selecting(pod.template_id, |term, carriers| {
         if term.role == TermRole::RequiredAntiAffinity {
-            DomainSums::within(&mut avoiders, model, &term.topology_key).add(carriers, 1);
+            match avoiders.iter_mut().find(|known| known.key == term.topology_key) {
+                Some(known) => known.counts.push(carriers.by_domain(&known.label)),
+                None => avoiders.push(Neighbours::new(model, &term.topology_key, carriers)),
+            }
         }
     });
     if avoiders.is_empty() && spec.affinity.required.is_empty() && spec.anti_affinity.required.is_empty() {
         return Filtering::Skip;
     }
-    let sums = |key: &Name, clauses: &[PodClause]| {
-        let mut sums = DomainSums::new(model, key);
-        sums.add(&model.count_matching(clauses), 1);
-        sums
-    };
+    let matching = |key: &Name, clauses: &[PodClause]| Neighbours::new(model, key, &model.count_matching(clauses));
     // As upstream, only a pod that matches every affinity term counts toward any of them.
     let wanted: Vec<_> = spec.affinity.required.iter().map(|term| PodClause::of_term(term, &key.namespace)).collect();
-    let near = spec.affinity.required.iter().map(|term| sums(&term.topology_key, &wanted)).collect::<Vec<_>>();
+    let near = spec.affinity.required.iter().map(|term| matching(&term.topology_key, &wanted)).collect::<Vec<_>>();
     let avoided = spec.anti_affinity.required.iter().map(|term| {
         let clause = [PodClause::of_term(term, &key.namespace)];
-        (sums(&term.topology_key, &clause), clause)
+        (matching(&term.topology_key, &clause), clause)
     });
     Filtering::run(Rules {
         pod: *pod,
-        wanted_anywhere: near.iter().flat_map(|near| &near.sums).sum(),
+        wanted_anywhere: near.iter().flat_map(|near| &near.counts).map(|counts| counts.total).sum(),
         avoided: avoided.collect(),
         wanted,
         near,
@@ -40,16 +42,40 @@ pub(crate) fn filter<'a>(pod: &Subject<'a>) -> Filtering<'a> {
     })
 }
 
+/// Pods by the domains of one label. A node without the label has none.
+struct Neighbours {
+    key: Name,
+    label: Arc<LabelColumn>,
+    /// They add up.
+    counts: Vec<Arc<DomainCounts>>,
+}
+
+impl Neighbours {
+    fn new(model: &Model, key: &Name, pods: &NodeCounts) -> Self {
+        let label = model.nodes.label(key);
+        Self { key: key.clone(), counts: vec![pods.by_domain(&label)], label }
+    }
+
+    fn at(&self, node: NodeId) -> i64 {
+        let near = self.counts.iter().filter(|counts| counts.occupied.contains(node));
+        near.map(|counts| i64::from(counts.get(self.label.domain(node)).all)).sum()
+    }
+
+    fn describe(&self, node: NodeId) -> String {
+        format!("{}={}", self.key, self.label.value(node).map_or("", Name::as_str))
+    }
+}
+
 struct Rules<'a> {
     pod: Subject<'a>,
     wanted: Vec<PodClause>,
     /// For each affinity term, the pods that it wants.
-    near: Vec<DomainSums>,
+    near: Vec<Neighbours>,
     wanted_anywhere: i64,
     /// For each anti-affinity term, the pods that it avoids.
-    avoided: Vec<(DomainSums, [PodClause; 1])>,
+    avoided: Vec<(Neighbours, [PodClause; 1])>,
     /// For each topology key, the terms of other pods that avoid this one.
-    avoiders: Vec<DomainSums>,
+    avoiders: Vec<Neighbours>,
 }
 
 impl Rules<'_> {
@@ -66,16 +92,16 @@ impl Rules<'_> {
         self.wanted_anywhere == gone * self.near.len() as i64 && self.selects(&self.wanted, self.pod.template)
     }
 
-    fn broken(&self, node: NodeId, without: &Without) -> Option<(usize, &DomainSums)> {
+    fn broken(&self, node: NodeId, without: &Without) -> Option<(usize, &Neighbours)> {
         let unmet = self.near.iter().find(|near| {
             let gone = self.gone(&self.wanted, without);
             !near.label.labelled.contains(node) || (near.at(node) <= gone && !self.is_first_of_its_kind(gone))
         });
         let avoids = || self.avoided.iter().find(|(avoided, clause)| avoided.at(node) > self.gone(clause, without));
-        let is_avoided = || self.avoiders.iter().find(|sums| sums.at(node) > self.avoiders_gone(&sums.key, without));
-        (unmet.map(|sums| (AFFINITY, sums)))
-            .or_else(|| avoids().map(|(sums, _)| (ANTI_AFFINITY, sums)))
-            .or_else(|| is_avoided().map(|sums| (EXISTING_ANTI_AFFINITY, sums)))
+        let is_avoided = || self.avoiders.iter().find(|pods| pods.at(node) > self.avoiders_gone(&pods.key, without));
+        (unmet.map(|pods| (AFFINITY, pods)))
+            .or_else(|| avoids().map(|(pods, _)| (ANTI_AFFINITY, pods)))
+            .or_else(|| is_avoided().map(|pods| (EXISTING_ANTI_AFFINITY, pods)))
     }
 
     fn avoiders_gone(&self, key: &Name, without: &Without) -> i64 {
@@ -100,21 +126,14 @@ impl Filter for Rules<'_> {
     }
 
     fn sweep(&self, nodes: &mut NodeSet) {
-        let retain = |sums: &DomainSums, occupied: bool, nodes: &mut NodeSet| {
-            let allowed: Vec<bool> = sums.sums.iter().map(|sum| (*sum > 0) == occupied).collect();
-            sums.label.retain_domains(&allowed, nodes);
-        };
         for near in &self.near {
             nodes.intersect(&near.label.labelled);
             if !self.is_first_of_its_kind(0) {
-                retain(near, true, nodes);
+                near.counts.iter().for_each(|counts| nodes.intersect(&counts.occupied));
             }
         }
-        self.avoided
-            .iter()
-            .map(|(avoided, _)| avoided)
-            .chain(&self.avoiders)
-            .for_each(|sums| retain(sums, false, nodes));
+        let repelling = self.avoided.iter().map(|(avoided, _)| avoided).chain(&self.avoiders);
+        repelling.flat_map(|pods| &pods.counts).for_each(|counts| nodes.subtract(&counts.occupied));
     }
 
     fn wake_on(&self) -> Events {
@@ -130,10 +149,10 @@ impl Filter for Rules<'_> {
     }
 
     fn detail(&self, node: NodeId) -> String {
-        self.broken(node, Without::NOBODY).map_or_else(String::new, |(reason, sums)| {
-            let (domain, count) = (sums.describe(node), sums.at(node));
+        self.broken(node, Without::NOBODY).map_or_else(String::new, |(reason, pods)| {
+            let (domain, count) = (pods.describe(node), pods.at(node));
             match reason {
-                AFFINITY if !sums.label.labelled.contains(node) => format!("has no label {}", sums.key),
+                AFFINITY if !pods.label.labelled.contains(node) => format!("has no label {}", pods.key),
                 AFFINITY => format!("{domain} has no pod that this one must be near"),
                 ANTI_AFFINITY => format!("{domain} has {count} pod(s) that this one must avoid"),
                 _ => format!("{domain} has {count} pod(s) that must avoid this one"),

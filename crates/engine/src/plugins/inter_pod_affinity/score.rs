@@ -1,5 +1,7 @@
-use super::DomainSums;
-use crate::model::{CarriedTerm, NodeId, NodeSet, TermRole};
+use std::sync::Arc;
+
+use crate::Name;
+use crate::model::{CarriedTerm, LabelColumn, Model, NodeCounts, NodeId, NodeSet, TermRole};
 use crate::pipeline::{Range, Reads, RelativeScorer, Score, Scoring, Subject};
 
 pub(crate) fn score<'a>(pod: &Subject<'a>, _: &NodeSet) -> Scoring<'a> {
@@ -12,7 +14,7 @@ pub(crate) fn score<'a>(pod: &Subject<'a>, _: &NodeSet) -> Scoring<'a> {
     if has_preferences {
         for CarriedTerm { role, topology_key, clause } in CarriedTerm::all_of(pod.template) {
             let TermRole::Preferred(weight) = role else { continue };
-            DomainSums::within(&mut pulls, model, &topology_key).add(&model.count_matching(&[clause]), weight.into());
+            add_pull(&mut pulls, model, &topology_key, &model.count_matching(&[clause]), weight);
         }
     }
     model.terms_selecting(pod.template_id, |term, carriers| {
@@ -21,13 +23,29 @@ pub(crate) fn score<'a>(pod: &Subject<'a>, _: &NodeSet) -> Scoring<'a> {
             TermRole::RequiredAffinity => args.pod_affinity.hard_weight,
             TermRole::RequiredAntiAffinity => return,
         };
-        DomainSums::within(&mut pulls, model, &term.topology_key).add(carriers, weight.into());
+        add_pull(&mut pulls, model, &term.topology_key, carriers, weight);
     });
     pulls.retain(|pull| pull.sums.iter().any(|sum| *sum != 0));
     if pulls.is_empty() { Scoring::Skip } else { Scoring::Relative(Box::new(Attraction(pulls))) }
 }
 
-struct Attraction(Vec<DomainSums>);
+/// The weights of the pods in each domain of one label, added up.
+struct Pull {
+    label: Arc<LabelColumn>,
+    sums: Vec<i64>,
+}
+
+fn add_pull(pulls: &mut Vec<Pull>, model: &Model, key: &Name, pods: &NodeCounts, weight: i32) {
+    let label = model.nodes.label(key);
+    let counts = pods.by_domain(&label);
+    let pull = match pulls.iter().position(|pull| Arc::ptr_eq(&pull.label, &label)) {
+        Some(index) => &mut pulls[index],
+        None => pulls.push_mut(Pull { sums: label.per_domain(0), label }),
+    };
+    counts.iter().for_each(|(domain, count)| pull.sums[domain] += i64::from(count.all) * i64::from(weight));
+}
+
+struct Attraction(Vec<Pull>);
 
 impl RelativeScorer for Attraction {
     fn reads(&self) -> Reads {
@@ -35,7 +53,7 @@ impl RelativeScorer for Attraction {
     }
 
     fn raw(&self, node: NodeId) -> i64 {
-        self.0.iter().map(|pull| pull.at(node)).sum()
+        self.0.iter().map(|pull| pull.sums[pull.label.domain(node)]).sum()
     }
 
     fn normalize(&self, raw: i64, Range { lowest, highest }: Range) -> Score {

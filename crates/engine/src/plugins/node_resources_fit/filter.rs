@@ -112,7 +112,7 @@ impl Filter for Room<'_> {
     }
 }
 
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
 fn retain_with_room(free: &[i64], amount: i64, words: &mut [u64]) {
     for (word, free) in words.iter_mut().zip(free.as_chunks::<BLOCK>().0) {
         // Most blocks have room everywhere, and one pass over the signs shows that.

@@ -5,6 +5,9 @@ use crate::model::{BLOCK, NodeId, NodeSet, saturate};
 use crate::pipeline::{AbsoluteScorer, Reads, Score, Scoring, Subject};
 use crate::plugins::scored_resources::ScoredResource;
 
+/// More than a percentage can lose by being multiplied out, so that one which is whole does not fall below that.
+const ROUNDING_ERROR: f64 = 1.0 / (1_u64 << 45) as f64;
+
 pub(crate) fn score<'a>(pod: &Subject<'a>, _: &NodeSet) -> Scoring<'a> {
     let args = &pod.profile.args().fit;
     let requests = &pod.template.demand.when_incoming;
@@ -72,26 +75,26 @@ fn along(shape: &[(u8, u8)], utilization: u8) -> i64 {
 }
 
 /// The usual case of two resources, in one pass that stays in registers.
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
 fn pair_kernel<const LEAST: bool>(a: &(ScoredResource, i64), b: &(ScoredResource, i64), scores: &mut [Score]) {
     let ((a, weight_a), (b, weight_b)) = ((&a.0, a.1 as f64), (&b.0, b.1 as f64));
     let (request_a, request_b, reciprocal) = (a.request as f64, b.request as f64, 1.0 / (weight_a + weight_b));
-    let column_a = a.column.assumed_f64.iter().zip(&a.column.allocatable_f64);
-    let column_b = b.column.assumed_f64.iter().zip(&b.column.allocatable_f64);
-    let rate = |used: f64, all: f64| {
-        let used = if used < all { used } else { all };
-        ((if LEAST { all - used } else { used }) * 100.0 / all).floor()
+    let column_a = a.column.assumed_f64.iter().zip(&a.column.allocatable_f64).zip(&a.column.percent_of_one);
+    let column_b = b.column.assumed_f64.iter().zip(&b.column.allocatable_f64).zip(&b.column.percent_of_one);
+    let rate = |request: f64, ((assumed, all), percent_of_one): ((&f64, &f64), &f64)| {
+        let used = if assumed + request < *all { assumed + request } else { *all };
+        ((if LEAST { all - used } else { used }) * percent_of_one + ROUNDING_ERROR).floor()
     };
-    for ((score, (used_a, all_a)), (used_b, all_b)) in scores.iter_mut().zip(column_a).zip(column_b) {
-        let (rate_a, rate_b) = (rate(used_a + request_a, *all_a), rate(used_b + request_b, *all_b));
-        // A resource that the node lacks is NaN, and the other stands in for it. With neither, NaN scores 0.
-        let (rate_a, rate_b) = (if *all_a > 0.0 { rate_a } else { rate_b }, if *all_b > 0.0 { rate_b } else { rate_a });
-        // Division is the slow step. Half added to a whole sum outweighs the reciprocal's error.
+    for ((score, a), b) in scores.iter_mut().zip(column_a).zip(column_b) {
+        let (rate_a, rate_b) = (rate(request_a, a), rate(request_b, b));
+        // Where the node lacks a resource, the other stands in for it. With neither, it scores 0.
+        let (rate_a, rate_b) = (if *a.1 > 0.0 { rate_a } else { rate_b }, if *b.1 > 0.0 { rate_b } else { rate_a });
+        // Half added to a whole sum outweighs the reciprocal's error.
         *score = Score::from_f64(((rate_a * weight_a + rate_b * weight_b + 0.5) * reciprocal).floor());
     }
 }
 
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
 fn kernel(fullness: &Fullness, curve: &[f64; 128], scores: &mut [Score]) {
     let rounding = if matches!(fullness.strategy, RequestedToCapacityRatio(_)) { 0.5 } else { 0.0 };
     for (block, scores) in scores.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {

@@ -3,13 +3,14 @@
 mod filter;
 mod score;
 
+use std::cell::Ref;
 use std::sync::Arc;
 
 pub(super) use filter::filter;
 pub(super) use score::score;
 
 use super::{first_untolerated, node_affinity};
-use crate::model::{LabelColumn, NodeId, NodeSet, PodClause};
+use crate::model::{LabelColumn, NodeCounts, NodeSet, PodClause};
 use crate::pipeline::Subject;
 use crate::{Inclusion, Key, Kind, Name, Object, Selector, SpreadConstraint, WhenUnsatisfiable};
 
@@ -106,26 +107,27 @@ impl Rule<'_> {
         nodes
     }
 
-    /// Visits each node that has matching pods, with their number.
-    fn for_each_count(&self, pod: &Subject, mut visit: impl FnMut(NodeId, i32)) {
-        if self.counts_pods {
-            let counts = pod.model.count_matching(std::slice::from_ref(&self.clause));
-            counts.iter().for_each(|(node, count)| visit(node, count.live));
-        }
+    /// `None` if it counts no pods.
+    fn counts<'m>(&self, pod: &Subject<'m>) -> Option<Ref<'m, NodeCounts>> {
+        self.counts_pods.then(|| pod.model.count_matching(std::slice::from_ref(&self.clause)))
     }
 
+    /// Only the domains of labelled nodes mean anything.
     fn count_by_domain(&self, pod: &Subject, included: &NodeSet) -> Vec<i32> {
         let mut totals = self.label.per_domain(0);
-        self.for_each_count(pod, |node, count| {
-            totals[self.label.domain(node)] += count * i32::from(included.contains(node));
-        });
+        let Some(counts) = self.counts(pod) else { return totals };
+        if self.label.labelled.is_within(included) {
+            counts.by_domain(&self.label).iter().for_each(|(domain, count)| totals[domain] = count.live);
+        } else {
+            let counts = counts.iter().filter(|(node, _)| included.contains(*node));
+            counts.for_each(|(node, count)| totals[self.label.domain(node)] += count.live);
+        }
         totals
     }
 
     /// How many domains have a node in `nodes`, and which.
     fn domains_of(&self, nodes: &NodeSet) -> (usize, Vec<bool>) {
-        let mut seen = self.label.per_domain(false);
-        nodes.iter().for_each(|node| seen[self.label.domain(node)] = true);
+        let seen = self.label.domains_among(nodes);
         (seen.iter().filter(|seen| **seen).count(), seen)
     }
 }

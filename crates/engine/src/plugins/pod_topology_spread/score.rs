@@ -27,7 +27,7 @@ fn add_crowding(pod: &Subject, rule: &Rule, eligible: &NodeSet, scored: &NodeSet
     labelled.intersect(&rule.label.labelled);
     if rule.constraint.topology_key == HOSTNAME {
         let mut counts = vec![0; crowding.len()];
-        rule.for_each_count(pod, |node, count| counts[node] = count);
+        rule.counts(pod).iter().flat_map(|it| it.iter()).for_each(|(node, count)| counts[node] = count.live);
         let weight = weight(scored.len());
         labelled.iter().for_each(|node| crowding[node] += f64::from(counts[node]) * weight + slack);
     } else {
