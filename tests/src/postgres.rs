@@ -1,5 +1,6 @@
 //! Private Postgres instances, and a fresh database for each test.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -16,14 +17,12 @@ use crate::pgbouncer::PgBouncer;
 use crate::process::{log_to, read_log, unprivileged};
 use crate::{eventually, free_port, scratch};
 
-/// Without fsync a commit still survives a crash of Postgres, though not of the machine.
-const SETTINGS: [&str; 6] = [
+const SETTINGS: [&str; 5] = [
     "listen_addresses=127.0.0.1",
     "unix_socket_directories=",
     "max_connections=300",
     "shared_buffers=32MB",
     "dynamic_shared_memory_type=mmap",
-    "fsync=off",
 ];
 
 /// One of the programs that come with Postgres, such as `pg_dump`.
@@ -37,6 +36,8 @@ pub struct Postgres(Arc<Instance>);
 
 struct Instance {
     port: u16,
+    fsync: bool,
+    env: Vec<(&'static str, OsString)>,
     process: Mutex<Option<Child>>,
     pooler: Option<PgBouncer>,
     databases: AtomicU32,
@@ -45,7 +46,12 @@ struct Instance {
 
 impl Postgres {
     /// An instance of the test's own, to crash or restore. Other tests use [`Database::fresh`].
+    /// Without fsync a commit still survives a crash of Postgres, though not of the machine.
     pub async fn start() -> Self {
+        Self::start_with(false, Vec::new()).await
+    }
+
+    pub async fn start_with(fsync: bool, env: Vec<(&'static str, OsString)>) -> Self {
         let (home, port) = (scratch(), free_port());
         let mut initdb = unprivileged(postgres_program("initdb"), home.path());
         initdb.args(["-D", "data", "-U", "berth", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]);
@@ -54,7 +60,8 @@ impl Postgres {
             Some(_) => Some(PgBouncer::start(port).await),
             None => None,
         };
-        let postgres = Self(Arc::new(Instance { port, process: None.into(), pooler, databases: 0.into(), home }));
+        let (process, databases) = Default::default();
+        let postgres = Self(Arc::new(Instance { port, fsync, env, process, pooler, databases, home }));
         postgres.resume().await;
         postgres
     }
@@ -80,10 +87,11 @@ impl Postgres {
 
     /// Starts it again, on the same port, and waits until it takes connections.
     pub async fn resume(&self) {
-        let Instance { port, home, .. } = &*self.0;
+        let Instance { port, fsync, env, home, .. } = &*self.0;
         let log = home.path().join("postgres.log");
         let mut command = unprivileged(postgres_program("postgres"), home.path());
         command.args(["-D", "data", "-p", &port.to_string()]).args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        command.args(["-c", &format!("fsync={fsync}")]).envs(env.iter().cloned());
         log_to(command.kill_on_drop(false), &log);
         let mut process = command.spawn().unwrap();
         eventually("Postgres takes connections", async || {
@@ -92,6 +100,17 @@ impl Postgres {
         })
         .await;
         *self.0.process.lock().await = Some(process);
+    }
+
+    /// Waits until it takes connections, and starts it again if it has ended by itself.
+    pub async fn revive(&self) {
+        let has_ended = eventually("Postgres ends or takes connections", async || {
+            let has_ended = self.0.process.lock().await.as_mut().unwrap().try_wait().unwrap().is_some();
+            (has_ended || PgConnection::connect(&url(self.0.port, "postgres")).await.is_ok()).then_some(has_ended)
+        });
+        if has_ended.await {
+            self.resume().await;
+        }
     }
 
     /// Copies the files of an instance that is not running.

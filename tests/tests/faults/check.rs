@@ -1,9 +1,10 @@
 //! The checker. It keeps its own accounts, from SQL and the clients' log, and shares no code with the server.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::history::{Event, Timeline};
-use crate::job::{self, Job, NODE_GPUS, QUOTA_GPUS, QUOTA_NAMESPACE};
+use crate::job::{BOOKED_NODE, Job, LIMITED_QUEUES, NODE_GPUS, QUOTA_NAMESPACE};
+use crate::room::Room;
 use crate::workload::Ledger;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,8 +13,14 @@ pub(crate) enum Breach {
     IdUsedTwice,
     PlacedTwice,
     NodeOverfilled,
+    DeviceGivenTwice,
+    ReservationIgnored,
     QuotaExceeded,
+    QueueLimitExceeded,
     PartialGang,
+    LostFleetJob,
+    PlacedAfterCancel,
+    UsageDiffers,
     WatchDiffers,
     CursorExpiredWithoutRestore,
     MemoryDiffers,
@@ -45,6 +52,14 @@ pub(crate) fn check(ledger: &Ledger, timelines: &[Timeline]) -> Findings {
             findings.note(Breach::LostDecision, event);
         }
     }
+    for events in timelines.last().iter().flat_map(|present| present.events.values()) {
+        let mut room = Room::default();
+        for command in events.chunk_by(|a, b| a.revision == b.revision) {
+            command.iter().for_each(|event| room.apply(event));
+            room.check_devices(&ledger.devices, &mut findings);
+        }
+    }
+    check_fleet_queue(ledger, timelines, &mut findings);
     for (cluster, lists) in &ledger.watched {
         check_watcher(cluster, lists, timelines, &mut findings);
     }
@@ -55,17 +70,20 @@ pub(crate) fn check(ledger: &Ledger, timelines: &[Timeline]) -> Findings {
 }
 
 fn check_history(jobs: &[Job], timeline: &Timeline, findings: &mut Findings) {
-    // Across clusters too: a job is submitted once, and no pod goes back to the queue.
-    let mut ever_placed = BTreeSet::new();
-    for events in timeline.0.values() {
+    // A job is submitted once. Its pods get nodes again only after an expiry, and in the same cluster.
+    let mut last_of_pod = BTreeMap::<&str, &Event>::new();
+    for events in timeline.events.values() {
         for pair in events
             .windows(2)
             .filter(|pair| (pair[0].revision, pair[0].position) == (pair[1].revision, pair[1].position))
         {
             findings.note(Breach::IdUsedTwice, pair);
         }
-        for event in events.iter().filter(|event| event.outcome == "placed" && !ever_placed.insert(&event.pod)) {
-            findings.note(Breach::PlacedTwice, event);
+        for event in events.iter().filter(|event| matches!(event.outcome.as_str(), "placed" | "expired")) {
+            let stands = |last: &Event| last.outcome == "placed" || last.cluster != event.cluster;
+            if last_of_pod.insert(&event.pod, event).is_some_and(stands) && event.outcome == "placed" {
+                findings.note(Breach::PlacedTwice, event);
+            }
         }
         let mut room = Room::default();
         for command in events.chunk_by(|a, b| a.revision == b.revision) {
@@ -75,44 +93,18 @@ fn check_history(jobs: &[Job], timeline: &Timeline, findings: &mut Findings) {
     }
 }
 
-/// The pods that have a node in one cluster.
-#[derive(Default)]
-pub(crate) struct Room<'a> {
-    pub nodes: BTreeMap<&'a str, &'a str>,
-    evicted: BTreeSet<&'a str>,
-}
-
-impl<'a> Room<'a> {
-    pub(crate) fn apply(&mut self, event: &'a Event) {
-        match event.outcome.as_str() {
-            "placed" => drop(self.nodes.insert(&event.pod, &event.node)),
-            // A victim keeps its room until it is released.
-            "evicted" => drop(self.evicted.insert(&event.pod)),
-            "released" | "expired" => drop(self.nodes.remove(event.pod.as_str())),
-            _ => {}
+/// A job that the fleet queue took waits there until a cluster has it, or until it is cancelled. Then none takes it.
+fn check_fleet_queue(ledger: &Ledger, timelines: &[Timeline], findings: &mut Findings) {
+    let decided: Vec<_> = timelines.iter().map(|timeline| timeline.jobs_with(|_| true)).collect();
+    for (number, restores_before) in &ledger.fleet_queued {
+        let has_it = |index: usize| timelines[index].fleet_queue.contains(number) || decided[index].contains(number);
+        if !(*restores_before..timelines.len()).any(has_it) && !ledger.cancels_sent.contains(number) {
+            findings.note(Breach::LostFleetJob, number);
         }
     }
-
-    fn check(&self, jobs: &[Job], at: &Event, findings: &mut Findings) {
-        let (mut used, mut members) = (BTreeMap::<&str, u32>::new(), BTreeMap::<usize, u32>::new());
-        let mut quota_used = 0;
-        for (pod, node) in &self.nodes {
-            let number = job::number_of(pod);
-            *used.entry(node).or_default() += jobs[number].gpus;
-            quota_used += if jobs[number].namespace == QUOTA_NAMESPACE { jobs[number].gpus } else { 0 };
-            if !self.evicted.contains(pod) {
-                *members.entry(number).or_default() += 1;
-            }
-        }
-        if let Some(node) = used.iter().find(|(_, gpus)| **gpus > NODE_GPUS) {
-            findings.note(Breach::NodeOverfilled, (node, at));
-        }
-        if quota_used > QUOTA_GPUS {
-            findings.note(Breach::QuotaExceeded, (quota_used, at));
-        }
-        if let Some(gang) = members.iter().find(|(number, placed)| **placed != jobs[**number].members) {
-            findings.note(Breach::PartialGang, (gang, at));
-        }
+    let placed: Vec<_> = timelines.iter().map(|timeline| timeline.jobs_with(|it| it.outcome == "placed")).collect();
+    if let Some(cancel) = ledger.cancelled.iter().find(|(number, restores)| placed[*restores].contains(number)) {
+        findings.note(Breach::PlacedAfterCancel, cancel);
     }
 }
 
@@ -142,22 +134,30 @@ fn the_checker_names_each_breach_in_a_forged_history() {
         node: node.into(),
     };
     let in_quota = Job { namespace: QUOTA_NAMESPACE, ..Job::pod("east", NODE_GPUS) };
-    let jobs = vec![in_quota.clone(), in_quota, Job { members: 2, ..Job::pod("east", 1) }, Job::pod("east", 1)];
+    let [speech, vision] = LIMITED_QUEUES.map(|queue| Job { queue: Some(queue), ..Job::pod("east", NODE_GPUS) });
+    let gang = Job { members: 2, has_device: true, ..Job::pod("east", 1) };
+    let jobs = vec![in_quota.clone(), in_quota, gang, Job { has_device: true, ..Job::pod("east", 1) }, speech, vision];
     let first = event(1, 0, "placed", "team/lone-0", "a");
     let gang = [event(2, 0, "placed", "open/gang-2-m-0", "b"), event(2, 1, "placed", "open/gang-2-m-1", "b")];
-    let sound = [&[first.clone()][..], &gang].concat();
+    let sound = [&[first.clone()][..], &gang, &[event(2, 2, "placed", "open/lone-4", "d")]].concat();
+    let breaches = |ledger: Ledger, stored: &[Event]| {
+        let timeline = Timeline { events: [("east".into(), stored.to_vec())].into(), fleet_queue: [5].into() };
+        check(&Ledger { jobs: jobs.clone(), ..ledger }, &[timeline]).breaches()
+    };
     let judge = |stored: &[Event], acknowledged: &Event, watched: Vec<Vec<Event>>| {
         let (acknowledged, watched) = (vec![(acknowledged.clone(), 0)], [("east", watched)].into());
-        let ledger = Ledger { jobs: jobs.clone(), acknowledged, watched, ..Ledger::default() };
-        check(&ledger, &[Timeline([("east".into(), stored.to_vec())].into())]).breaches()
+        breaches(Ledger { acknowledged, watched, ..Ledger::default() }, stored)
     };
     assert_eq!(judge(&sound, &first, vec![sound.clone()]), []);
 
     for (added, breach) in [
-        (event(2, 1, "unschedulable", "open/lone-3", ""), Breach::IdUsedTwice),
+        (event(2, 2, "unschedulable", "open/lone-3", ""), Breach::IdUsedTwice),
         (event(3, 0, "placed", "team/lone-0", "c"), Breach::PlacedTwice),
         (event(3, 0, "placed", "open/lone-3", "a"), Breach::NodeOverfilled),
         (event(3, 0, "placed", "team/lone-1", "c"), Breach::QuotaExceeded),
+        (event(3, 0, "placed", "open/lone-5", "c"), Breach::QueueLimitExceeded),
+        (event(3, 0, "placed", "open/lone-3", "b"), Breach::DeviceGivenTwice),
+        (event(3, 0, "placed", "open/lone-3", BOOKED_NODE), Breach::ReservationIgnored),
         (event(3, 0, "evicted", "open/gang-2-m-0", "b"), Breach::PartialGang),
     ] {
         let stored = [&sound[..], &[added]].concat();
@@ -166,4 +166,10 @@ fn the_checker_names_each_breach_in_a_forged_history() {
     assert_eq!(judge(&gang, &first, vec![gang.to_vec()]), [Breach::LostDecision]);
     assert_eq!(judge(&sound, &first, vec![gang.to_vec()]), [Breach::WatchDiffers]);
     assert_eq!(judge(&sound, &first, vec![Vec::new(), sound.clone()]), [Breach::CursorExpiredWithoutRestore]);
+
+    let devices = gang.map(|placement| (placement, vec!["b/gpu-0".into()])).into();
+    assert_eq!(breaches(Ledger { devices, ..Ledger::default() }, &sound), [Breach::DeviceGivenTwice]);
+    let queued = |number| Ledger { fleet_queued: [(number, 0)].into(), ..Ledger::default() };
+    assert_eq!([2, 5, 3].map(|number| breaches(queued(number), &sound)), [vec![], vec![], vec![Breach::LostFleetJob]]);
+    assert_eq!(breaches(Ledger { cancelled: vec![(2, 0)], ..Ledger::default() }, &sound), [Breach::PlacedAfterCancel]);
 }

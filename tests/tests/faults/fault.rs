@@ -1,6 +1,6 @@
 //! The faults. Each ends with everything running again, though perhaps not yet recovered.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use berth_proto::v1::WatchPlacementsRequest;
 use berth_proto::v1::scheduler_service_client::SchedulerServiceClient;
@@ -9,6 +9,7 @@ use futures::future::join_all;
 use tokio::time::{sleep, timeout};
 use tonic::transport::Endpoint;
 
+use crate::check::Findings;
 use crate::history::Timeline;
 use crate::job::{CLUSTERS, Job};
 use crate::proxy::{Caught, Link, Point};
@@ -30,13 +31,16 @@ pub(crate) enum Fault {
     PostgresUnreachable,
     PostgresReadOnly,
     PostgresRestored,
+    DiskFull,
+    ClocksStepped,
+    OwnersClockStepped,
     CallsCancelled,
     ReaderNeverReads,
 }
 
 use Fault::*;
 
-pub(crate) const FAULTS: [Fault; 16] = [
+pub(crate) const FAULTS: [Fault; 19] = [
     Kill,
     KillMidGang,
     KillMidPreemption,
@@ -51,9 +55,14 @@ pub(crate) const FAULTS: [Fault; 16] = [
     PostgresUnreachable,
     PostgresReadOnly,
     PostgresRestored,
+    DiskFull,
+    ClocksStepped,
+    OwnersClockStepped,
     CallsCancelled,
     ReaderNeverReads,
 ];
+
+pub(crate) const CLOCK_STEP: Duration = Duration::from_hours(6);
 
 impl Run {
     pub(crate) async fn inject(&mut self, fault: Fault) {
@@ -119,6 +128,12 @@ impl Run {
                 self.set_read_only(false).await;
             }
             PostgresRestored => self.restore().await,
+            DiskFull => self.fill_disk(cluster).await,
+            ClocksStepped => self.step_clocks(None, 1).await,
+            OwnersClockStepped => {
+                let direction = self.rng.choice([-1, 1]).unwrap();
+                self.step_clocks(Some(self.rig.owner(cluster).await), direction).await;
+            }
             CallsCancelled => {
                 let mut call = |_| (Job::random(&mut self.rng), Duration::from_micros(self.rng.u64(..40_000)));
                 let calls: Vec<_> = (0..16).map(&mut call).collect();
@@ -175,6 +190,42 @@ impl Run {
     async fn set_read_only(&self, read_only: bool) {
         self.rig.postgres.execute(&format!("ALTER SYSTEM SET default_transaction_read_only = {read_only}")).await;
         self.rig.postgres.execute("SELECT pg_reload_conf()").await;
+    }
+
+    /// Until some time after Postgres has met it. If that was in its write-ahead log, it stops.
+    async fn fill_disk(&mut self, cluster: &'static str) {
+        self.rig.postgres_machine.set_disk_full(true);
+        let clients = self.clients.clone();
+        self.background.spawn(async move { clients.submit(Job::wide(cluster)).await });
+        eventually("a write is refused", async || self.rig.postgres_machine.has_refused_a_write()).await;
+        self.pause(400).await;
+        self.rig.postgres_machine.set_disk_full(false);
+        self.rig.postgres.revive().await;
+    }
+
+    /// Steps one replica's clock, or else every clock, until each cluster has taken work. Then puts it right.
+    async fn step_clocks(&mut self, replica: Option<usize>, direction: i64) {
+        let mut findings = Findings::default();
+        self.compare_usage(&mut findings).await;
+        let machines = match replica {
+            Some(replica) => vec![&self.rig.machines[replica]],
+            None => self.rig.machines.iter().chain([&self.rig.postgres_machine]).collect(),
+        };
+        machines.iter().for_each(|machine| machine.set_clock_ahead(direction * CLOCK_STEP.as_secs() as i64));
+        self.recover().await;
+        self.check_no_step_is_billed(&mut findings).await;
+        assert_eq!(findings, Findings::default());
+        machines.iter().for_each(|machine| machine.set_clock_ahead(0));
+
+        const AHEAD: &str = "SELECT count(*) FROM (
+                SELECT DISTINCT ON (cluster) time FROM berth.decision_rows ORDER BY cluster, revision DESC
+            ) last WHERE time > clock_timestamp() + '1 hour'";
+        eventually("every cluster has the right time", async || {
+            self.recover().await;
+            self.rig.database.count(AHEAD).await == 0
+        })
+        .await;
+        self.clocks_right_since = SystemTime::now();
     }
 
     /// Takes a backup, lets decisions be made after it, and then puts it back under the running replicas.

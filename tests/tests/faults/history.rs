@@ -1,9 +1,11 @@
 //! Decisions, as SQL shows them and as clients are told them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_proto::v1::Decision;
 use berth_tests::Database;
+
+use crate::job;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Event {
@@ -30,19 +32,28 @@ impl Event {
     }
 }
 
-/// Each cluster's whole history, oldest first. A restore ends one timeline and begins another.
+/// What the database has at one moment. A restore ends one timeline and begins another.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Timeline(pub BTreeMap<String, Vec<Event>>);
+pub(crate) struct Timeline {
+    /// Each cluster's whole history, oldest first.
+    pub events: BTreeMap<String, Vec<Event>>,
+    /// The numbers of the jobs in the fleet queue.
+    pub fleet_queue: BTreeSet<usize>,
+}
 
 impl Timeline {
     pub(crate) async fn read(database: &Database) -> Self {
         const ALL: &str = "SELECT cluster, revision, position, outcome, coalesce(pod, ''), coalesce(node, '')
                            FROM berth.decisions ORDER BY 1, 2, 3";
-        let rows: Vec<(String, _, _, _, _, _)> =
-            sqlx::query_as(ALL).fetch_all(&mut database.connect().await).await.unwrap();
-        let mut timeline = Self::default();
+        const WAITING: &str = "SELECT unnest(jobs) FROM berth.fleet_queue WHERE standing <> 'sent'";
+        let mut connection = database.connect().await;
+        sqlx::raw_sql("BEGIN ISOLATION LEVEL REPEATABLE READ").execute(&mut connection).await.unwrap();
+        let rows: Vec<(String, _, _, _, _, _)> = sqlx::query_as(ALL).fetch_all(&mut connection).await.unwrap();
+        let waiting: Vec<String> = sqlx::query_scalar(WAITING).fetch_all(&mut connection).await.unwrap();
+        let mut timeline =
+            Self { fleet_queue: waiting.iter().map(|it| job::number_of(it)).collect(), ..Self::default() };
         for (cluster, revision, position, outcome, pod, node) in rows {
-            timeline.0.entry(cluster.clone()).or_default().push(Event {
+            timeline.events.entry(cluster.clone()).or_default().push(Event {
                 cluster,
                 revision,
                 position,
@@ -55,7 +66,13 @@ impl Timeline {
     }
 
     pub(crate) fn of(&self, cluster: &str) -> &[Event] {
-        self.0.get(cluster).map_or(&[], Vec::as_slice)
+        self.events.get(cluster).map_or(&[], Vec::as_slice)
+    }
+
+    /// The numbers of the jobs whose pods have such a decision.
+    pub(crate) fn jobs_with(&self, is_such: impl Fn(&Event) -> bool) -> BTreeSet<usize> {
+        let events = self.events.values().flatten().filter(|event| !event.pod.is_empty() && is_such(event));
+        events.map(|event| job::number_of(&event.pod)).collect()
     }
 
     pub(crate) fn has(&self, event: &Event) -> bool {

@@ -1,21 +1,53 @@
 //! The clusters that the clients compete for, and the jobs that they submit.
 
 use berth_proto::v1::{ApplyRequest, ClusterChoice, ScheduleRequest};
-use berth_tests::{gang, manifests, node, pod, quota};
+use berth_tests::{devices, gang, manifests, node, pod, queue, quota};
 use fastrand::Rng;
+use serde_json::{Value, json};
 
 pub(crate) const CLUSTERS: [&str; 3] = ["east", "north", "west"];
+/// Besides the booked one.
 const NODES: u32 = 3;
 pub(crate) const NODE_GPUS: u32 = 8;
+pub(crate) const CLUSTER_GPUS: u32 = (NODES + 1) * NODE_GPUS;
+pub(crate) const NODE_DEVICES: u32 = 2;
+const NAMESPACE: &str = "open";
 pub(crate) const QUOTA_NAMESPACE: &str = "team";
 pub(crate) const QUOTA_GPUS: u32 = 8;
-/// More rows than a commit writes without COPY.
-const WIDE_GANG: u32 = 130;
+/// Two queues below one parent, and the GPUs that each of them, and the parent, may have.
+pub(crate) const LIMITED_QUEUES: [&str; 2] = ["speech", "vision"];
+pub(crate) const QUEUE_GPUS: u32 = 8;
+pub(crate) const PARENT_GPUS: u32 = 12;
+/// A reservation keeps this node for this queue.
+pub(crate) const BOOKED_NODE: &str = "booked";
+pub(crate) const BOOKING_QUEUE: &str = "deadline";
+/// Enough decisions to be stored in blocks, by COPY.
+const WIDE_GANG: u32 = 70;
+const TEMPLATE: &str = "one-device";
 
 pub(crate) fn set_up(cluster: &str) -> ApplyRequest {
-    let nodes: Vec<_> = (0..NODES).map(|index| node(&format!("node-{index}")).gpus(NODE_GPUS)).collect();
-    let objects = (nodes, quota(QUOTA_NAMESPACE).min_gpus(QUOTA_GPUS).max_gpus(QUOTA_GPUS));
+    let names = || (0..NODES).map(|index| format!("node-{index}")).chain([BOOKED_NODE.into()]);
+    let nodes: Vec<_> =
+        names().map(|name| (node(&name).gpus(NODE_GPUS), devices::slice(&name, NODE_DEVICES))).collect();
+    let mut template = devices::template(TEMPLATE, 1);
+    template["metadata"]["namespace"] = NAMESPACE.into();
+    let limited = |name| queue(name).parent("research").gpus("deserved", QUEUE_GPUS / 2).gpus("limit", QUEUE_GPUS);
+    let parent = queue("research").gpus("deserved", QUEUE_GPUS).gpus("limit", PARENT_GPUS);
+    let queues = (parent, LIMITED_QUEUES.map(limited), queue(BOOKING_QUEUE));
+    let shares = (queues, quota(QUOTA_NAMESPACE).min_gpus(QUOTA_GPUS).max_gpus(QUOTA_GPUS));
+    let objects = ((nodes, devices::class(), template), shares, reservation("standing", BOOKED_NODE, "30d"));
     ApplyRequest { cluster: cluster.into(), manifests: manifests(objects), ..Default::default() }
+}
+
+/// Takes a node from whoever has it, for a second.
+pub(crate) fn brief_reservation(cluster: &str, number: usize) -> ApplyRequest {
+    let manifests = manifests(reservation(&format!("brief-{number}"), "node-0", "1s"));
+    ApplyRequest { cluster: cluster.into(), manifests, ..Default::default() }
+}
+
+fn reservation(name: &str, node: &str, duration: &str) -> Value {
+    let spec = json!({"nodes": [node], "queues": [BOOKING_QUEUE], "duration": duration});
+    json!({"apiVersion": "berth.dev/v1", "kind": "Reservation", "metadata": {"name": name}, "spec": spec})
 }
 
 /// A lone pod, or a gang that needs all of its members. It is submitted under one request id, and never again.
@@ -24,28 +56,44 @@ pub(crate) struct Job {
     /// `None` offers it to every cluster.
     pub cluster: Option<&'static str>,
     pub namespace: &'static str,
+    pub queue: Option<&'static str>,
     pub members: u32,
     /// For each member.
     pub gpus: u32,
+    /// Each member claims one.
+    pub has_device: bool,
     pub priority: i32,
-    pub queue: bool,
+    /// In its cluster, or in the fleet queue.
+    pub waits: bool,
+    /// Its placement expires after a second.
+    pub lapses: bool,
 }
 
 impl Job {
     pub(crate) fn pod(cluster: &'static str, gpus: u32) -> Self {
-        Self { cluster: Some(cluster), namespace: "open", members: 1, gpus, priority: 0, queue: false }
+        let (has_device, waits, lapses) = Default::default();
+        let (cluster, namespace) = (Some(cluster), NAMESPACE);
+        Self { cluster, namespace, queue: None, members: 1, gpus, has_device, priority: 0, waits, lapses }
     }
 
     pub(crate) fn random(rng: &mut Rng) -> Self {
-        let cluster = rng.choice(CLUSTERS).filter(|_| rng.u32(..8) > 0);
         let members = if rng.bool() { 1 } else { rng.u32(2..=4) };
+        let (namespace, queue) = match rng.u32(..8) {
+            0 | 1 => (QUOTA_NAMESPACE, None),
+            2 | 3 => (NAMESPACE, rng.choice(LIMITED_QUEUES)),
+            4 => (NAMESPACE, Some(BOOKING_QUEUE)),
+            _ => (NAMESPACE, None),
+        };
         Self {
-            cluster,
-            namespace: if rng.u32(..4) == 0 { QUOTA_NAMESPACE } else { "open" },
+            cluster: rng.choice(CLUSTERS).filter(|_| rng.u32(..6) > 0),
+            namespace,
+            queue,
             members,
             gpus: rng.u32(1..=if members == 1 { NODE_GPUS } else { NODE_GPUS / 2 }),
+            has_device: namespace == NAMESPACE && rng.u32(..3) == 0,
             priority: if rng.u32(..6) == 0 { rng.i32(1..100) } else { 0 },
-            queue: cluster.is_some() && rng.u32(..3) == 0,
+            waits: rng.u32(..3) == 0,
+            lapses: rng.u32(..6) == 0,
         }
     }
 
@@ -60,11 +108,16 @@ impl Job {
     }
 
     pub(crate) fn request(&self, number: usize) -> ScheduleRequest {
-        let member = |name: &str| pod(name).namespace(self.namespace).gpus(self.gpus).priority(self.priority);
+        let member = |name: &str| {
+            let plain = pod(name).namespace(self.namespace).gpus(self.gpus).priority(self.priority);
+            let queued = self.queue.into_iter().fold(plain, |pod, queue| pod.queue(queue));
+            if self.has_device { queued.claim_from(TEMPLATE) } else { queued }
+        };
         let manifests = match self.members {
             1 => manifests(member(&format!("lone-{number}"))),
             members => {
-                manifests(gang(&format!("gang-{number}")).namespace(self.namespace).members(members, member("m")))
+                let gang = gang(&format!("gang-{number}")).namespace(self.namespace).members(members, member("m"));
+                manifests(self.queue.into_iter().fold(gang, |gang, queue| gang.queue(queue)))
             }
         };
         let everywhere = || ClusterChoice { names: CLUSTERS.map(String::from).into(), ..Default::default() };
@@ -72,14 +125,15 @@ impl Job {
             cluster: self.cluster.unwrap_or_default().into(),
             clusters: self.cluster.is_none().then(everywhere),
             manifests,
-            queue: self.queue,
+            queue: self.waits,
+            reservation_timeout: self.lapses.then_some(berth_proto::Duration { seconds: 1, nanos: 0 }),
             request_id: format!("job-{number}"),
             ..Default::default()
         }
     }
 }
 
-/// The number of the job that a pod belongs to.
-pub(crate) fn number_of(pod: &str) -> usize {
-    pod.split('-').nth(1).and_then(|number| number.parse().ok()).expect(pod)
+/// The number of the job that a pod's or a job's name belongs to.
+pub(crate) fn number_of(name: &str) -> usize {
+    name.split('-').nth(1).and_then(|number| number.parse().ok()).expect(name)
 }

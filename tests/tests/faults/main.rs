@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `BERTH_FAULTS` | How many faults to inject. By default, one of each kind. Setting it also measures failover. |
 //! | `BERTH_FAULT_SEED` | Decides the faults and the jobs, though not their timing. |
+//! | `BERTH_FAULT_RUNS` | How many runs go on at once. |
 
 mod check;
 mod failover;
@@ -11,10 +12,13 @@ mod fault;
 mod fencing;
 mod history;
 mod job;
+mod machine;
 mod proxy;
 mod rig;
+mod room;
 mod run;
 mod tally;
+mod usage;
 mod workload;
 
 use std::time::{Duration, Instant};
@@ -29,7 +33,7 @@ use self::tally::Tally;
 
 const FAULTS_PER_RUN: usize = 2 * FAULTS.len();
 /// A run spends most of its time waiting for leases to end.
-const RUNS_AT_ONCE: usize = 3;
+const RUNS_AT_ONCE: u64 = 3;
 const FAILOVER_SAMPLES: usize = 5;
 const FAILOVER_PROMISE: Duration = Duration::from_secs(5);
 
@@ -47,7 +51,7 @@ async fn no_fault_loses_a_decision_or_gives_room_out_twice() {
 
     let started = Instant::now();
     let runs = stream::iter(faults.chunks(FAULTS_PER_RUN)).map(|faults| Run::endure(rng.u64(..), faults.to_vec()));
-    let mut runs = runs.buffer_unordered(RUNS_AT_ONCE);
+    let mut runs = runs.buffer_unordered(setting("BERTH_FAULT_RUNS").unwrap_or(RUNS_AT_ONCE) as usize);
     let mut total = Tally::default();
     while let Some(tally) = runs.next().await {
         total.add(tally);
@@ -60,6 +64,7 @@ async fn no_fault_loses_a_decision_or_gives_room_out_twice() {
         assert!(total.stored.contains_key(outcome), "no decision was {outcome}");
     }
     if wanted.is_some() {
+        assert!(total.stored.values().all(|count| *count > 0), "some kind of placement was never made");
         report_failover().await;
     }
 }

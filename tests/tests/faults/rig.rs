@@ -5,6 +5,7 @@ use berth_tests::{Database, Postgres, Server, eventually};
 use futures::future::join_all;
 
 use crate::history::Timeline;
+use crate::machine::Machine;
 use crate::proxy::Proxy;
 
 /// Short, so that many leases can run out in little time.
@@ -12,6 +13,9 @@ const LEASE: &str = "400ms";
 
 pub(crate) struct Rig {
     pub replicas: Vec<Server>,
+    /// One for each replica.
+    pub machines: Vec<Machine>,
+    pub postgres_machine: Machine,
     pub proxy: Proxy,
     pub postgres: Postgres,
     pub database: Database,
@@ -21,17 +25,19 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) async fn start(replicas: usize) -> Self {
-        let postgres = Postgres::start().await;
+        let (machines, postgres_machine) = ((0..replicas).map(|_| Machine::new()).collect::<Vec<_>>(), Machine::new());
+        let postgres = Postgres::start_with(true, postgres_machine.env().into()).await;
         let database = postgres.database().await;
         let proxy = Proxy::start(database.port(), replicas).await;
-        let start = |replica| {
-            Server::builder()
+        let start = |replica: usize| {
+            let env = machines[replica].env().into_iter();
+            env.fold(Server::builder(), |server, (name, value)| server.env(name, value))
                 .database_url(database.url_at(proxy.port(replica)))
                 .args(["--lease-duration", LEASE])
                 .start()
         };
         let replicas = join_all((0..replicas).map(start)).await;
-        Self { replicas, proxy, postgres, database, abandoned: Vec::new() }
+        Self { replicas, machines, postgres_machine, proxy, postgres, database, abandoned: Vec::new() }
     }
 
     /// One for each replica. They never retry, so that the workload decides where to try next.

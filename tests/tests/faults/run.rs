@@ -1,7 +1,7 @@
 //! One run: a fresh database, a series of faults under load, and the verdict.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use berth_proto::v1::{PodState, VerifyRequest};
 use berth_tests::WAIT_LIMIT;
@@ -10,11 +10,12 @@ use futures::future::join_all;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::check::{Breach, Findings, Room, check};
+use crate::check::{Breach, Findings, check};
 use crate::fault::Fault;
 use crate::history::Timeline;
-use crate::job::{CLUSTERS, Job};
+use crate::job::{self, BOOKED_NODE, CLUSTERS, Job};
 use crate::rig::Rig;
+use crate::room::Room;
 use crate::tally::Tally;
 use crate::workload::Clients;
 
@@ -28,13 +29,16 @@ pub(crate) struct Run {
     pub clients: Clients,
     pub rig: Rig,
     pub rng: Rng,
+    pub started: Instant,
+    pub clocks_right_since: SystemTime,
 }
 
 impl Run {
     pub(crate) async fn start(replicas: usize, seed: u64) -> Self {
         let rig = Rig::start(replicas).await;
         let clients = Clients::start(rig.clients()).await;
-        Self { background: JoinSet::new(), clients, rig, rng: Rng::with_seed(seed) }
+        let (started, clocks_right_since) = (Instant::now(), SystemTime::now());
+        Self { background: JoinSet::new(), clients, rig, rng: Rng::with_seed(seed), started, clocks_right_since }
     }
 
     /// Panics if any promise was broken.
@@ -65,8 +69,17 @@ impl Run {
         let ledger = run.clients.ledger();
         tally.acknowledged = ledger.acknowledged.len();
         tally.expired_cursors = ledger.watched.values().map(|lists| lists.len() - 1).sum();
-        for event in present.0.values().flatten() {
-            *tally.stored.entry(event.outcome.clone()).or_default() += 1;
+        for event in present.events.values().flatten() {
+            let mut count =
+                |what: &str, is_so: bool| *tally.stored.entry(what.into()).or_default() += usize::from(is_so);
+            count(&event.outcome, true);
+            if event.outcome == "placed" {
+                let number = job::number_of(&event.pod);
+                count("placed in a queue", ledger.jobs[number].queue.is_some());
+                count("placed with a device", ledger.devices.contains_key(event));
+                count("placed in a reservation", event.node == BOOKED_NODE);
+                count("placed from the fleet queue", ledger.fleet_queued.contains_key(&number));
+            }
         }
         tally
     }
@@ -107,13 +120,14 @@ impl Run {
             let pods = timeout(WAIT_LIMIT, self.clients.pods(cluster)).await.expect("the pods cannot be listed");
             let placed = pods.iter().filter(|pod| matches!(pod.state(), PodState::Reserved | PodState::Bound));
             let listed: BTreeMap<_, _> = placed.map(|pod| (pod.pod.as_str(), pod.node.as_str())).collect();
-            if listed != room.nodes {
-                findings.note(Breach::MemoryDiffers, ("listed", listed, "stored", room.nodes));
+            let stored: BTreeMap<_, _> = room.placements.iter().map(|(pod, it)| (*pod, it.node.as_str())).collect();
+            if listed != stored {
+                findings.note(Breach::MemoryDiffers, ("listed", listed, "stored", stored));
             }
         }
     }
 
-    /// Has the server check its hash chain, and each owner's memory against a fresh load.
+    /// Has the server check its hash chain, and each owner's memory against a fresh load. Then checks usage.
     async fn verify(&self) -> Findings {
         let clients: Vec<_> = self.rig.replicas.iter().map(|replica| replica.client()).collect();
         let report = clients[fastrand::usize(..clients.len())].verify(VerifyRequest::default()).await.unwrap();
@@ -121,6 +135,7 @@ impl Run {
         if !report.ok || report.clusters.len() != CLUSTERS.len() {
             findings.note(Breach::MemoryDiffers, report);
         }
+        self.compare_usage(&mut findings).await;
         findings
     }
 }

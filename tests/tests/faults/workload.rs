@@ -5,11 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use berth_client::{Client, Error};
-use berth_proto::v1::{Decision, ListPodsRequest, Pod, PodReference, ReleaseRequest, WatchPlacementsRequest};
+use berth_proto::v1::{CancelFleetJobRequest, Decision, ListFleetJobsRequest, ListPodsRequest};
+use berth_proto::v1::{Pod, PodReference, ReleaseRequest, WatchPlacementsRequest};
 use berth_tests::{EVERY_OUTCOME, WAIT_LIMIT};
 use fastrand::Rng;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tonic::Code;
 
 use crate::history::Event;
 use crate::job::{self, CLUSTERS, Job};
@@ -18,6 +20,8 @@ const SUBMITTERS: usize = 4;
 const LONGEST_THINK_MS: u64 = 150;
 /// More than a cluster has room for, so that it stays full and has a queue.
 const JOBS_KEPT: usize = 7;
+const FLEET_JOBS_KEPT: usize = 3;
+const BOOKING_PERIOD: Duration = Duration::from_millis(1_500);
 const REAP_PERIOD: Duration = Duration::from_millis(150);
 /// After this a call is first given up, and tried at another replica. The one it went to may be frozen.
 const FIRST_ATTEMPT: Duration = Duration::from_millis(400);
@@ -33,6 +37,13 @@ pub(crate) struct Ledger {
     pub restores: usize,
     /// What each cluster's watcher saw. It starts a new list, from the start of history, when its cursor expires.
     pub watched: BTreeMap<&'static str, Vec<Vec<Event>>>,
+    /// What the watchers saw each placement get, as `pool/device`.
+    pub devices: BTreeMap<Event, Vec<String>>,
+    /// The jobs that the fleet queue said it took, with the restores as for `acknowledged`.
+    pub fleet_queued: BTreeMap<usize, usize>,
+    pub cancels_sent: BTreeSet<usize>,
+    /// Those that succeeded with no restore meanwhile, with the restores before them.
+    pub cancelled: Vec<(usize, usize)>,
     /// Errors that no fault excuses.
     pub refusals: Vec<String>,
 }
@@ -71,6 +82,8 @@ impl Clients {
         for cluster in CLUSTERS {
             tasks.spawn(self.clone().reap_forever(cluster));
         }
+        tasks.spawn(self.clone().cancel_forever());
+        tasks.spawn(self.clone().book_forever());
         tasks
     }
 
@@ -119,7 +132,15 @@ impl Clients {
 
     async fn send(&self, number: usize) {
         let request = &self.ledger().jobs[number].request(number);
-        self.insist(|client| self.logged(async move { Ok(client.schedule(request.clone()).await?.decisions) })).await;
+        let schedule = async |client: Client| {
+            let restores = self.ledger().restores;
+            let response = client.schedule(request.clone()).await?;
+            if !response.fleet_job.is_empty() {
+                self.ledger().fleet_queued.insert(number, restores);
+            }
+            Ok(response.decisions)
+        };
+        self.insist(|client| self.logged(schedule(client))).await;
     }
 
     async fn logged(&self, call: impl Future<Output = Result<Vec<Decision>, Error>>) -> Result<(), Error> {
@@ -194,6 +215,39 @@ impl Clients {
         }
     }
 
+    /// Keeps the fleet queue short.
+    async fn cancel_forever(self) {
+        loop {
+            sleep(2 * REAP_PERIOD).await;
+            let list = |client: Client| async move { client.list_fleet_jobs(ListFleetJobsRequest::default()).await };
+            let jobs = self.insist(list).await.unwrap_or_default().jobs.into_iter().filter_map(|job| job.entry);
+            let by_number: BTreeMap<_, _> = jobs.map(|entry| (job::number_of(&entry.job), entry.job)).collect();
+            for (number, job) in by_number.into_iter().rev().skip(FLEET_JOBS_KEPT) {
+                self.ledger().cancels_sent.insert(number);
+                self.insist(|client| self.cancel(client, number, job.clone())).await;
+            }
+        }
+    }
+
+    async fn cancel(&self, client: Client, number: usize, job: String) -> Result<(), Error> {
+        let restores = self.ledger().restores;
+        match client.cancel_fleet_job(CancelFleetJobRequest { job }).await {
+            Ok(_) if self.ledger().restores == restores => self.ledger().cancelled.push((number, restores)),
+            Err(error) if error.code() != Code::NotFound => return Err(error),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Makes reservations that evict, and end. Any may be refused, for a pod or a reservation that is in its way.
+    async fn book_forever(self) {
+        for (number, cluster) in CLUSTERS.into_iter().cycle().enumerate() {
+            sleep(BOOKING_PERIOD).await;
+            let client = &self.replicas[fastrand::usize(..self.replicas.len())];
+            let _ = timeout(FIRST_ATTEMPT, client.apply(job::brief_reservation(cluster, number))).await;
+        }
+    }
+
     async fn watch_forever(self, cluster: &'static str) {
         let mut cursor = String::new();
         self.ledger().watched.insert(cluster, vec![Vec::new()]);
@@ -210,6 +264,10 @@ impl Clients {
                 match next {
                     Ok(response) => {
                         lists.last_mut().unwrap().extend(response.decisions.iter().filter_map(Event::of));
+                        for decision in response.decisions.iter().filter(|decision| !decision.devices.is_empty()) {
+                            let devices = decision.devices.iter().map(|it| format!("{}/{}", it.pool, it.device));
+                            ledger.devices.insert(Event::of(decision).unwrap(), devices.collect());
+                        }
                         cursor = response.cursor;
                         continue;
                     }

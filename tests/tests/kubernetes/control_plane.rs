@@ -106,7 +106,8 @@ impl ControlPlane {
                 tokio::spawn(async move {
                     tokio::select! {
                         _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
-                        () = cut.notified() => {}
+                        // A plain close would pass for the end of a watch.
+                        () = cut.notified() => near.set_zero_linger().unwrap(),
                     }
                 });
             }
