@@ -43,21 +43,24 @@ test-kubernetes: build ## Run the agent against a real API server
 	$(call need,postgres)
 	deploy/test.sh
 
-faults: ## Inject 1,000 faults, and check that nothing is lost
-	$(call need,postgres pgbouncer)
+faults: ## Inject 1,000 faults, or FAULTS, and check that nothing is lost
+	$(call need,postgres)
 	$(CARGO) build --locked --release
-	BERTH_BIN=$(TARGET)/release/berth BERTH_FAULTS=1000 \
+	BERTH_BIN=$(TARGET)/release/berth BERTH_FAULTS=$(or $(FAULTS),1000) \
 		$(CARGO) test --locked --workspace --test faults -- --nocapture --test-threads=1
 
 check-deploy: build ## Check the Helm chart, compose file and alert rules
 	$(call need,postgres)
 	deploy/check.sh
 
-bench: ## Race kube-scheduler, then time the engine and its growth; TRACE=DIR adds the production trace and its packing
+bench: ## Race kube-scheduler, then time the service, the engine and its growth; TRACE=DIR adds the production trace and its packing
 	$(call need,postgres python)
 	$(CARGO) build --locked --release
 	berth-python tools/reference/race.py --berth $(TARGET)/release/berth $(if $(TRACE),--trace $(TRACE))
 	$(if $(TRACE),berth-python tools/reference/pack.py $(TARGET)/release/berth --config examples/config/gpu.yaml --trace $(TRACE))
+	berth-python tools/reference/binds.py --berth $(TARGET)/release/berth
+	for scenario in calls storage queues; do \
+		$(CARGO) run --locked --release -p berth-tests --example load -- $(TARGET)/release/berth $$scenario || exit; done
 	$(CARGO) bench --locked -p berth-engine --bench engine
 	$(MAKE) growth
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import http.client
 import json
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -13,7 +14,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -278,6 +279,21 @@ class ControlPlane:
             raise ApiError(f"{method} {path}: {json.loads(text).get('message')}")
         reply: Json = json.loads(text)
         return reply
+
+    def watch(self, path: str, fields: str) -> Iterator[bytes]:
+        """The events, with only their metadata, of the objects that match a field selector."""
+        accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+        headers, version = {"Authorization": f"Bearer {self.token}", "Accept": accept}, ""
+        # The API server ends a watch that falls behind a burst of changes.
+        while True:
+            connection = self._connect(self.port)
+            query = f"watch=true&fieldSelector={fields}&resourceVersion={version}"
+            connection.request("GET", f"{path}?{query}", headers=headers)
+            for event in connection.getresponse():
+                if not (found := re.search(rb'"resourceVersion":"(\d+)"', event)):
+                    raise ApiError(f"watching {path}: {event!r}")
+                version = found[1].decode()
+                yield event
 
     def create(self, obj: Json) -> None:
         """Create `obj` as written, its status and its deletionTimestamp included."""

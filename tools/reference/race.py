@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from controlplane import ControlPlane, Json, free_port, wait_for
 from generate import write_list
@@ -92,9 +93,16 @@ def kube_scheduler(workload: Workload, percentage: int) -> Json:
     }
 
 
+class Server(NamedTuple):
+    pid: int
+    address: str
+    # Runs the `berth` command against it.
+    client: Callable[..., bytes]
+
+
 @contextmanager
-def berth_server(berth: str, folder: Path) -> Iterator[tuple[int, Callable[..., bytes]]]:
-    """A server on its embedded database under `folder`: its process id, and a way to run the client against it."""
+def berth_server(berth: str, folder: Path) -> Iterator[Server]:
+    """A server on its embedded database under `folder`."""
     listen = f"127.0.0.1:{free_port()}"
 
     def client(*arguments: str | Path) -> bytes:
@@ -109,7 +117,7 @@ def berth_server(berth: str, folder: Path) -> Iterator[tuple[int, Callable[..., 
         server = subprocess.Popen([berth, "serve", *flags], stdout=log, stderr=log)
     try:
         wait_for("berth serve", lambda: client("get", "clusters", "-o", "json"))
-        yield server.pid, client
+        yield Server(server.pid, listen, client)
     finally:
         server.terminate()
         server.wait()
@@ -118,7 +126,7 @@ def berth_server(berth: str, folder: Path) -> Iterator[tuple[int, Callable[..., 
 def berth_service(berth: str, workload: Workload) -> Json:
     """Time whole client processes: reading the file, sending, deciding, committing and printing."""
     rounds = ROUNDS if workload.finishing else 1
-    with tempfile.TemporaryDirectory() as scratch, berth_server(berth, Path(scratch)) as (server, client):
+    with tempfile.TemporaryDirectory() as scratch, berth_server(berth, Path(scratch)) as (server, _, client):
         files = [Path(scratch) / f"{index}.json" for index in range(rounds + 1)]
         for path, objects in zip(files, [workload.cluster, *shares(workload.pods, rounds)], strict=True):
             write_list(path, objects)

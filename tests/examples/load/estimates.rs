@@ -1,4 +1,4 @@
-//! Start estimates for a long backlog, refreshed without pause while the cluster takes one pod a call.
+//! Start estimates for a long backlog, refreshed again and again while the cluster takes one pod a call.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -11,8 +11,8 @@ use crate::rig::{Rig, latencies, pods, rounded, time};
 
 const CLUSTER: &str = "default";
 const QUEUES: usize = 20;
-const ROUNDS: usize = 4;
-const ROUND: Duration = Duration::from_secs(5);
+const ROUNDS: usize = 10;
+const LEAST_PAUSE: Duration = Duration::from_secs(3);
 
 pub(crate) async fn estimates(rig: &Rig) -> Value {
     let (nodes, waiting) = (rig.scaled(5_000), rig.scaled(10_000));
@@ -27,35 +27,31 @@ pub(crate) async fn estimates(rig: &Rig) -> Value {
     let gangs = waiting / 20;
     rig.add(CLUSTER, waiting - gangs, |index| job("waiting", index, 1 << (index / QUEUES % 4))).await;
     rig.add(CLUSTER, gangs, |index| gang(&format!("gang-{index}")).members(4, job("member", index, 8))).await;
-    // Lets the backlog have its first tries.
-    tokio::time::sleep(ROUND).await;
+    rig.wait_until_idle().await;
 
     let call = Cell::new(0);
-    let one_pod_calls = async || {
-        let (started, mut samples) = (Instant::now(), Vec::new());
-        while started.elapsed() < ROUND {
+    let one_pod_calls = async |is_over: &dyn Fn() -> bool| {
+        let mut samples = Vec::new();
+        while !is_over() {
             samples.push(time(&rig.client, pods(CLUSTER, [format!("pod-{}", call.replace(call.get() + 1))])).await);
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
         samples
     };
-    let list = async |page_size| {
-        let request = v1::ListQueueRequest { page_size, with_estimates: true, ..Default::default() };
-        rig.client.list_queue(request).await.unwrap()
-    };
-    let (mut alone, mut beside, mut refreshes) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut alone, mut beside, mut refreshes) = (Vec::new(), Vec::new(), Vec::<Duration>::new());
     for _ in 0..ROUNDS {
-        alone.extend(one_pod_calls().await);
+        // A forecast is reused for as long as it took, so only after that does a call start another.
+        let pause_ends = Instant::now() + refreshes.last().map_or(LEAST_PAUSE, |last| LEAST_PAUSE.max(*last));
+        alone.extend(one_pod_calls(&|| Instant::now() > pause_ends).await);
+        let (asked, is_answered) = (Instant::now(), Cell::new(false));
         let refresh = async {
-            let started = Instant::now();
-            while started.elapsed() < ROUND {
-                let asked = Instant::now();
-                list(1).await;
-                refreshes.push(asked.elapsed());
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
+            let request = v1::ListQueueRequest { page_size: 1, with_estimates: true, ..Default::default() };
+            rig.client.list_queue(request).await.unwrap();
+            is_answered.set(true);
+            refreshes.push(asked.elapsed());
         };
-        beside.extend(tokio::join!(one_pod_calls(), refresh).0);
+        let is_over = || is_answered.get();
+        beside.extend(tokio::join!(one_pod_calls(&is_over), refresh).0);
     }
 
     let (mut request, mut dated) = (v1::ListQueueRequest { with_estimates: true, ..Default::default() }, 0);
@@ -72,6 +68,6 @@ pub(crate) async fn estimates(rig: &Rig) -> Value {
         "with_a_start_time": dated,
         "slowest_refresh_s": rounded(refreshes.iter().max().unwrap().as_secs_f64()),
         "one_pod_calls": latencies(alone),
-        "one_pod_calls_beside_refreshes": latencies(beside),
+        "one_pod_calls_during_refreshes": latencies(beside),
     })
 }

@@ -6,6 +6,7 @@
 mod estimates;
 mod flood;
 mod pages;
+mod queues;
 mod rig;
 mod scaling;
 mod scenarios;
@@ -60,6 +61,8 @@ enum Scenario {
     FleetQueue,
     /// Freed room, with 2,000 pods behind a blocked gang and with ten times as many
     Backlog,
+    /// From a release to the next placement, with 200,000 jobs waiting in 1,000 queues on 5,000 full nodes
+    Queues,
     /// Small requests that stand for gigabytes, many at once, beside one-pod calls to another cluster
     Flood,
     /// Start estimates for 10,000 waiting jobs on 5,000 nodes, and what they cost one-pod calls
@@ -83,6 +86,7 @@ async fn main() {
         Scenario::Pauses => scaling::pauses(&rig).await,
         Scenario::FleetQueue => scaling::fleet_queue(&rig).await,
         Scenario::Backlog => scaling::backlog(&rig).await,
+        Scenario::Queues => queues::queues(&rig).await,
         Scenario::Flood => flood::flood(&rig).await,
         Scenario::Estimates => estimates::estimates(&rig).await,
         Scenario::Usage => usage::usage(&rig).await,

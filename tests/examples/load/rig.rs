@@ -74,6 +74,17 @@ impl Rig {
         std::fs::read_dir(format!("/proc/{}/task", self.server.pid())).unwrap().flatten().filter_map(of_thread).sum()
     }
 
+    /// Until the backlog has had its first tries: the workers have gone a second with next to nothing to do.
+    pub(crate) async fn wait_until_idle(&self) {
+        loop {
+            let before = self.cpu_time("berth-worker");
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            if self.cpu_time("berth-worker").abs_diff(before) < Duration::from_millis(200) {
+                return;
+            }
+        }
+    }
+
     pub(crate) async fn store(&self) -> berth_store::Store {
         berth_store::Store::connect(&self.database.url()).await.unwrap()
     }

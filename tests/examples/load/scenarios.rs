@@ -176,8 +176,9 @@ pub(crate) async fn storage(rig: &Rig) -> Value {
 /// What `work` adds to the database for each decision, checkpoints and request ids included.
 async fn cost(rig: &Rig, work: impl Future) -> Value {
     const METERS: [&str; 4] = [
-        "SELECT count(*)::float8 FROM berth.decision_rows",
+        "SELECT count(*)::float8 FROM berth.decisions",
         "SELECT count(*)::float8 FROM (SELECT FROM berth.decision_rows UNION ALL SELECT FROM berth.batches
+         UNION ALL SELECT FROM berth.decision_blocks UNION ALL SELECT FROM berth.block_names
          UNION ALL SELECT FROM berth.requests UNION ALL SELECT FROM berth.checkpoint_chunks) stored",
         "SELECT (pg_current_wal_insert_lsn() - '0/0')::float8",
         "SELECT pg_database_size(current_database())::float8",
