@@ -1,12 +1,13 @@
 //! What a call can do on a cluster's worker.
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use berth_engine::{Cluster, Command, Config, Context, Decision, ENGINE_VERSION, Effects, Time};
 use berth_memory::Footprint;
 use berth_store::{CLOCK_TOLERANCE, Claim, Entry, Loaded, Origin, PassedOver, Request};
 use bytes::Bytes;
 
+use super::clock::Clock;
 use super::round::Round;
 use super::settings::Settings;
 use crate::caller::Caller;
@@ -24,48 +25,39 @@ pub(super) struct Model {
     pub(super) revision: u64,
     /// The refusal that every change gets, if the worker serves only reads.
     pub(super) read_only: Option<Error>,
-    pub(super) clock: fn() -> Time,
+    pub(super) clock: Arc<Clock>,
     time: Time,
-    /// The clock's last reading, and when that was by the monotonic clock.
-    reading: (Time, Instant),
     /// What the time would be, had the clock not stepped forward. It is kept until a command has said so.
     unstepped: Option<Time>,
     sync_id: String,
 }
 
 impl Model {
-    pub(super) fn new(loaded: Loaded, settings: Settings, read_only: Option<Error>, clock: fn() -> Time) -> Self {
+    pub(super) fn new(loaded: Loaded, settings: Settings, read_only: Option<Error>, clock: Arc<Clock>) -> Self {
         let Loaded { cluster, head, sync_id, .. } = loaded;
-        let (revision, time, reading) = (head.revision, head.time, (clock(), Instant::now()));
-        Self { cluster, settings, revision, read_only, clock, time, reading, unstepped: None, sync_id }
-    }
-
-    /// Of a step forward that the clock made before the cluster was loaded.
-    pub(super) fn note_step(&mut self, step: Duration) {
-        let from = Time(0) + self.reading.0.since(Time(0) + step);
-        self.unstepped = (!step.is_zero()).then_some(from.max(self.time));
+        Self { cluster, settings, revision: head.revision, read_only, clock, time: head.time, unstepped: None, sync_id }
     }
 
     /// It stands still while the clock is behind it, as when the last owner's clock was a little ahead of this one.
     pub(super) fn advance_clock(&mut self) -> Time {
-        let (last, then) = std::mem::replace(&mut self.reading, ((self.clock)(), Instant::now()));
-        let expected = self.time.max(last + (self.reading.1 - then));
-        if self.reading.0 > expected + CLOCK_TOLERANCE {
-            self.unstepped.get_or_insert(expected);
+        let (now, step) = self.clock.now_and_step_since(self.time);
+        let unstepped = self.time.max(Time(0) + now.since(Time(0) + step));
+        if now > unstepped + CLOCK_TOLERANCE {
+            self.unstepped.get_or_insert(unstepped);
         }
-        self.time = self.time.max(self.reading.0);
+        self.time = self.time.max(now);
         self.time
     }
 
     /// Whether its time came from a clock that has since been put back. The database's clock must agree, or else it
     /// is this replica's that is wrong now.
     pub(super) fn is_ahead_of(&self, database_clock: Time) -> bool {
-        self.time > database_clock.max((self.clock)()) + CLOCK_TOLERANCE
+        self.time > database_clock.max(self.clock.now()) + CLOCK_TOLERANCE
     }
 
     /// The next command must be [`Command::SetClockBack`].
     pub(super) fn set_clock_back(&mut self) {
-        self.time = (self.clock)();
+        self.time = self.clock.now();
     }
 
     /// When it next has work of its own. Time limits run even while it takes no new work.
@@ -121,7 +113,7 @@ impl<'a> CallContext<'a> {
         &self.model.settings.config
     }
 
-    pub(crate) fn shared_config(&self) -> (std::sync::Arc<Config>, u64) {
+    pub(crate) fn shared_config(&self) -> (Arc<Config>, u64) {
         (self.model.settings.config.clone(), self.model.settings.profile_version)
     }
 

@@ -1,25 +1,22 @@
 //! What a worker relies on and no request can break. Tests put in a clock that steps, and an engine that panics.
 
-use std::time::SystemTime;
+use std::sync::Arc;
 
-use berth_engine::{Command, Time};
+use berth_engine::Command;
 
+use super::clock::{Clock, wall_clock};
 use super::context::CallContext;
 use crate::error::Result;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Environment {
-    pub(super) clock: fn() -> Time,
+    pub(super) clock: Arc<Clock>,
     /// Runs a command that no call asked for.
     pub(super) run_own: fn(&mut CallContext, Command) -> Result<()>,
 }
 
 impl Default for Environment {
     fn default() -> Self {
-        Self { clock: wall_clock, run_own: |cx, command| cx.execute(command).map(drop) }
+        Self { clock: Clock::new(wall_clock).into(), run_own: |cx, command| cx.execute(command).map(drop) }
     }
-}
-
-pub fn wall_clock() -> Time {
-    Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

@@ -9,6 +9,7 @@ use berth_engine::{Command, Key, Reason, Schedule, Time};
 use berth_memory::{Budget, MIB};
 use berth_store::Store;
 
+use super::clock::Clock;
 use super::environment::Environment;
 use super::tests::{database, is_placed, pod, read, schedule};
 use super::{CallContext, CallOrder, Workers, wall_clock};
@@ -122,7 +123,7 @@ async fn an_expiry_that_panics_is_left_out_even_if_setting_its_job_aside_panics_
         }
         cx.execute(command).map(drop)
     };
-    let clock = || Time(wall_clock().0 + STEP.load(Ordering::SeqCst));
+    let clock = Clock::new(|| Time(wall_clock().0 + STEP.load(Ordering::SeqCst))).into();
     let (postgres, _home) = database().await;
     let replica = Replica::start(&postgres, Environment { run_own, clock }).await;
     replica.run(reserve).await;
@@ -142,7 +143,7 @@ fn reserve(cx: &mut CallContext) -> Result<()> {
 #[tokio::test]
 async fn a_clock_that_steps_forward_and_is_put_right_leaves_no_time_ahead() {
     static STEP: AtomicI64 = AtomicI64::new(0);
-    let clock = || Time(wall_clock().0 + STEP.load(Ordering::SeqCst));
+    let clock = Clock::new(|| Time(wall_clock().0 + STEP.load(Ordering::SeqCst))).into();
     let (postgres, _home) = database().await;
     let replica = Replica::start(&postgres, Environment { clock, ..Environment::default() }).await;
     let head_time = async || replica.store.existing_cluster(CLUSTER).await.unwrap().head.time;
@@ -167,7 +168,7 @@ async fn a_clock_that_steps_forward_and_is_put_right_leaves_no_time_ahead() {
 #[tokio::test]
 async fn no_step_of_the_clock_is_billed() {
     static STEP: AtomicI64 = AtomicI64::new(0);
-    let clock = || Time(wall_clock().0 + STEP.load(Ordering::SeqCst));
+    let clock = Clock::new(|| Time(wall_clock().0 + STEP.load(Ordering::SeqCst))).into();
     let (postgres, _home) = database().await;
     let (replica, began) =
         (Replica::start(&postgres, Environment { clock, ..Environment::default() }).await, wall_clock());
@@ -198,7 +199,7 @@ async fn no_step_of_the_clock_is_billed() {
 #[tokio::test]
 async fn a_clock_that_falls_behind_the_databases_moves_no_stored_time() {
     static STEP: AtomicI64 = AtomicI64::new(0);
-    let clock = || Time(wall_clock().0 + STEP.load(Ordering::SeqCst));
+    let clock = Clock::new(|| Time(wall_clock().0 + STEP.load(Ordering::SeqCst))).into();
     let (postgres, _home) = database().await;
     let replica = Replica::start(&postgres, Environment { clock, ..Environment::default() }).await;
     let before = replica.run(|cx| Ok(cx.now())).await;

@@ -12,7 +12,6 @@ use berth_telemetry::Stage;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::checkpoints::Checkpoints;
-use super::clock::ClockSteps;
 use super::committer::Committer;
 use super::environment::Environment;
 use super::handle::{Task, Worker};
@@ -37,7 +36,6 @@ pub struct Workers {
     by_cluster: Mutex<HashMap<String, Arc<Worker>>>,
     setbacks: Mutex<HashMap<String, Arc<Mutex<Setbacks>>>>,
     pub(super) environment: Environment,
-    clock_steps: Mutex<ClockSteps>,
     closed: AtomicBool,
     loads: Semaphore,
     checkpoints: Arc<Semaphore>,
@@ -54,14 +52,14 @@ enum Access {
 
 impl Workers {
     pub(crate) fn new(database: Arc<Database>, leases: Arc<Leases>, budget: Arc<Budget>) -> Self {
-        let (by_cluster, setbacks, environment, clock_steps, closed) = Default::default();
+        let (by_cluster, setbacks, environment, closed) = Default::default();
         let (loads, checkpoints) = (Semaphore::new(CONCURRENT_LOADS), Semaphore::new(CONCURRENT_CHECKPOINTS).into());
-        Self { database, leases, budget, by_cluster, setbacks, environment, clock_steps, closed, loads, checkpoints }
+        Self { database, leases, budget, by_cluster, setbacks, environment, closed, loads, checkpoints }
     }
 
-    /// Notices a step of the clock since the last call, for the clusters that are loaded later.
+    /// A step of the clock is known only to lie between two readings, so an idle replica must read it too.
     pub(crate) fn read_clock(&self) {
-        lock(&self.clock_steps).note((self.environment.clock)(), Instant::now());
+        self.environment.clock.now();
     }
 
     pub fn get(&self, cluster: &str) -> Option<Arc<Worker>> {
@@ -158,9 +156,7 @@ impl Workers {
         let committer =
             Committer { store: store.clone(), worker: worker.clone(), head: loaded.head, rounds, checkpoints };
         worker.committed.send_replace(Some(loaded.head));
-        self.read_clock();
-        let stepped = lock(&self.clock_steps).forward_since(loaded.head.time);
-        Runner::spawn(worker.clone(), loaded, stepped, tasks, finished, self.environment, self.budget.backlog())
+        Runner::spawn(worker.clone(), loaded, tasks, finished, self.environment.clone(), self.budget.backlog())
             .map_err(|error| Error::NoThread(error.to_string()))?;
         Ok(Some(committer))
     }

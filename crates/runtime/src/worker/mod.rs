@@ -23,7 +23,7 @@ mod settings;
 mod tests;
 
 pub(crate) use self::handle::LastForecast;
+pub use clock::wall_clock;
 pub use context::CallContext;
-pub use environment::wall_clock;
 pub use handle::{CallOrder, Worker};
 pub use lifecycle::Workers;

@@ -46,11 +46,9 @@ pub(super) struct Runner {
 struct Poisoned;
 
 impl Runner {
-    /// `stepped` is how far the clock has stepped forward since the cluster's last command.
     pub(super) fn spawn(
         worker: Arc<Worker>,
         loaded: Loaded,
-        stepped: Duration,
         tasks: mpsc::Receiver<Task>,
         finished: mpsc::Sender<Round>,
         environment: Environment,
@@ -58,8 +56,7 @@ impl Runner {
     ) -> std::io::Result<()> {
         let mut settings = worker.settings.subscribe();
         let read_only = worker.read_only.get().map(|cause| Error::ReadOnly(Box::new(cause.clone())));
-        let mut model = Model::new(loaded, settings.borrow_and_update().clone(), read_only, environment.clock);
-        model.note_step(stepped);
+        let mut model = Model::new(loaded, settings.borrow_and_update().clone(), read_only, environment.clock.clone());
         model.cluster.leave_out(lock(&worker.setbacks).left_out.clone());
         let (deferred, system) = (DeferredCalls::new(), Caller::system());
         let runner = Self { worker, model, settings, tasks, deferred, finished, system, environment };
@@ -280,7 +277,7 @@ impl Runner {
 
     fn until_own_work(&self) -> Option<Duration> {
         let wake = self.model.next_wake()?;
-        let wait = wake.since((self.model.clock)()).max(self.own_work_pause()?);
+        let wait = wake.since(self.model.clock.now()).max(self.own_work_pause()?);
         Some(wait.clamp(Duration::from_millis(1), LONGEST_SLEEP))
     }
 
