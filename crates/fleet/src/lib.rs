@@ -7,7 +7,6 @@
 
 mod choice;
 mod control;
-mod diagnose;
 mod dispatch;
 mod error;
 mod estimate;
@@ -35,11 +34,10 @@ use berth_runtime::Calls;
 
 pub use self::choice::{cluster_verdict, covers, of_terms};
 pub use self::control::{Action, JobCall, JobReply, act_on_job, cancel};
-pub use self::diagnose::diagnose_queued;
 pub use self::error::Error;
 pub use self::estimate::{CountCopies, estimate};
 pub use self::fleet::Fleet;
-pub use self::queue::run_queue;
+pub use self::queue::{diagnose_queued, run_queue};
 pub use self::recall::run_recall;
 pub use self::schedule::schedule;
 pub use self::start::{estimate_queued, estimate_request};

@@ -6,6 +6,7 @@
 //! pass costs a few probes for each shape, however many requests wait.
 
 mod clusters;
+mod diagnose;
 mod request;
 
 use std::collections::{HashMap, HashSet};
@@ -16,6 +17,7 @@ use berth_runtime::Replicas;
 use berth_store::{Queued, Standing, Token};
 
 use self::clusters::Clusters;
+pub use self::diagnose::diagnose_queued;
 use self::request::Request;
 use crate::dispatch::{Dispatched, dispatch};
 use crate::error::{Error, Result};

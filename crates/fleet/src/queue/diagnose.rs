@@ -1,27 +1,22 @@
 //! Why each cluster does not take a request that waits in the fleet queue.
 
-use std::sync::Arc;
-
 use berth_proto::v1::ClusterVerdict;
-use berth_runtime::blocking;
-use berth_store::{PassedOver, Queued, Token};
+use berth_store::{PassedOver, Token};
 
-use crate::choice::{self, Choice, cluster_verdict};
+use super::request::Request;
+use crate::choice::cluster_verdict;
 use crate::dispatch::probe;
 use crate::error::Result;
 use crate::fleet::Fleet;
-use crate::offer::{Fit, Offer};
+use crate::offer::Fit;
 
 /// Tries it in each, as its own caller. Empty if it no longer waits.
 pub async fn diagnose_queued(fleet: &Fleet, token: Token) -> Result<Vec<ClusterVerdict>> {
-    let Some((Queued { terms, .. }, schedule)) = fleet.database.store.queued_schedule(token).await? else {
+    let Some((Request { order, caller, choice, .. }, _)) = Request::load(fleet, token).await? else {
         return Ok(Vec::new());
     };
-    let caller = choice::caller_of(&terms);
-    let choice = Choice::parse(&choice::of_terms(&terms), &caller)?;
     let candidates = choice.candidates(&fleet.rows.clusters().await?, &caller);
-    let offer = Arc::new(blocking(move || Offer::new(schedule)).await??);
-    let ranking = probe(fleet, &caller, &offer, candidates, choice.policy).await;
+    let ranking = probe(fleet, &caller, &order.offer, candidates, choice.policy).await;
     let verdicts = ranking.contenders.iter().map(|contender| {
         let (cluster, without_loss) = (contender.cluster.as_str(), |message: &str| ClusterVerdict {
             cluster: contender.cluster.clone(),
