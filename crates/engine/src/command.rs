@@ -110,7 +110,7 @@ impl Job {
     }
 
     /// As a decision about the whole job names it.
-    pub(crate) fn pod_or_group(&self) -> (Option<Key>, Option<Key>) {
+    pub fn pod_or_group(&self) -> (Option<Key>, Option<Key>) {
         match self.clone() {
             Self::Pod(key) => (Some(key), None),
             Self::Gang(key) => (None, Some(key)),

@@ -62,6 +62,22 @@ async fn the_verbs_reach_a_job_in_the_fleet_queue() {
 }
 
 #[tokio::test]
+async fn explain_says_that_a_job_was_cancelled_until_it_comes_again() {
+    let server = Server::start().await;
+    cluster(&server, "default", &[8]).await;
+    let jobs = |gpus| (pod("lone").gpus(gpus), gang("train").members(2, pod("member").gpus(gpus)));
+    let says_cancelled = async |job| server.cli(["explain", job]).run().await.stderr.contains("was cancelled at");
+    server.apply_in("default", jobs(64)).await;
+    for job in ["pod/default/lone", "podgroup/default/train"] {
+        server.run(&format!("cancel {job}")).await;
+        assert!(says_cancelled(job).await, "{job}");
+    }
+    server.apply_in("default", jobs(1)).await;
+    eventually("all are placed", async || server.running("default").await.len() == 3).await;
+    assert!(!says_cancelled("pod/default/lone").await && !says_cancelled("podgroup/default/train").await);
+}
+
+#[tokio::test]
 async fn a_repeated_verb_gets_its_first_answer() {
     let server = Server::start().await;
     server.submit(pod("huge").gpus(8)).await;

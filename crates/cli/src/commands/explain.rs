@@ -3,9 +3,9 @@
 use std::io;
 
 use anyhow::{Result, bail};
-use berth_client::v1::Outcome::{Evicted, Placed, RoomHeld};
+use berth_client::v1::Outcome::{Cancelled, Evicted, Nominated, Placed, RoomHeld, Unschedulable};
 use berth_client::{Client, v1};
-use berth_engine::{Job, Key};
+use berth_engine::Job;
 use clap::Args;
 use serde::Serialize;
 use tonic::Code;
@@ -57,18 +57,14 @@ pub(crate) async fn explain(options: Explain, Session { client, cluster, .. }: S
         (Some(job), None) => diagnose(&client, &cluster, job).await?,
         _ => None,
     };
-    // Its cluster's record would not say so. A caller who may not list that queue still gets the record.
-    if let (Some(job), None, None) = (&options.job, &options.decision, &diagnosis)
-        && let Ok(waiting) = client.get_fleet_job(v1::GetFleetJobRequest { job: job.to_string() }).await
-    {
-        output::note(format_args!("{job} waits in the fleet queue."));
-        waiting.verdicts.iter().for_each(|it| output::note(format_args!("  {}: {}", it.cluster, it.message)));
+    if let (Some(job), None, None) = (&options.job, &options.decision, &diagnosis) {
+        note_if_gone(&client, &cluster, job).await;
     }
     let mut gangs_eviction = None;
     match &options.job {
         Some(Job::Pod(pod)) => request.pod = pod.to_string(),
-        Some(Job::Gang(group)) if options.decision.is_none() => {
-            let latest = async |outcomes| match latest(&client, &cluster, group, outcomes).await {
+        Some(job @ Job::Gang(group)) if options.decision.is_none() => {
+            let latest = async |outcomes| match latest(&client, &cluster, job, outcomes).await {
                 Err(error) if diagnosis.is_some() && error.code() == Code::PermissionDenied => Ok(None),
                 latest => latest,
             };
@@ -127,16 +123,30 @@ async fn diagnose(client: &Client, cluster: &str, job: &Job) -> Result<Option<v1
     }
 }
 
-/// With no outcomes, the group's latest attempt.
+/// The job's latest attempt would not say so. A caller who may not see this still gets that attempt.
+async fn note_if_gone(client: &Client, cluster: &str, job: &Job) {
+    if let Ok(waiting) = client.get_fleet_job(v1::GetFleetJobRequest { job: job.to_string() }).await {
+        output::note(format_args!("{job} waits in the fleet queue."));
+        waiting.verdicts.iter().for_each(|it| output::note(format_args!("  {}: {}", it.cluster, it.message)));
+    } else if let Ok(Some(last)) = latest(client, cluster, job, &[Placed, Nominated, Unschedulable, Cancelled]).await
+        && (last.outcome(), last.reason()) == (Cancelled, v1::Reason::Requested)
+    {
+        output::note(format_args!("{job} was cancelled at {}, in decision {}.", text::time(last.time), last.id));
+    }
+}
+
+/// With no outcomes, the job's latest attempt.
 async fn latest(
     client: &Client,
     cluster: &str,
-    group: &Key,
+    job: &Job,
     outcomes: &[v1::Outcome],
 ) -> Result<Option<v1::Decision>, berth_client::Error> {
-    let (group, outcomes) = (group.to_string(), outcomes.iter().map(|outcome| (*outcome).into()).collect());
+    let (pod, group) = job.pod_or_group();
+    let [pod, group] = [pod, group].map(|key| key.map(|key| key.to_string()).unwrap_or_default());
+    let outcomes = outcomes.iter().map(|outcome| (*outcome).into()).collect();
     let request =
-        v1::ListDecisionsRequest { cluster: cluster.into(), group, outcomes, page_size: 1, ..Default::default() };
+        v1::ListDecisionsRequest { cluster: cluster.into(), pod, group, outcomes, page_size: 1, ..Default::default() };
     Ok(client.list_decisions(request).await?.decisions.pop())
 }
 
