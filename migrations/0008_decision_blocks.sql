@@ -30,13 +30,17 @@ END $$;
 -- Which blocks name a pod, a group or a node. Names that differ only in their last character share a row, so the members
 -- of a gang need a tenth as many.
 CREATE TABLE berth.block_names (
-    cluster  bigint NOT NULL,
-    revision bigint NOT NULL,
-    position integer NOT NULL,
+    cluster      bigint NOT NULL,
+    revision     bigint NOT NULL,
+    position     integer NOT NULL,
     -- `p`, `g` or `n`, and the name without its last character.
-    prefix   text COLLATE "C" NOT NULL,
-    endings  text COLLATE "C" NOT NULL,
-    PRIMARY KEY (cluster, prefix, revision, position)
+    prefix       text COLLATE "C" NOT NULL,
+    -- The last characters, in order.
+    endings      text COLLATE "C" NOT NULL,
+    -- With these, the index alone rules out most rows of a prefix.
+    first_ending text COLLATE "C" GENERATED ALWAYS AS (left(endings, 1)) STORED,
+    last_ending  text COLLATE "C" GENERATED ALWAYS AS (right(endings, 1)) STORED,
+    PRIMARY KEY (cluster, prefix, revision, position, first_ending, last_ending)
 );
 CREATE INDEX block_names_by_revision ON berth.block_names (cluster, revision);
 

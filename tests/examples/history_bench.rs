@@ -115,7 +115,7 @@ async fn time_pages(client: &Client, samples: &[Decision]) -> bool {
         }
         times.sort();
         println!("     page by {filter}, median: {:.1?}", times[pages / 2]);
-        met &= verdict(&format!("ms for a page by {filter}, p99"), milliseconds(times[pages * 99 / 100]), 20.0);
+        met &= verdict(&format!("ms for a page by {filter}, p99"), milliseconds(times[pages * 99 / 100]), 10.0);
     }
     met
 }

@@ -131,14 +131,6 @@ enum Table {
     Blocks,
 }
 
-/// The decisions of the block `b`, with the columns of `berth.decision_rows`.
-const DECISIONS_OF_BLOCK: &str = "LATERAL (
-    SELECT b.revision, b.time, b.profile_version, b.position + n::integer - 1 AS position, b.engine_version, outcome,
-        split_part(coalesce(pod, pod_group, ''), '/', 1) AS namespace, pod, pod_group, node, b.caller, b.request_id,
-        b.trace_id, coalesce(b.details[n], b.details[1]) AS detail, b.passed_over, b.cluster
-    FROM unnest(b.outcomes, b.pods, b.pod_groups, b.nodes) WITH ORDINALITY AS each (outcome, pod, pod_group, node, n)
-) d";
-
 async fn bounded<T>(search: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
     const CANCELLED: &str = "57014";
     let classify = |error: sqlx::Error| match error.as_database_error().and_then(|refusal| refusal.code()) {
@@ -209,19 +201,23 @@ fn push_walk(sql: &mut QueryBuilder<Postgres>, table: Table, name: Option<&(Name
             ("d", name.map(|(named, name)| (named.column(), name.clone())))
         }
         (Table::Blocks, None) => {
-            sql.push(format_args!(" FROM berth.decision_blocks b, {DECISIONS_OF_BLOCK}"));
+            sql.push(" FROM berth.decision_blocks b, ");
+            push_decisions_of_block(sql, None);
             sql.push(format_args!(" WHERE (d.revision, d.position + 0) <= ({END})"));
             ("b", None)
         }
         (Table::Blocks, Some((named, name))) => {
             let (prefix, ending) = named.split(name);
-            sql.push(format_args!(
+            sql.push(
                 " FROM berth.block_names k, LATERAL (
                     SELECT * FROM berth.decision_blocks
                     WHERE (cluster, revision, position) = (k.cluster, k.revision, k.position) LIMIT 1
-                ) b, {DECISIONS_OF_BLOCK} WHERE (d.revision, d.position + 0) <= ({END}) AND strpos(k.endings, "
-            ));
-            sql.push_bind(ending.to_owned()).push(") > 0");
+                ) b, ",
+            );
+            push_decisions_of_block(sql, Some((*named, name)));
+            sql.push(format_args!(" WHERE (d.revision, d.position + 0) <= ({END})"));
+            sql.push(" AND ").push_bind(ending).push(" BETWEEN k.first_ending AND k.last_ending");
+            sql.push(" AND strpos(k.endings, ").push_bind(ending).push(") > 0");
             ("k", Some(("prefix", prefix)))
         }
     };
@@ -239,6 +235,27 @@ fn push_walk(sql: &mut QueryBuilder<Postgres>, table: Table, name: Option<&(Name
     sql.push(format_args!(" AND ({column}, {revision}) >= (")).push_bind(&value).push(", (SELECT first FROM span))");
     sql.push(format_args!(" AND ({column}, {id}) <= (")).push_bind(&value).push(format_args!(", {END})"));
     format!("{column} DESC, {order}")
+}
+
+/// Makes `d` the decisions of the block `b`, or those with this name, with the columns of `berth.decision_rows`.
+fn push_decisions_of_block(sql: &mut QueryBuilder<Postgres>, name: Option<(Named, &str)>) {
+    sql.push(
+        "LATERAL (
+        SELECT b.revision, b.time, b.profile_version, b.position + n::integer - 1 AS position, b.engine_version, outcome,
+            split_part(coalesce(pod, pod_group, ''), '/', 1) AS namespace, pod, pod_group, node, b.caller, b.request_id,
+            b.trace_id, coalesce(b.details[n], b.details[1]) AS detail, b.passed_over, b.cluster
+        FROM ",
+    );
+    match name {
+        None => sql.push("unnest(b.outcomes, b.pods, b.pod_groups, b.nodes) WITH ORDINALITY"),
+        // A node has about one decision in each of its blocks, so unpacking them all would be most of a page's cost.
+        Some((named, name)) => sql
+            .push("(SELECT b.outcomes[n], b.pods[n], b.pod_groups[n], b.nodes[n], n")
+            .push(format_args!(" FROM unnest(array_positions(b.{}s, ", named.column()))
+            .push_bind(name)
+            .push(")) n)"),
+    };
+    sql.push(" AS each (outcome, pod, pod_group, node, n)) d");
 }
 
 /// The first and last decision that could match. Times and request ids need no index of their own on decisions,
