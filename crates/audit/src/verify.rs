@@ -133,11 +133,10 @@ impl Stored {
 
     async fn follow_log(mut self, owned: &OwnedCluster, through: u64) -> Result<Self> {
         while self.revision < through {
-            let commands = owned.database.store.commands(&owned.name, self.revision + 1..=through).await?;
-            // The database has been restored to an earlier state, and the worker is about to reload.
-            self.revision = commands.last().ok_or(berth_runtime::Error::OwnerChanging)?.revision;
+            let changes;
+            (changes, self.revision) = owned.logged_changes(self.revision + 1..=through).await?;
             self = blocking(move || {
-                commands.into_iter().for_each(|logged| self.cluster.restore(logged.changes));
+                changes.into_iter().for_each(|changes| self.cluster.restore(changes));
                 self
             })
             .await?;

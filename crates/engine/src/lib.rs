@@ -22,7 +22,7 @@ mod text;
 mod trim;
 
 pub use bind_refusals::BindRefusals;
-pub use cluster::{Cluster, Facts, Subject};
+pub use cluster::{Cluster, Facts, RecordCopy, Subject};
 pub use command::*;
 pub use config::*;
 pub use decision::*;

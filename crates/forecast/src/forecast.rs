@@ -30,8 +30,12 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// `revision` is that of the cluster's last command.
+    pub fn new(records: Changes, time: Time, revision: u64) -> Self {
+        Self { records, time, revision }
+    }
+
     pub fn of(cluster: &Cluster, time: Time, revision: u64) -> Self {
-        Self { records: cluster.records(), time, revision }
+        Self::new(cluster.records(), time, revision)
     }
 
     /// Whether some pod's end is not declared, or is overdue.

@@ -1,8 +1,9 @@
 //! What the layers above implement to run work on a cluster's owner.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use berth_engine::Pod;
+use berth_engine::{Changes, Pod};
 use berth_store::{Cursor, Head};
 
 use crate::caller::Caller;
@@ -81,6 +82,14 @@ impl OwnedCluster {
         work: impl FnOnce(&mut CallContext) -> Result<R, E> + Send + 'static,
     ) -> Result<R, E> {
         Ok(self.worker.run(&self.caller, order, work).await?.0)
+    }
+
+    /// The changes of the first commands among these, which the worker has committed, and the last one's revision.
+    pub async fn logged_changes(&self, revisions: RangeInclusive<u64>) -> Result<(Vec<Changes>, u64)> {
+        let commands = self.database.store.commands(&self.name, revisions).await?;
+        // The database has been restored to an earlier state, and the worker is about to reload.
+        let last = commands.last().ok_or(Error::OwnerChanging)?.revision;
+        Ok((commands.into_iter().map(|logged| logged.changes).collect(), last))
     }
 
     /// Brings the cluster's usage up to now.

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use berth_engine::{Config, Schedule};
+use berth_engine::{Config, RecordCopy, Schedule, Time};
 use berth_forecast::{Estimates, Forecast, Likeness, RunTimes, Snapshot};
 use berth_store::Run;
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::call::OwnedCluster;
 use crate::error::{Error, Result};
-use crate::lock;
+use crate::threads::{blocking, lock};
 use crate::worker::{CallContext, LastForecast};
 
 /// A forecast copies the cluster, so a larger one gets none.
 const MOST_RECORDS: usize = 500_000;
+/// What the worker copies between other calls, in about a third of a millisecond.
+const RECORDS_PER_STEP: usize = 500;
 const TIME_LIMIT: Duration = Duration::from_secs(8);
 /// Even an unchanged cluster is forecast again after this long, since its pods may have outrun their expected ends.
 const LONGEST_REUSE: Duration = Duration::from_secs(10);
@@ -25,6 +27,21 @@ const RUNS_REMEMBERED: usize = 10_000;
 
 /// Bounds the copies that a replica has in memory.
 static SLOTS: Semaphore = Semaphore::const_new(2);
+
+/// A copy under way, and the cluster as it was at the latest step.
+struct Copying {
+    copy: RecordCopy,
+    time: Time,
+    revision: u64,
+    config: Arc<Config>,
+}
+
+impl Copying {
+    fn step(mut copy: RecordCopy, cx: &CallContext) -> Self {
+        copy.step(cx.cluster(), RECORDS_PER_STEP);
+        Self { copy, time: cx.now(), revision: cx.revision(), config: cx.shared_config().0 }
+    }
+}
 
 impl OwnedCluster {
     /// For every waiting job, though a job that came a moment ago to a large cluster may be missing. Empty if the cluster
@@ -76,14 +93,7 @@ impl OwnedCluster {
         ask: impl FnOnce(Forecast) -> Result<Estimates> + Send + 'static,
     ) -> Result<Estimates> {
         let slot = SLOTS.acquire().await.map_err(|_| Error::ShuttingDown)?;
-        let copy = move |cx: &mut CallContext| -> Result<Option<(Snapshot, Arc<Config>)>> {
-            let cluster = cx.cluster();
-            let is_possible = cluster.record_count() <= MOST_RECORDS && cx.accepts_work().is_ok();
-            let is_wanted = has_request || cluster.queued_pods() > 0;
-            Ok((is_possible && is_wanted)
-                .then(|| (Snapshot::of(cluster, cx.now(), cx.revision()), cx.shared_config().0)))
-        };
-        let Some((snapshot, config)) = self.run(copy).await? else { return Ok(Estimates::default()) };
+        let Some((snapshot, config)) = self.snapshot(has_request).await? else { return Ok(Estimates::default()) };
         let runs = if has_request || snapshot.needs_run_times() { self.finished_runs().await } else { Vec::new() };
 
         let (give, answer) = oneshot::channel();
@@ -102,6 +112,28 @@ impl OwnedCluster {
         };
         std::thread::Builder::new().name("berth-forecast".into()).spawn(work).map_err(|_| Error::ShuttingDown)?;
         answer.await.map_err(|_| Error::Panicked)?
+    }
+
+    /// `None` if the cluster gets no forecast, or nothing waits for one.
+    async fn snapshot(&self, has_request: bool) -> Result<Option<(Snapshot, Arc<Config>)>> {
+        let begin = move |cx: &mut CallContext| {
+            let is_possible = cx.cluster().record_count() <= MOST_RECORDS && cx.accepts_work().is_ok();
+            let is_wanted = has_request || cx.cluster().queued_pods() > 0;
+            Ok::<_, Error>((is_possible && is_wanted).then(|| Copying::step(RecordCopy::default(), cx)))
+        };
+        let Some(mut copying) = self.run(begin).await? else { return Ok(None) };
+        let mut followed = copying.revision;
+        while !copying.copy.is_complete() {
+            copying = self.run(move |cx| Ok::<_, Error>(Copying::step(copying.copy, cx))).await?;
+        }
+        let Copying { copy, time, revision, config } = copying;
+        let mut meanwhile = Vec::new();
+        while followed < revision {
+            let changes;
+            (changes, followed) = self.logged_changes(followed + 1..=revision).await?;
+            meanwhile.extend(changes);
+        }
+        Ok(Some((blocking(move || Snapshot::new(copy.finish(meanwhile), time, revision)).await?, config)))
     }
 
     /// None if they cannot be read: declared run times still give estimates.

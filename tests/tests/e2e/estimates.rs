@@ -33,6 +33,27 @@ async fn every_waiting_job_has_an_estimate_in_the_queue_and_in_explain() {
 }
 
 #[tokio::test]
+async fn a_cluster_that_changes_while_it_is_copied_gives_the_same_estimates() {
+    let server = Server::start().await;
+    server.apply((0..1_500).map(|index| node(&format!("idle-{index}"))).collect::<Vec<_>>()).await;
+    server.apply(node("z").gpus(8)).await;
+    let started = time_of(server.submit(pod("running").gpus(8).runs_for(3600)).await[0].time);
+    server.submit(pod("next").gpus(8)).await;
+
+    let changing = async {
+        for index in 0.. {
+            server.submit(pod(&format!("small-{index}"))).await;
+        }
+    };
+    tokio::select! {
+        () = changing => unreachable!(),
+        estimates = estimates(&server) => {
+            assert_eq!(time_of(estimates[0].start_time), started + Duration::from_secs(3600));
+        }
+    }
+}
+
+#[tokio::test]
 async fn where_no_end_is_declared_like_jobs_in_the_history_tell() {
     let server = Server::start().await;
     server.apply(node("a").gpus(8)).await;

@@ -7,6 +7,7 @@ mod budgets;
 mod check;
 mod clock;
 mod control;
+mod copy;
 mod devices;
 mod drain;
 mod estimate;
@@ -45,6 +46,7 @@ use std::mem::take;
 use std::sync::Arc;
 
 use backlog::Backlog;
+pub use copy::RecordCopy;
 pub use facts::{Facts, Subject};
 use foldhash::HashMap;
 use journal::Journal;
@@ -139,14 +141,18 @@ impl Cluster {
     }
 
     fn records_with(&self, pods: Vec<&PodRecord>) -> Changes {
+        let objects = self.model.catalog.iter().cloned().collect();
+        Changes { objects, pods: pods.into_iter().cloned().collect(), ..self.other_records() }
+    }
+
+    /// All but the objects and the pods.
+    fn other_records(&self) -> Changes {
         let mut statuses: Vec<_> = self.statuses.clone().into_iter().collect();
         statuses.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let mut evictions: Vec<_> =
             self.model.evictions.iter().map(|(job, past)| (job.clone(), Some(past.clone()))).collect();
         evictions.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Changes {
-            objects: self.model.catalog.iter().cloned().collect(),
-            pods: pods.into_iter().cloned().collect(),
             statuses,
             holds: self.model.holds.iter().map(|(job, hold)| (job.clone(), Some(hold.clone()))).collect(),
             evictions,

@@ -135,6 +135,13 @@ impl Catalog {
         self.kinds.iter().flat_map(BTreeMap::values)
     }
 
+    /// As [`Self::iter`], from the first object after `last`.
+    pub(crate) fn iter_after(&self, last: Option<ObjectRef>) -> impl Iterator<Item = &Object> {
+        let later_kinds = &self.kinds[last.as_ref().map_or(0, |last| last.kind as usize + 1)..];
+        let of_its_kind = last.into_iter().flat_map(|last| self.after(last.kind, last.key)).map(|(_, object)| object);
+        of_its_kind.chain(later_kinds.iter().flat_map(BTreeMap::values))
+    }
+
     pub(crate) fn after(&self, kind: Kind, key: Key) -> impl Iterator<Item = (&Key, &Object)> {
         self.kinds[kind as usize].range((Bound::Excluded(key), Bound::Unbounded))
     }

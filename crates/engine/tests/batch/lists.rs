@@ -69,3 +69,29 @@ fn positions_follow_each_change_of_use_and_of_policy() {
     world.delete(&["rich/running"]);
     assert_eq!(backlog(&world), ["old", "new"]);
 }
+
+#[test]
+fn a_copy_in_steps_has_the_state_of_its_last_step_whatever_ran_in_between() {
+    for seed in 0..40 {
+        let (mut world, mut random) = (mixed(), fastrand::Rng::with_seed(seed));
+        let (mut copy, mut meanwhile) = (RecordCopy::default(), Vec::new());
+        copy.step(&world.cluster, 1);
+        while !copy.is_complete() {
+            let stored = random.choice(world.cluster.snapshot().pods).unwrap().pod.key;
+            let name = random.choice(["0", "a", "b", "z"]).unwrap();
+            let command = match random.u32(..5) {
+                0 => Command::Apply(Input { objects: vec![node(name, random.i64(1..9))], ..Input::default() }),
+                1 => Command::Delete(vec![removal(Kind::Node, Key::global(name))]),
+                2 => Command::Delete(vec![removal(Kind::Pod, stored)]),
+                3 => Command::Apply(gang(&format!("{name}/gang"), &[1, 1])),
+                _ => world.cluster.next_due(&world.config, world.now).unwrap_or(Command::Apply(Input::default())),
+            };
+            meanwhile.push(world.try_execute(&command).unwrap().changes);
+            copy.step(&world.cluster, random.usize(1..4));
+        }
+        let mut records = copy.finish(meanwhile);
+        records.objects.sort_by_key(Object::reference);
+        records.pods.sort_by_key(|record| record.pod.key.clone());
+        assert_eq!(records, world.cluster.snapshot(), "seed {seed}");
+    }
+}
