@@ -45,9 +45,8 @@ test-kubernetes: build ## Run the agent against a real API server
 
 faults: ## Inject 1,000 faults, or FAULTS, and check that nothing is lost
 	$(call need,postgres)
-	$(CARGO) build --locked --release
-	BERTH_BIN=$(TARGET)/release/berth BERTH_FAULTS=$(or $(FAULTS),1000) \
-		$(CARGO) test --locked --workspace --test faults -- --nocapture --test-threads=1
+	$(CARGO) build --locked --release --workspace --bins --test faults
+	BERTH_FAULTS=$(or $(FAULTS),1000) $(CARGO) test --locked --release --workspace --test faults -- --nocapture --test-threads=1
 
 check-deploy: build ## Check the Helm chart, compose file and alert rules
 	$(call need,postgres)

@@ -17,12 +17,14 @@ use crate::pgbouncer::PgBouncer;
 use crate::process::{log_to, read_log, unprivileged};
 use crate::{eventually, free_port, scratch};
 
-const SETTINGS: [&str; 5] = [
+const SETTINGS: [&str; 6] = [
     "listen_addresses=127.0.0.1",
     "unix_socket_directories=",
     "max_connections=300",
     "shared_buffers=32MB",
     "dynamic_shared_memory_type=mmap",
+    // Otherwise each new connection loads it.
+    "shared_preload_libraries=plpgsql",
 ];
 
 /// One of the programs that come with Postgres, such as `pg_dump`.
