@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use berth_engine::{Config, RecordCopy, Schedule, Time};
+use berth_engine::{Changes, Config, RecordCopy, Schedule, Time};
 use berth_forecast::{Estimates, Forecast, Likeness, RunTimes, Snapshot};
 use berth_store::Run;
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::call::OwnedCluster;
 use crate::error::{Error, Result};
-use crate::threads::{blocking, lock};
+use crate::lock;
 use crate::worker::{CallContext, LastForecast};
 
 /// A forecast copies the cluster, so a larger one gets none.
@@ -24,6 +24,8 @@ const LONGEST_REUSE: Duration = Duration::from_secs(10);
 const CHEAP: Duration = Duration::from_millis(200);
 /// How many of the latest runs tell how long like pods take.
 const RUNS_REMEMBERED: usize = 10_000;
+/// With more records than this, the last minute's runs would tell little more, and counting them first would delay calls.
+const LARGE_CLUSTER: usize = 5_000;
 
 /// Bounds the copies that a replica has in memory.
 static SLOTS: Semaphore = Semaphore::const_new(2);
@@ -34,12 +36,14 @@ struct Copying {
     time: Time,
     revision: u64,
     config: Arc<Config>,
+    is_large: bool,
 }
 
 impl Copying {
     fn step(mut copy: RecordCopy, cx: &CallContext) -> Self {
         copy.step(cx.cluster(), RECORDS_PER_STEP);
-        Self { copy, time: cx.now(), revision: cx.revision(), config: cx.shared_config().0 }
+        let is_large = cx.cluster().record_count() > LARGE_CLUSTER;
+        Self { copy, time: cx.now(), revision: cx.revision(), config: cx.shared_config().0, is_large }
     }
 }
 
@@ -93,29 +97,30 @@ impl OwnedCluster {
         ask: impl FnOnce(Forecast) -> Result<Estimates> + Send + 'static,
     ) -> Result<Estimates> {
         let slot = SLOTS.acquire().await.map_err(|_| Error::ShuttingDown)?;
-        let Some((snapshot, config)) = self.snapshot(has_request).await? else { return Ok(Estimates::default()) };
-        let runs = if has_request || snapshot.needs_run_times() { self.finished_runs().await } else { Vec::new() };
-
-        let (give, answer) = oneshot::channel();
-        let work = move || {
-            // Scheduling comes first. Linux gives each thread a priority of its own.
-            #[cfg(target_os = "linux")]
-            let _ = rustix::process::setpriority_process(None, 19);
-            let (run_times, deadline) = (run_times(runs), Instant::now() + TIME_LIMIT);
+        let Some((Copying { copy, time, revision, config, is_large }, meanwhile)) = self.copy(has_request).await?
+        else {
+            return Ok(Estimates::default());
+        };
+        let (needs_run_times, snapshot, slot) = at_low_priority(move |_| {
+            let snapshot = Snapshot::new(copy.finish(meanwhile), time, revision);
+            (has_request || snapshot.needs_run_times(), snapshot, slot)
+        })
+        .await?;
+        let runs = if needs_run_times { self.finished_runs(is_large).await } else { Vec::new() };
+        at_low_priority(move |is_wanted| {
+            let (_slot, run_times, deadline) = (slot, run_times(runs), Instant::now() + TIME_LIMIT);
             let may_go_on = || {
                 // A priority counts only within a process's group, and Postgres may be waiting for this core.
                 std::thread::yield_now();
-                !give.is_closed() && Instant::now() < deadline
+                is_wanted() && Instant::now() < deadline
             };
-            let estimates = ask(Forecast::new(snapshot, &config, &run_times, &may_go_on));
-            drop((give.send(estimates), slot));
-        };
-        std::thread::Builder::new().name("berth-forecast".into()).spawn(work).map_err(|_| Error::ShuttingDown)?;
-        answer.await.map_err(|_| Error::Panicked)?
+            ask(Forecast::new(snapshot, &config, &run_times, &may_go_on))
+        })
+        .await?
     }
 
-    /// `None` if the cluster gets no forecast, or nothing waits for one.
-    async fn snapshot(&self, has_request: bool) -> Result<Option<(Snapshot, Arc<Config>)>> {
+    /// A complete copy, and what changed while it was taken. `None` if the cluster gets no forecast, or needs none.
+    async fn copy(&self, has_request: bool) -> Result<Option<(Copying, Vec<Changes>)>> {
         let begin = move |cx: &mut CallContext| {
             let is_possible = cx.cluster().record_count() <= MOST_RECORDS && cx.accepts_work().is_ok();
             let is_wanted = has_request || cx.cluster().queued_pods() > 0;
@@ -126,24 +131,37 @@ impl OwnedCluster {
         while !copying.copy.is_complete() {
             copying = self.run(move |cx| Ok::<_, Error>(Copying::step(copying.copy, cx))).await?;
         }
-        let Copying { copy, time, revision, config } = copying;
         let mut meanwhile = Vec::new();
-        while followed < revision {
+        while followed < copying.revision {
             let changes;
-            (changes, followed) = self.logged_changes(followed + 1..=revision).await?;
+            (changes, followed) = self.logged_changes(followed + 1..=copying.revision).await?;
             meanwhile.extend(changes);
         }
-        Ok(Some((blocking(move || Snapshot::new(copy.finish(meanwhile), time, revision)).await?, config)))
+        Ok(Some((copying, meanwhile)))
     }
 
     /// None if they cannot be read: declared run times still give estimates.
-    async fn finished_runs(&self) -> Vec<Run> {
-        let counted = self.count_usage().await;
+    async fn finished_runs(&self, is_large: bool) -> Vec<Run> {
+        let counted = if is_large { Ok(()) } else { self.count_usage().await };
         let runs = self.database.query(self.database.store.finished_runs(&self.name, RUNS_REMEMBERED)).await;
         let failed = |error| tracing::debug!(cluster = self.name, %error, "could not read the latest runs");
         counted.unwrap_or_else(failed);
         runs.map_err(failed).unwrap_or_default()
     }
+}
+
+/// `work` is given a test of whether its result is still wanted.
+async fn at_low_priority<T: Send + 'static>(work: impl FnOnce(&dyn Fn() -> bool) -> T + Send + 'static) -> Result<T> {
+    let (give, answer) = oneshot::channel();
+    let run = move || {
+        // Scheduling comes first. Linux gives each thread a priority of its own.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::setpriority_process(None, 19);
+        let result = work(&|| !give.is_closed());
+        drop(give.send(result));
+    };
+    std::thread::Builder::new().name("berth-forecast".into()).spawn(run).map_err(|_| Error::ShuttingDown)?;
+    answer.await.map_err(|_| Error::Panicked)
 }
 
 fn run_times(runs: Vec<Run>) -> RunTimes {

@@ -38,15 +38,20 @@ pub(crate) async fn estimates(rig: &Rig) -> Value {
         }
         samples
     };
+    let first_page = async |with_estimates| {
+        let request = v1::ListQueueRequest { page_size: 1, with_estimates, ..Default::default() };
+        rig.client.list_queue(request).await.unwrap()
+    };
     let (mut alone, mut beside, mut refreshes) = (Vec::new(), Vec::new(), Vec::<Duration>::new());
     for _ in 0..ROUNDS {
         // A forecast is reused for as long as it took, so only after that does a call start another.
         let pause_ends = Instant::now() + refreshes.last().map_or(LEAST_PAUSE, |last| LEAST_PAUSE.max(*last));
-        alone.extend(one_pod_calls(&|| Instant::now() > pause_ends).await);
+        let is_over = || Instant::now() > pause_ends;
+        // The page is listed here too, so that only its estimates make the difference.
+        alone.extend(tokio::join!(one_pod_calls(&is_over), first_page(false)).0);
         let (asked, is_answered) = (Instant::now(), Cell::new(false));
         let refresh = async {
-            let request = v1::ListQueueRequest { page_size: 1, with_estimates: true, ..Default::default() };
-            rig.client.list_queue(request).await.unwrap();
+            first_page(true).await;
             is_answered.set(true);
             refreshes.push(asked.elapsed());
         };
