@@ -54,10 +54,13 @@ pub(crate) async fn get_job(
     request: GetFleetJobRequest,
 ) -> Result<GetFleetJobResponse> {
     let job = wire::parse_job("job", &request.job)?.to_string();
-    let Some(request) = find_job(store, caller, &job).await? else { return Err(Error::not_found("fleet job", job)) };
-    let position = store.queue_length_through(&request.place()).await? as u32;
-    let verdicts = berth_fleet::diagnose_queued(fleet, request.token).await?;
-    counted(GetFleetJobResponse { job: Some(fleet_job((request, position))), verdicts }, caller.footprint())
+    let Some(queued) = find_job(store, caller, &job).await? else { return Err(Error::not_found("fleet job", job)) };
+    let (token, position) = (queued.token, store.queue_length_through(&queued.place()).await? as u32);
+    let (mut job, verdicts) = (fleet_job((queued, position)), berth_fleet::diagnose_queued(fleet, token).await?);
+    if let Some(entry) = job.entry.as_mut().filter(|_| request.with_estimate) {
+        entry.estimate = berth_fleet::estimate_queued(fleet, vec![token]).await.pop();
+    }
+    counted(GetFleetJobResponse { job: Some(job), verdicts }, caller.footprint())
 }
 
 /// `None` unless it waits, and the caller may see it.

@@ -48,7 +48,8 @@ impl Queries {
     }
 
     pub async fn get_fleet_job(&self, caller: &Caller, job: String) -> Result<v1::GetFleetJobResponse> {
-        fleet_queue::get_job(&self.database.store, &self.fleet, caller, v1::GetFleetJobRequest { job }).await
+        let request = v1::GetFleetJobRequest { job, with_estimate: false };
+        fleet_queue::get_job(&self.database.store, &self.fleet, caller, request).await
     }
 
     pub async fn waits_in_fleet_queue(&self, caller: &Caller, job: &str) -> Result<bool> {

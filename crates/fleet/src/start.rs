@@ -6,7 +6,7 @@ use std::time::Duration;
 use berth_engine::{Pod, Schedule};
 use berth_proto::v1::{self, EstimateKind, StartEstimate};
 use berth_runtime::{Caller, ClusterCall, OwnedCluster, blocking};
-use berth_store::{Queued, Token};
+use berth_store::{Queued, Standing, Token};
 use berth_wire as wire;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
@@ -56,10 +56,9 @@ pub async fn estimate_queued(fleet: &Fleet, tokens: Vec<Token>) -> Vec<StartEsti
 }
 
 async fn soonest_of(fleet: &Fleet, token: Token) -> Result<Option<StartEstimate>> {
-    let Some((Queued { terms, since, cluster, .. }, schedule)) = fleet.database.store.queued_schedule(token).await?
-    else {
-        return Ok(None);
-    };
+    let stored = fleet.database.store.queued_schedule(token).await?;
+    let waiting = stored.filter(|(queued, _)| queued.standing != Standing::Suspended);
+    let Some((Queued { terms, since, cluster, .. }, schedule)) = waiting else { return Ok(None) };
     let caller = choice::caller_of(&terms);
     let clusters = existing(fleet, &caller, &choice::of_terms(&terms)).await?;
     let schedule = waiting_since(schedule, Some(since));

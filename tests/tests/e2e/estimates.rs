@@ -91,3 +91,22 @@ async fn a_dry_run_and_the_fleet_queue_estimate_by_cluster() {
         server.client().list_fleet_jobs(ListFleetJobsRequest { with_estimates: true, ..Default::default() }).await;
     assert_eq!(page.unwrap().jobs.remove(0).entry.unwrap().estimate.as_ref(), Some(&estimates[0]));
 }
+
+#[tokio::test]
+async fn a_job_in_the_fleet_queue_is_explained_without_a_cluster_and_has_no_estimate_while_suspended() {
+    let server = Server::start().await;
+    cluster(&server, "east", &[8]).await;
+    server.schedule_in("east", pod("running").gpus(8).runs_for(600)).await;
+    send(&server, queued(pod("lone").gpus(8))).await;
+    send(&server, queued(gang("train").members(2, pod("member").gpus(4)))).await;
+    for job in ["pod/default/lone", "podgroup/default/train"] {
+        let explanation = server.run(&format!("explain {job}")).await;
+        for part in ["waits in the fleet queue", "\n  east: ", "It should start in ", "waits for pod/default/running"] {
+            assert!(explanation.contains(part), "{explanation}");
+        }
+        server.run(&format!("suspend {job}")).await;
+        assert!(server.run(&format!("explain {job}")).await.contains("Suspended"));
+        let asked = server.client().get_fleet_job(GetFleetJobRequest { job: job.into(), with_estimate: true }).await;
+        assert_eq!(asked.unwrap().job.unwrap().entry.unwrap().estimate.unwrap().kind(), EstimateKind::Unavailable);
+    }
+}

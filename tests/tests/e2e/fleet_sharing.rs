@@ -31,7 +31,7 @@ async fn with_held_gang() -> Server {
 async fn a_large_job_gets_a_hold_where_it_can_start_soonest() {
     let server = with_held_gang().await;
     let elsewhere = server.cli("explain podgroup/default/train --cluster east".split(' ')).run().await;
-    assert!(elsewhere.stderr.contains("west: room is held for it there"));
+    assert!(elsewhere.stdout.contains("west: room is held for it there"));
     assert_eq!(send(&server, anywhere(pod("long").gpus(8))).await.cluster, "east");
     assert_eq!(placed(&send(&server, anywhere(pod("longer").gpus(8))).await.decisions), []);
     assert_eq!(send(&server, anywhere(pod("short").gpus(8).runs_for(60))).await.cluster, "west");

@@ -41,6 +41,8 @@ struct Explanation {
     past: v1::ExplainResponse,
     #[serde(skip_serializing_if = "Option::is_none")]
     diagnosis: Option<v1::Diagnosis>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fleet: Option<v1::GetFleetJobResponse>,
 }
 
 pub(crate) async fn explain(options: Explain, Session { client, cluster, .. }: Session) -> Result<Exit> {
@@ -53,58 +55,54 @@ pub(crate) async fn explain(options: Explain, Session { client, cluster, .. }: S
         max_nodes: limit.and_then(|limit| limit.max(1).try_into().ok()).unwrap_or(0),
         ..Default::default()
     };
-    let diagnosis = match (&options.job, &options.decision) {
-        (Some(job), None) => diagnose(&client, &cluster, job).await?,
-        _ => None,
+    let (diagnosis, fleet) = match (&options.job, &options.decision) {
+        (Some(job), None) => present_state(&client, &cluster, job).await?,
+        _ => (None, None),
     };
-    if let (Some(job), None, None) = (&options.job, &options.decision, &diagnosis) {
-        note_if_gone(&client, &cluster, job).await;
-    }
+    let waits = diagnosis.is_some() || fleet.is_some();
+    // A job can wait before its first attempt, or for longer than history is kept. And its owner may not read that.
+    let is_excused = |error: &berth_client::Error| {
+        waits && matches!(error.code(), Code::NotFound | Code::OutOfRange | Code::PermissionDenied)
+    };
     let mut gangs_eviction = None;
     match &options.job {
         Some(Job::Pod(pod)) => request.pod = pod.to_string(),
         Some(job @ Job::Gang(group)) if options.decision.is_none() => {
             let latest = async |outcomes| match latest(&client, &cluster, job, outcomes).await {
-                Err(error) if diagnosis.is_some() && error.code() == Code::PermissionDenied => Ok(None),
+                Err(error) if is_excused(&error) => Ok(None),
                 latest => latest,
             };
             let (attempt, last_change) = (latest(&[]).await?, latest(&[Placed, Evicted]).await?);
             gangs_eviction = last_change.filter(|decision| decision.outcome() == Evicted);
             // A gang that does not wait has room held for it only when it has lost a member.
-            let loss = latest(&[Placed, Evicted, RoomHeld])
-                .await?
-                .filter(|it| it.outcome() == RoomHeld && diagnosis.is_none());
+            let loss = latest(&[Placed, Evicted, RoomHeld]).await?.filter(|it| it.outcome() == RoomHeld && !waits);
             request.decision_id =
                 loss.or(attempt).or_else(|| gangs_eviction.clone()).map(|it| it.id).unwrap_or_default();
-            if request.decision_id.is_empty() && diagnosis.is_none() {
+            if request.decision_id.is_empty() && !waits {
                 bail!("PodGroup {group} has no attempt on record in cluster {cluster}, and does not wait");
             }
         }
         _ => {}
     }
-    let mut past: v1::ExplainResponse =
-        if request.pod.is_empty() && request.decision_id.is_empty() && diagnosis.is_some() {
-            Default::default()
-        } else {
-            match client.explain(request).await {
-                // A job can wait before its first attempt, or for longer than history is kept. And its owner may not read that.
-                Err(error)
-                    if diagnosis.is_some()
-                        && matches!(error.code(), Code::NotFound | Code::OutOfRange | Code::PermissionDenied) =>
-                {
-                    output::note(format_args!("warning: {error}"));
-                    Default::default()
-                }
-                past => past?,
+    let has_no_record = waits && request.pod.is_empty() && request.decision_id.is_empty();
+    let mut past = match if has_no_record { Ok(Default::default()) } else { client.explain(request).await } {
+        Err(error) if is_excused(&error) => {
+            // The fleet may never have offered it to this cluster.
+            if fleet.is_none() {
+                output::note(format_args!("warning: {error}"));
             }
-        };
+            Default::default()
+        }
+        past => past?,
+    };
     past.eviction = past.eviction.or(gangs_eviction);
     drop(progress);
 
-    let explanation = Explanation { past, diagnosis };
+    let explanation = Explanation { past, diagnosis, fleet };
     options.output.print(&explanation, |out| {
         write_past(out, &explanation.past)?;
-        explanation.diagnosis.iter().try_for_each(|diagnosis| write_diagnosis(out, diagnosis))
+        explanation.diagnosis.iter().try_for_each(|diagnosis| write_diagnosis(out, diagnosis))?;
+        explanation.fleet.iter().try_for_each(|fleet| write_fleet_job(out, fleet))
     })?;
     if !explanation.past.discrepancy.is_empty() {
         bail!("recomputing disagrees with the record, so no verdicts are shown: {}", explanation.past.discrepancy);
@@ -112,27 +110,26 @@ pub(crate) async fn explain(options: Explain, Session { client, cluster, .. }: S
     Ok(Exit::Done)
 }
 
-/// `None` unless the job waits, and the caller may see that.
-async fn diagnose(client: &Client, cluster: &str, job: &Job) -> Result<Option<v1::Diagnosis>> {
-    match client
-        .diagnose(v1::DiagnoseRequest { cluster: cluster.into(), job: job.to_string(), with_estimate: true })
-        .await
-    {
-        Err(error) if matches!(error.code(), Code::NotFound | Code::PermissionDenied) => Ok(None),
-        response => Ok(response?.diagnosis),
+/// Why the job waits in the cluster, or else in the fleet queue, as far as the caller may see that.
+async fn present_state(
+    client: &Client,
+    cluster: &str,
+    job: &Job,
+) -> Result<(Option<v1::Diagnosis>, Option<v1::GetFleetJobResponse>)> {
+    let request = v1::DiagnoseRequest { cluster: cluster.into(), job: job.to_string(), with_estimate: true };
+    match client.diagnose(request).await {
+        Err(error) if matches!(error.code(), Code::NotFound | Code::PermissionDenied) => {}
+        response => return Ok((response?.diagnosis, None)),
     }
-}
-
-/// The job's latest attempt would not say so. A caller who may not see this still gets that attempt.
-async fn note_if_gone(client: &Client, cluster: &str, job: &Job) {
-    if let Ok(waiting) = client.get_fleet_job(v1::GetFleetJobRequest { job: job.to_string() }).await {
-        output::note(format_args!("{job} waits in the fleet queue."));
-        waiting.verdicts.iter().for_each(|it| output::note(format_args!("  {}: {}", it.cluster, it.message)));
-    } else if let Ok(Some(last)) = latest(client, cluster, job, &[Placed, Nominated, Unschedulable, Cancelled]).await
+    let fleet = client.get_fleet_job(v1::GetFleetJobRequest { job: job.to_string(), with_estimate: true }).await.ok();
+    // Its latest attempt would read as if it still waited.
+    if fleet.is_none()
+        && let Ok(Some(last)) = latest(client, cluster, job, &[Placed, Nominated, Unschedulable, Cancelled]).await
         && (last.outcome(), last.reason()) == (Cancelled, v1::Reason::Requested)
     {
         output::note(format_args!("{job} was cancelled at {}, in decision {}.", text::time(last.time), last.id));
     }
+    Ok((None, fleet))
 }
 
 /// With no outcomes, the job's latest attempt.
@@ -230,7 +227,21 @@ fn write_diagnosis(out: &mut Out, diagnosis: &v1::Diagnosis) -> io::Result<()> {
     line(out, "")?;
     line(out, format_args!("{} waits now, at position {} in the queue.", diagnosis.job, diagnosis.position))?;
     diagnosis.advice.iter().try_for_each(|advice| line(out, format_args!("  {advice}")))?;
-    let Some(estimate) = &diagnosis.estimate else { return Ok(()) };
+    diagnosis.estimate.iter().try_for_each(|estimate| write_estimate(out, estimate))
+}
+
+fn write_fleet_job(out: &mut Out, fleet: &v1::GetFleetJobResponse) -> io::Result<()> {
+    let Some(entry) = fleet.job.as_ref().and_then(|job| job.entry.as_ref()) else { return Ok(()) };
+    line(out, "")?;
+    line(out, format_args!("{} waits in the fleet queue, at position {}.", entry.job, entry.position))?;
+    if entry.reason() == v1::Reason::Suspended {
+        return line(out, format_args!("  {}", entry.message));
+    }
+    fleet.verdicts.iter().try_for_each(|it| line(out, format_args!("  {}: {}", it.cluster, it.message)))?;
+    entry.estimate.iter().try_for_each(|estimate| write_estimate(out, estimate))
+}
+
+fn write_estimate(out: &mut Out, estimate: &v1::StartEstimate) -> io::Result<()> {
     let (start, basis) = (text::start(estimate), berth_wire::estimate_basis(estimate));
     match estimate.start_time {
         Some(_) => {
