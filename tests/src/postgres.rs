@@ -74,6 +74,15 @@ impl Postgres {
         Database { postgres: self.clone(), name }
     }
 
+    /// The maintenance database, with the templates dropped. Each crash and backup then has a third of the files to go
+    /// through, but [`Self::database`] no longer works.
+    pub async fn only_database(&self) -> Database {
+        self.execute("UPDATE pg_database SET datistemplate = false").await;
+        self.execute("DROP DATABASE template0").await;
+        self.execute("DROP DATABASE template1").await;
+        Database { postgres: self.clone(), name: "postgres".into() }
+    }
+
     /// Runs one statement in the maintenance database.
     pub async fn execute(&self, statement: &str) {
         let mut connection = PgConnection::connect(&url(self.0.port, "postgres")).await.unwrap();

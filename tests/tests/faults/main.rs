@@ -32,8 +32,8 @@ use self::run::Run;
 use self::tally::Tally;
 
 const FAULTS_PER_RUN: usize = 2 * FAULTS.len();
-/// A run spends most of its time waiting for leases to end.
-const RUNS_AT_ONCE: u64 = 3;
+/// A run takes about a core. More runs than cores only make each fault last longer.
+const RUNS_AT_ONCE: u64 = 2;
 const FAILOVER_SAMPLES: usize = 5;
 const FAILOVER_PROMISE: Duration = Duration::from_secs(5);
 

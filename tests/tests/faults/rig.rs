@@ -27,7 +27,7 @@ impl Rig {
     pub(crate) async fn start(replicas: usize) -> Self {
         let (machines, postgres_machine) = ((0..replicas).map(|_| Machine::new()).collect::<Vec<_>>(), Machine::new());
         let postgres = Postgres::start_with(true, postgres_machine.env().into()).await;
-        let database = postgres.database().await;
+        let database = postgres.only_database().await;
         let proxy = Proxy::start(database.port(), replicas).await;
         let start = |replica: usize| {
             let env = machines[replica].env().into_iter();
