@@ -42,7 +42,7 @@ async fn find_records(
         let eviction = placed_or_evicted.filter(|record| record.decision.outcome == Outcome::Evicted);
         return match attempt.or_else(|| eviction.clone()) {
             Some(record) => Ok((record, eviction)),
-            None => Err(nothing_about(pod, cluster, database.cluster(cluster).await?.pruned_through)),
+            None => Err(nothing_about(pod, database.cluster(cluster).await?.pruned_through)),
         };
     }
     let record = record_by_id(database, caller, "decision_id", &request.decision_id).await?;
@@ -60,9 +60,9 @@ async fn latest(database: &Database, cluster: &str, pod: &Key, outcomes: &[Outco
     Ok(database.query(database.store.history(&filter, None, 1)).await?.records.pop())
 }
 
-fn nothing_about(pod: Key, cluster: &str, pruned_through: u64) -> Error {
+fn nothing_about(pod: Key, pruned_through: u64) -> Error {
     match pruned_through {
-        0 => Error::not_found("a decision about pod", format!("{pod} in cluster {cluster}")),
+        0 => Error::not_found("a decision about pod", pod),
         through => {
             let pruned = berth_store::Error::Pruned { through };
             Error::history_pruned(format!("no retained decision is about pod {pod}; {pruned}"))

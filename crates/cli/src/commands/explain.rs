@@ -45,7 +45,7 @@ struct Explanation {
     fleet: Option<v1::GetFleetJobResponse>,
 }
 
-pub(crate) async fn explain(options: Explain, Session { client, cluster, .. }: Session) -> Result<Exit> {
+pub(crate) async fn explain(options: Explain, Session { client, cluster, named_cluster, .. }: Session) -> Result<Exit> {
     let progress = Progress::start("explaining");
     let limit = options.limit.or((options.output.format == Format::Table).then_some(NODES_IN_A_TABLE));
     let mut request = v1::ExplainRequest {
@@ -92,6 +92,9 @@ pub(crate) async fn explain(options: Explain, Session { client, cluster, .. }: S
                 output::note(format_args!("warning: {error}"));
             }
             Default::default()
+        }
+        Err(error) if error.code() == Code::NotFound && named_cluster.is_none() && options.decision.is_none() => {
+            bail!("{error}; without --cluster, only the cluster {cluster} is asked")
         }
         past => past?,
     };

@@ -98,7 +98,7 @@ async fn a_job_in_the_fleet_queue_has_each_clusters_reason() {
     }
     says(&server, url, "east no fit 0/1 nodes are available: 1 Insufficient nvidia.com/gpu").await;
     says(&server, url, "west cordoned").await;
-    let explained = server.cli(["explain", "--cluster", "east", "pod/default/roam"]).run().await.stderr;
+    let explained = server.cli(["explain", "--cluster", "east", "pod/default/roam"]).run().await.stdout;
     assert!(explained.contains("east: 0/1 nodes") && explained.contains("west: "), "{explained}");
 }
 
