@@ -12,7 +12,7 @@ use crate::rig::{Rig, latencies, pods, rounded, time};
 const CLUSTER: &str = "default";
 const QUEUES: usize = 20;
 const ROUNDS: usize = 10;
-const LEAST_PAUSE: Duration = Duration::from_secs(3);
+const WITHOUT_ESTIMATES: Duration = Duration::from_secs(3);
 
 pub(crate) async fn estimates(rig: &Rig) -> Value {
     let (nodes, waiting) = (rig.scaled(5_000), rig.scaled(10_000));
@@ -42,21 +42,28 @@ pub(crate) async fn estimates(rig: &Rig) -> Value {
         let request = v1::ListQueueRequest { page_size: 1, with_estimates, ..Default::default() };
         rig.client.list_queue(request).await.unwrap()
     };
-    let (mut alone, mut beside, mut refreshes) = (Vec::new(), Vec::new(), Vec::<Duration>::new());
+    let calls_for = async |length: Duration| {
+        let ends = Instant::now() + length;
+        one_pod_calls(&|| Instant::now() > ends).await
+    };
+    let (mut without, mut during, mut between, mut refreshes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        // A forecast is reused for as long as it took, so only after that does a call start another.
-        let pause_ends = Instant::now() + refreshes.last().map_or(LEAST_PAUSE, |last| LEAST_PAUSE.max(*last));
-        let is_over = || Instant::now() > pause_ends;
+        // Otherwise the server counts a minute's usage at once, and that decides the p99 of whichever part it falls in.
+        rig.client.get_usage(Default::default()).await.unwrap();
         // The page is listed here too, so that only its estimates make the difference.
-        alone.extend(tokio::join!(one_pod_calls(&is_over), first_page(false)).0);
+        without.extend(tokio::join!(calls_for(WITHOUT_ESTIMATES), first_page(false)).0);
         let (asked, is_answered) = (Instant::now(), Cell::new(false));
         let refresh = async {
             first_page(true).await;
             is_answered.set(true);
-            refreshes.push(asked.elapsed());
+            asked.elapsed()
         };
         let is_over = || is_answered.get();
-        beside.extend(tokio::join!(one_pod_calls(&is_over), refresh).0);
+        let (samples, took) = tokio::join!(one_pod_calls(&is_over), refresh);
+        during.extend(samples);
+        refreshes.push(took);
+        // A forecast is reused for as long as it took, however often estimates are asked for.
+        between.extend(calls_for(took).await);
     }
 
     let (mut request, mut dated) = (v1::ListQueueRequest { with_estimates: true, ..Default::default() }, 0);
@@ -72,7 +79,8 @@ pub(crate) async fn estimates(rig: &Rig) -> Value {
         "waiting_jobs": waiting,
         "with_a_start_time": dated,
         "slowest_refresh_s": rounded(refreshes.iter().max().unwrap().as_secs_f64()),
-        "one_pod_calls": latencies(alone),
-        "one_pod_calls_during_refreshes": latencies(beside),
+        "one_pod_calls_without_estimates": latencies(without),
+        "one_pod_calls_with_estimates": latencies([&during[..], &between].concat()),
+        "of_those_during_forecasts": latencies(during),
     })
 }
