@@ -141,14 +141,9 @@ impl Block {
     }
 
     pub(crate) fn write_tuple(&self, cluster: i64, out: &mut Vec<u8>) {
-        let Origin { time, profile_version, caller, request_id, trace_id, .. } = &self.origin;
+        let Origin { caller, request_id, trace_id, .. } = &self.origin;
         Tuple::new(15, out)
-            .bigint(cluster)
-            .bigint(self.revision)
-            .time(*time)
-            .bigint(profile_version.cast_signed())
-            .integer(self.position)
-            .integer(self.engine_version)
+            .decision_start(cluster, (self.revision, self.position), &self.origin, self.engine_version)
             .text(caller)
             .text(request_id)
             .text(trace_id)

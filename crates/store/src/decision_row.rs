@@ -117,14 +117,9 @@ impl DecisionRow {
     }
 
     pub(crate) fn write_tuple(&self, cluster: i64, out: &mut Vec<u8>) {
-        let Origin { time, profile_version, caller, request_id, trace_id, .. } = &self.origin;
+        let Origin { caller, request_id, trace_id, .. } = &self.origin;
         Tuple::new(16, out)
-            .bigint(cluster)
-            .bigint(self.revision)
-            .time(*time)
-            .bigint(profile_version.cast_signed())
-            .integer(self.position)
-            .integer(self.engine_version)
+            .decision_start(cluster, (self.revision, self.position), &self.origin, self.engine_version)
             .text(&self.outcome)
             .text(&self.namespace)
             .optional(self.pod.as_deref())

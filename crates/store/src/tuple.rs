@@ -2,6 +2,8 @@
 
 use berth_engine::Time;
 
+use crate::entry::Origin;
+
 /// 2000-01-01, from which Postgres counts microseconds.
 const POSTGRES_EPOCH: i64 = 946_684_800_000_000;
 const TEXT_OID: i32 = 25;
@@ -23,7 +25,23 @@ impl<'a> Tuple<'a> {
         self.field(Some(&value.to_be_bytes()))
     }
 
-    pub(crate) fn time(self, time: Time) -> Self {
+    /// The columns with which both a decision's row and a block begin.
+    pub(crate) fn decision_start(
+        self,
+        cluster: i64,
+        (revision, position): (i64, i32),
+        origin: &Origin,
+        engine_version: i32,
+    ) -> Self {
+        self.bigint(cluster)
+            .bigint(revision)
+            .time(origin.time)
+            .bigint(origin.profile_version.cast_signed())
+            .integer(position)
+            .integer(engine_version)
+    }
+
+    fn time(self, time: Time) -> Self {
         self.bigint(time.0.saturating_sub(POSTGRES_EPOCH))
     }
 
