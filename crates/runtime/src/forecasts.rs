@@ -36,14 +36,12 @@ struct Copying {
     time: Time,
     revision: u64,
     config: Arc<Config>,
-    is_large: bool,
 }
 
 impl Copying {
     fn step(mut copy: RecordCopy, cx: &CallContext) -> Self {
         copy.step(cx.cluster(), RECORDS_PER_STEP);
-        let is_large = cx.cluster().record_count() > LARGE_CLUSTER;
-        Self { copy, time: cx.now(), revision: cx.revision(), config: cx.shared_config().0, is_large }
+        Self { copy, time: cx.now(), revision: cx.revision(), config: cx.shared_config().0 }
     }
 }
 
@@ -97,13 +95,13 @@ impl OwnedCluster {
         ask: impl FnOnce(Forecast) -> Result<Estimates> + Send + 'static,
     ) -> Result<Estimates> {
         let slot = SLOTS.acquire().await.map_err(|_| Error::ShuttingDown)?;
-        let Some((Copying { copy, time, revision, config, is_large }, meanwhile)) = self.copy(has_request).await?
-        else {
+        let Some((Copying { copy, time, revision, config }, meanwhile)) = self.copy(has_request).await? else {
             return Ok(Estimates::default());
         };
-        let (needs_run_times, snapshot, slot) = at_low_priority(move |_| {
-            let snapshot = Snapshot::new(copy.finish(meanwhile), time, revision);
-            (has_request || snapshot.needs_run_times(), snapshot, slot)
+        let (needs_run_times, is_large, snapshot, slot) = at_low_priority(move |_| {
+            let records = copy.finish(meanwhile);
+            let (is_large, snapshot) = (records.len() > LARGE_CLUSTER, Snapshot::new(records, time, revision));
+            (has_request || snapshot.needs_run_times(), is_large, snapshot, slot)
         })
         .await?;
         let runs = if needs_run_times { self.finished_runs(is_large).await } else { Vec::new() };
