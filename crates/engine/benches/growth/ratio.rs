@@ -1,21 +1,25 @@
 //! Runs each case at its usual size and at ten times that, and fails if the cost grows much faster than the work.
 
 use std::process::ExitCode;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use cpu_time::ThreadTime;
 
 const HIGHEST_RATIO: f64 = 15.0;
 const ROUNDS: usize = 3;
-const CACHE_BYTES: usize = 32 << 20;
+const CACHE_LINE: usize = 64;
+
+/// Several times a CPU's largest cache.
+static FILLER: LazyLock<Vec<u8>> = LazyLock::new(|| vec![1; 128 << 20]);
 
 /// What grows, its usual size, and a run that gives the cost of a size.
 pub(crate) type Case = (&'static str, usize, fn(usize) -> Duration);
 
 /// In CPU time, which other work on the machine disturbs least.
 pub(crate) fn timed<T>(work: impl FnOnce() -> T) -> Duration {
-    // Otherwise only the small size would find its input in the CPU's cache.
-    std::hint::black_box(vec![1_u8; CACHE_BYTES]);
+    // Otherwise only the small size would find its input in the CPU's cache. Filling a block can bypass that cache.
+    std::hint::black_box(FILLER.iter().step_by(CACHE_LINE).max());
     let start = ThreadTime::now();
     let _result = std::hint::black_box(work());
     start.elapsed()
