@@ -113,9 +113,11 @@ impl Transaction<'_> {
             spec.priority_class.as_ref().is_some_and(|name| priority.contains(name))
                 || spec.runtime_class.as_ref().is_some_and(|name| runtime.contains(name))
         };
-        let mut records: Vec<_> = self.cluster.pods().filter(|record| names_one(&record.pod.spec)).cloned().collect();
-        records.sort_by(|a, b| a.pod.key.cmp(&b.pod.key));
-        for mut record in records {
+        let mut pods: Vec<_> =
+            self.cluster.model.pods.iter().filter(|(_, it)| names_one(&it.record.pod.spec)).collect();
+        pods.sort_unstable_by_key(|(_, pod)| pod.key());
+        for pod in Vec::from_iter(pods.into_iter().map(|(id, _)| id)) {
+            let mut record = self.cluster.model.pods[pod].record.clone();
             record.priority = self.cluster.model.catalog.priority(&record.pod.spec).unwrap_or(record.priority);
             if matches!(record.state, PodState::Queued(_)) {
                 record.pod.spec = self.spec_for(&record.pod);

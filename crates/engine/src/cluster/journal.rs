@@ -104,18 +104,13 @@ impl Journal {
     pub(super) fn into_originals(mut self, cluster: &Cluster) -> Self {
         // Ids come in order as a rule, and a large command would spend much of its time hashing keys.
         let (mut seen, mut gone) = (HashMap::<usize, u64>::default(), HashSet::default());
-        let is_first = |(key, _): &'_ (Key, _)| {
-            cluster.model.pods.id(key).map(|id| {
+        self.pods.retain(|(key, _)| match cluster.model.pods.id(key) {
+            Some(id) => {
                 let (word, bit) = (seen.entry(id / 64).or_default(), 1 << (id % 64));
                 std::mem::replace(word, *word | bit) & bit == 0
-            })
-        };
-        let known: Vec<Option<bool>> = self.pods.iter().map(is_first).collect();
-        gone.reserve(known.iter().filter(|it| it.is_none()).count() / 2);
-        let is_first =
-            known.into_iter().zip(&self.pods).map(|(known, (key, _))| known.unwrap_or_else(|| gone.insert(key)));
-        let mut is_first = is_first.collect::<Vec<_>>().into_iter();
-        self.pods.retain(|_| is_first.next() == Some(true));
+            }
+            None => gone.insert(key.clone()),
+        });
         keep_first(&mut self.objects);
         keep_first(&mut self.statuses);
         keep_first(&mut self.holds);

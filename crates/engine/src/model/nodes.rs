@@ -106,7 +106,8 @@ impl Nodes {
         if columns.len() == MOST_LABEL_COLUMNS {
             columns.clear();
         }
-        let column = Arc::new(LabelColumn::new(self.objects.iter().map(|node| node.labels.get(key))));
+        let mut guess = 0;
+        let column = Arc::new(LabelColumn::new(self.objects.iter().map(|node| node.labels.get_near(key, &mut guess))));
         columns.insert(key.clone(), column.clone());
         column
     }

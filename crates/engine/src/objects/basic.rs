@@ -115,6 +115,14 @@ impl<V> SortedMap<V> {
         self.position(name).ok().map(|index| &self.0[index].1)
     }
 
+    /// As [`Self::get`], for one name in many alike maps. It looks first at `guess`, and leaves that where the name is.
+    pub(crate) fn get_near(&self, name: &str, guess: &mut usize) -> Option<&V> {
+        if self.0.get(*guess).is_none_or(|(key, _)| key != name) {
+            *guess = self.position(name).ok()?;
+        }
+        Some(&self.0[*guess].1)
+    }
+
     pub fn contains(&self, name: &str) -> bool {
         self.get(name).is_some()
     }

@@ -100,5 +100,13 @@ pub(super) fn shape(model: &Model, job: &Job, waiting: &[PodId], likeness: Liken
             (minimum, &it.topology, &it.queue, it.preemptible, it.preemption_policy, &it.unsupported)
         })
     });
-    Signature::of((waiting.iter().map(of_pod).collect::<Vec<_>>(), terms, length(model, waiting)))
+    // Each run of alike members is listed once, with its length.
+    let mut runs = Vec::new();
+    for member in waiting.iter().map(of_pod) {
+        match runs.last_mut() {
+            Some((alike, count)) if *alike == member => *count += 1,
+            _ => runs.push((member, 1_usize)),
+        }
+    }
+    Signature::of((runs, terms, length(model, waiting)))
 }
