@@ -174,7 +174,7 @@ impl Verb {
 }
 
 /// Everything besides the state and the command that the outcome depends on.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub config: &'a Config,
     pub now: Time,
@@ -190,6 +190,8 @@ pub struct Context<'a> {
     /// Who gave the command. Only with a caller do the effects have what usage is counted from. It never changes the
     /// outcome.
     pub caller: Option<&'a str>,
+    /// Called now and then in a pass over many pods or nodes, so that a forecast can give its core to other work.
+    pub pause: &'a dyn Fn(),
 }
 
 /// How far a command searches. Only a forecast does with less than all.
@@ -206,6 +208,8 @@ pub enum Effort {
 impl<'a> Context<'a> {
     /// How many candidates the audit record keeps.
     pub const RECORDED_CANDIDATES: usize = 3;
+    /// In pods or nodes. The dearest take several microseconds each.
+    pub(crate) const STEPS_BETWEEN_PAUSES: usize = 16;
 
     pub fn new(config: &'a Config, now: Time, revision: u64) -> Self {
         Self {
@@ -217,7 +221,19 @@ impl<'a> Context<'a> {
             is_closed: false,
             effort: Effort::Full,
             caller: None,
+            pause: &|| (),
         }
+    }
+
+    /// The same pods or nodes, with [`Self::pause`] called between some of them.
+    pub(crate) fn with_pauses<I: IntoIterator>(&self, pass: I) -> impl Iterator<Item = I::Item> + use<'a, I> {
+        let pause = self.pause;
+        pass.into_iter().zip(1..).map(move |(item, step)| {
+            if step % Self::STEPS_BETWEEN_PAUSES == 0 {
+                pause();
+            }
+            item
+        })
     }
 }
 

@@ -53,7 +53,7 @@ pub struct Forecast<'a> {
     cluster: Cluster,
     config: &'a Config,
     run_times: &'a RunTimes,
-    /// Asked before each of the engine's own commands, and while the copy is built.
+    /// Heeded before each of the engine's own commands. It is also called within long ones, and may yield the thread.
     may_go_on: &'a dyn Fn() -> bool,
     commands: usize,
     revision: u64,
@@ -118,7 +118,10 @@ impl<'a> Forecast<'a> {
             awaited: HashSet::default(),
             estimates: HashMap::default(),
         };
-        placed.into_iter().for_each(|pod| forecast.follow(pod, Basis::Declared));
+        for pod in placed {
+            forecast.follow(pod, Basis::Declared);
+            forecast.pause();
+        }
         forecast
     }
 
@@ -238,6 +241,7 @@ impl<'a> Forecast<'a> {
     fn remove(&mut self, pods: Vec<(Key, Basis)>) {
         let mut records = Vec::new();
         for (pod, basis) in pods {
+            self.pause();
             self.ends.remove(&pod);
             let Some(record) = self.cluster.pod(&pod) else { continue };
             if let Some(placement) = record.state.placement() {
@@ -250,6 +254,10 @@ impl<'a> Forecast<'a> {
         self.report(reports::aftermath(&self.cluster, &records));
     }
 
+    fn pause(&self) {
+        (self.may_go_on)();
+    }
+
     /// A command that is refused changes nothing, here as in the real cluster.
     fn report(&mut self, command: Option<Command>) {
         command.iter().for_each(|command| drop(self.execute(command, Effort::Reduced)));
@@ -257,7 +265,8 @@ impl<'a> Forecast<'a> {
 
     fn execute(&mut self, command: &Command, effort: Effort) -> Result<(), Error> {
         self.commands += 1;
-        let context = Context { candidates: 0, effort, ..Context::new(self.config, self.now, self.revision + 1) };
+        let (usual, pause) = (Context::new(self.config, self.now, self.revision + 1), &|| _ = (self.may_go_on)());
+        let context = Context { candidates: 0, effort, pause, ..usual };
         let effects = self.cluster.execute(command, &context)?;
         self.revision += u64::from(!effects.is_empty());
         let mut placements = BTreeMap::<Job, Vec<&Decision>>::new();

@@ -1,5 +1,6 @@
 //! Forecasts of a cluster with one node of 8 GPUs.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -102,4 +103,26 @@ fn a_forecast_that_is_stopped_invents_no_time() {
     let (cluster, (config, run_times)) = (cluster([pod("a", 8, Some(100)), pod("b", 8, None)]), Default::default());
     let estimates = Forecast::new(Snapshot::of(&cluster, NOW, 1), &config, &run_times, &|| false).of_backlog();
     assert_eq!(estimates[&job("b")].start, Start::NotReached);
+}
+
+#[test]
+fn a_forecast_pauses_within_a_command_that_ends_many_pods() {
+    let pauses = |run_seconds| {
+        let mut cluster = cluster([pod("a", 8, Some(100)), pod("b", 8, None)]);
+        let allocatable = [("pods", 2000)].into_iter().collect();
+        let objects = vec![Object::Node(Node { name: "b".into(), allocatable, ..Node::default() })];
+        let on_b = |index| Pod { node: Some("b".into()), ..pod(&format!("small-{index}"), 0, Some(run_seconds)) };
+        apply(&mut cluster, Input { objects, pods: (0..2000).map(on_b).collect() }, NOW);
+        let (count, (config, run_times)) = (Cell::new(0), Default::default());
+        let may_go_on = || {
+            count.update(|count| count + 1);
+            true
+        };
+        let estimates = Forecast::new(Snapshot::of(&cluster, NOW, 1), &config, &run_times, &may_go_on).of_backlog();
+        assert_eq!(estimates[&job("b")].start, after(100, Basis::Declared));
+        count.get()
+    };
+    // Either they all end in the command that ends `a`, or the forecast is over before they do. The forecast
+    // itself pauses once for each that ends, and the rest are the engine's.
+    assert!(pauses(100) >= pauses(1000) + 2000 + 100);
 }

@@ -1,5 +1,6 @@
 //! Start estimates. The worker only copies the cluster's records; the forecast runs on a thread of low priority.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,7 @@ const MOST_RECORDS: usize = 500_000;
 /// What the worker copies between other calls, in about a third of a millisecond.
 const RECORDS_PER_STEP: usize = 500;
 const TIME_LIMIT: Duration = Duration::from_secs(8);
+const YIELD_INTERVAL: Duration = Duration::from_micros(50);
 /// Even an unchanged cluster is forecast again after this long, since its pods may have outrun their expected ends.
 const LONGEST_REUSE: Duration = Duration::from_secs(10);
 /// A forecast that took less than this is never reused once the cluster has changed.
@@ -107,10 +109,14 @@ impl OwnedCluster {
         let runs = if needs_run_times { self.finished_runs(is_large).await } else { Vec::new() };
         at_low_priority(move |is_wanted| {
             let (_slot, run_times, deadline) = (slot, run_times(runs), Instant::now() + TIME_LIMIT);
+            let yielded = Cell::new(Instant::now());
             let may_go_on = || {
                 // A priority counts only within a process's group, and Postgres may be waiting for this core.
-                std::thread::yield_now();
-                is_wanted() && Instant::now() < deadline
+                if yielded.get().elapsed() > YIELD_INTERVAL {
+                    std::thread::yield_now();
+                    yielded.set(Instant::now());
+                }
+                is_wanted() && yielded.get() < deadline
             };
             ask(Forecast::new(snapshot, &config, &run_times, &may_go_on))
         })

@@ -112,14 +112,13 @@ impl Cluster {
     }
 
     /// A copy of a cluster from its [records](Self::records). Unlike one that is restored, it takes the refusals to
-    /// stand, and so tries only the first waiting job of each shape again. `pause` is called every millisecond or so.
+    /// stand, and so tries only the first waiting job of each shape again. `pause` is as [`Context::pause`].
     pub fn resume(mut records: Changes, mut pause: impl FnMut()) -> Self {
-        const STEP: usize = 128;
         let (mut objects, mut pods) = (take(&mut records.objects).into_iter(), take(&mut records.pods).into_iter());
         let mut cluster = Self::default();
         while objects.len() + pods.len() > 0 {
-            let objects: Vec<_> = objects.by_ref().take(STEP).collect();
-            let pods = pods.by_ref().take(STEP - objects.len()).collect();
+            let objects: Vec<_> = objects.by_ref().take(Context::STEPS_BETWEEN_PAUSES).collect();
+            let pods = pods.by_ref().take(Context::STEPS_BETWEEN_PAUSES - objects.len()).collect();
             cluster.restore(Changes { objects, pods, ..Changes::default() });
             pause();
         }

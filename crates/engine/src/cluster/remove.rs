@@ -30,7 +30,7 @@ impl Transaction<'_> {
     }
 
     pub(super) fn remove_all(&mut self, removals: &[Removal], reason: Reason) {
-        for removal in removals {
+        for removal in self.context.with_pauses(removals) {
             match self.cluster.object(&removal.object) {
                 Some(Object::PodGroup(group)) if are_different(&group.uid, &removal.uid) => {}
                 Some(_) => self.journal.put_object(self.cluster, removal.object.clone(), None),

@@ -70,7 +70,7 @@ impl<'a> Transaction<'a> {
                     self.stale_groups.insert(group.clone());
                 }
                 self.remove_all(removed, Reason::Removed);
-                observed.iter().for_each(|pod| self.admit(pod, Intent::Observe));
+                self.context.with_pauses(observed).for_each(|pod| self.admit(pod, Intent::Observe));
             }
             Command::Delete(removals) => self.delete(removals)?,
             Command::Release { pods, groups } => self.release(pods, groups),

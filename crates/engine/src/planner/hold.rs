@@ -129,6 +129,7 @@ impl Planner<'_> {
     fn room_after_fewest(&mut self, gang: &Gang, leavers: &mut Leavers) -> Option<(Assumed, usize)> {
         let all = leavers.len();
         let mut room_after = |planner: &mut Self, left: usize| {
+            (planner.context.pause)();
             // Each pod vacated is one move, so the undo log's length is the number that have left.
             planner.undo_to(left.min(planner.mark()));
             planner.vacate(&leavers.between(planner.model, planner.mark()..left));

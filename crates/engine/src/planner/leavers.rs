@@ -82,12 +82,12 @@ impl Planner<'_> {
 
         // Quota can be freed on any node.
         let counted = if is_limited { &nodes.present } else { &usable };
-        let mut pods: Vec<_> =
-            counted.iter().flat_map(|node| nodes.pods(node).iter().map(move |id| (*id, node))).collect();
+        let pods_on = |node| nodes.pods(node).iter().map(move |id| (*id, node));
+        let mut pods: Vec<_> = self.context.with_pauses(counted.iter()).flat_map(pods_on).collect();
         // By id, which is the order of the pods in memory.
         pods.sort_unstable_by_key(|(id, _)| *id);
         let (mut ends, mut open_ended) = (Vec::with_capacity(pods.len()), vec![0; nodes.slots()]);
-        for (id, node) in pods {
+        for (id, node) in self.context.with_pauses(pods) {
             let pod = &slots[id];
             if matches!(job, Job::Gang(_))
                 && !pod.is_leaving()

@@ -179,7 +179,8 @@ impl<'a> Planner<'a> {
     /// Returns whether any of them was on a node.
     fn vacate(&mut self, pods: &[PodId]) -> bool {
         let mark = self.mark();
-        self.undo.extend(pods.iter().filter_map(|pod| Some(Move::Vacated(*pod, self.model.vacate(*pod)?))));
+        let pods = self.context.with_pauses(pods);
+        self.undo.extend(pods.filter_map(|pod| Some(Move::Vacated(*pod, self.model.vacate(*pod)?))));
         self.mark() > mark
     }
 
@@ -188,7 +189,7 @@ impl<'a> Planner<'a> {
     }
 
     fn undo_to(&mut self, mark: usize) {
-        for step in self.undo.drain(mark..).rev() {
+        for step in self.context.with_pauses(self.undo.drain(mark..).rev()) {
             match step {
                 Move::Assumed(pod) => drop(self.model.vacate(pod)),
                 Move::Vacated(pod, occupancy) => self.model.occupy(pod, occupancy),

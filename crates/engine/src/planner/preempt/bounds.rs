@@ -61,8 +61,8 @@ impl<'a> Selection<'a> {
             by_node[node].extend(model.nodes.pods(node).iter().filter_map(|id| self.occupant(*id, resource)));
         };
         match changed {
-            Some(changed) => changed.iter().copied().for_each(refresh),
-            None => model.nodes.present.iter().for_each(&mut refresh),
+            Some(changed) => context.with_pauses(changed.iter().copied()).for_each(refresh),
+            None => context.with_pauses(model.nodes.present.iter()).for_each(&mut refresh),
         }
 
         let mut offers = Vec::new();
@@ -98,7 +98,7 @@ impl<'a> Selection<'a> {
                 is_rough: true,
             })
         };
-        let ranked = nodes.iter().filter_map(ranked).collect();
+        let ranked = context.with_pauses(nodes.iter()).filter_map(ranked).collect();
         cache.give_back(loan);
         ranked
     }
