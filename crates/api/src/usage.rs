@@ -31,6 +31,9 @@ pub(crate) async fn get_usage(
     } else if usage.rows.is_empty() {
         // A deleted cluster keeps its usage, so a name is unknown only if it has none.
         clusters_in_scope(database, caller, &request.cluster).await?;
+        if let Some(queue) = &query.queue {
+            warnings.push(format!("no usage was counted under the queue {queue}: check the name, and note that queues below it are not included"));
+        }
     }
     for time in [query.since, query.until].into_iter().flatten() {
         if time < usage.exact_from && time.0 % HOUR_MICROS != 0 {

@@ -137,6 +137,22 @@ async fn waits_evictions_and_lost_work_go_to_the_submitter_and_outlast_the_clust
 }
 
 #[tokio::test]
+async fn a_queue_with_no_usage_of_its_own_gets_a_warning() {
+    let server = Server::start().await;
+    server.apply((node("a").gpus(8), queue("lab"), queue("vision").parent("lab"))).await;
+    server.submit(pod("train").gpus(8).queue("vision")).await;
+    let usage_of = async |queue: &str| {
+        server.client().get_usage(GetUsageRequest { queue: queue.into(), ..Default::default() }).await.unwrap()
+    };
+    let (parent, child) = (usage_of("lab").await, usage_of("vision").await);
+    assert!(
+        parent.rows.is_empty() && parent.warnings[0].contains("no usage was counted under the queue lab"),
+        "{parent:?}"
+    );
+    assert_eq!((child.rows.len(), child.warnings.len()), (1, 0));
+}
+
+#[tokio::test]
 async fn a_bad_question_names_its_field() {
     let server = Server::start().await;
     let (start_time, end_time) = (timestamp(Time(2_000_000)), timestamp(Time(1_000_000)));
