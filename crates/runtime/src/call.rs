@@ -36,6 +36,16 @@ pub trait ClusterCall: Send + Sync + 'static {
         async { Ok(false) }
     }
 
+    /// The reply that is stored for its request id. It is asked for before a cluster is created, so that neither a repeat
+    /// nor a reused id creates one.
+    fn first_reply(
+        self: Arc<Self>,
+        _: &Caller,
+        _: &Requests,
+    ) -> impl Future<Output = Result<Option<Self::Reply>, Self::Error>> + Send {
+        async { Ok(None) }
+    }
+
     /// The pods that it brings, already read. An owner that it is forwarded to counts them into its footprint.
     fn pods(&self) -> impl Iterator<Item = &Pod> {
         std::iter::empty()

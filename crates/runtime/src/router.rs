@@ -38,9 +38,11 @@ pub struct Router {
     pub(crate) in_flight: InFlight,
 }
 
-enum Route {
+enum Route<Reply> {
     Here(Arc<Worker>),
     There(Replica),
+    /// A repeat, whose cluster has been deleted since.
+    Answered(Reply),
 }
 
 impl Router {
@@ -105,6 +107,7 @@ impl Router {
                 call.run(OwnedCluster { name: cluster.into(), caller: caller.clone(), worker, database, requests })
                     .await
             }
+            Route::Answered(first) => Ok(first),
             Route::There(_) if caller.is_forwarded() => Err(Error::OwnerChanging.into()),
             // An older owner knows no limits to queues, so it would not enforce this caller's.
             Route::There(owner) if owner.format < FORMAT && caller.queues().is_some() => {
@@ -124,7 +127,7 @@ impl Router {
         caller: &Caller,
         call: &Arc<C>,
         trusts_cache: bool,
-    ) -> Result<Route, C::Error> {
+    ) -> Result<Route<C::Reply>, C::Error> {
         if let Some(worker) = self.workers.get(cluster) {
             if !worker.is_draining() {
                 return Ok(Route::Here(worker));
@@ -141,6 +144,9 @@ impl Router {
             None if (call.clone().creates_cluster(caller).await? && caller.queues().is_none())
                 || cluster == DEFAULT_CLUSTER =>
             {
+                if let Some(first) = call.clone().first_reply(caller, &self.requests).await? {
+                    return Ok(Route::Answered(first));
+                }
                 store.ensure_cluster(cluster).await.map_err(Error::from)?
             }
             None => return Err(Error::ClusterNotFound(cluster.into()).into()),

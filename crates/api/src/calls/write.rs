@@ -8,7 +8,7 @@ use berth_engine::{Cluster, Command, Config, Context, Input, Time};
 use berth_manifest::limits::MAX_OBJECTS;
 use berth_memory::{Footprint, MIB};
 use berth_proto::v1;
-use berth_runtime::requests::{Begun, Digests};
+use berth_runtime::requests::{Begun, Digests, Requests};
 use berth_runtime::{CallContext, CallOrder, Caller, ClusterCall, OwnedCluster, Payload, blocking, lock};
 use berth_telemetry::{self as telemetry, Stage};
 use berth_wire::Invalid;
@@ -157,6 +157,14 @@ impl<W: Write> ClusterCall for WriteCall<W> {
             self.compute(|request, _| try_on_empty_cluster(request), caller.footprint()).await??;
         }
         Ok(self.request.creates_cluster())
+    }
+
+    async fn first_reply(self: Arc<Self>, caller: &Caller, requests: &Requests) -> Result<Option<W::Reply>> {
+        if !self.is_repeatable() {
+            return Ok(None);
+        }
+        let digests = self.compute(|request, _| digests(request), caller.footprint()).await?;
+        Ok(requests.lookup(self.request.request_id(), digests).await?)
     }
 
     fn is_repeatable(&self) -> bool {

@@ -43,6 +43,24 @@ async fn no_cluster_is_created_past_the_limit_until_one_is_deleted() {
     create(&server, "another").await.unwrap();
 }
 
+#[tokio::test]
+async fn neither_a_repeat_nor_a_reused_id_brings_a_deleted_cluster_back() {
+    let server = Server::start().await;
+    server.apply_in("gone", node("a")).await;
+    let request = |name| ScheduleRequest {
+        cluster: "gone".into(),
+        request_id: "once".into(),
+        manifests: manifests(pod(name)),
+        ..Default::default()
+    };
+    let first = server.client().schedule(request("p")).await.unwrap();
+    delete(&server, "gone", true).await.unwrap();
+    assert_eq!(server.client().schedule(request("p")).await.unwrap(), first);
+    let refusal = server.client().schedule(request("q")).await.unwrap_err();
+    assert!(refusal.to_string().contains("already used"), "{refusal}");
+    assert!(!names(&server).await.contains(&"gone".into()));
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn an_idle_cluster_has_no_thread_and_still_wakes_for_calls_and_timers() {
