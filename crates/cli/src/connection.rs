@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use berth_client::{Builder, Client};
 use clap::Args;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use crate::{Exit, values};
 
@@ -55,8 +57,11 @@ impl Connection {
         if let Some(token) = token.filter(|token| !token.is_empty()) {
             builder = builder.token(token);
         }
-        if let Some(authority) = &self.tls_ca {
-            builder = builder.ca_certificate(read(authority)?);
+        if let Some(path) = &self.tls_ca {
+            let authority = read(path)?;
+            let is_certificate = CertificateDer::from_pem_slice(authority.as_bytes()).is_ok();
+            ensure!(is_certificate, "--tls-ca: {} holds no PEM certificate", path.display());
+            builder = builder.ca_certificate(authority);
         }
         if let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) {
             builder = builder.identity(read(certificate)?, read(key)?);

@@ -8,6 +8,8 @@ use opentelemetry_otlp::tonic_types::transport::{Certificate, ClientTlsConfig, I
 use opentelemetry_otlp::{SpanExporter, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use crate::trace::TRACER;
 
@@ -17,6 +19,8 @@ pub enum ExportError {
     Unsupported { variable: String, value: String, supported: &'static str },
     #[error("cannot read {variable}: {cause}")]
     Unreadable { variable: String, cause: io::Error },
+    #[error("the file that {0} names holds no PEM certificate")]
+    NoAuthority(String),
     #[error("give both OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY, or neither")]
     HalfAnIdentity,
     #[error("cannot export traces as the OTEL_* variables ask: {0}")]
@@ -84,6 +88,9 @@ fn tls_config() -> Result<ClientTlsConfig, ExportError> {
         otlp_variable(name).map(read).transpose()
     };
     let config = match file("CERTIFICATE")? {
+        Some(authority) if CertificateDer::from_pem_slice(&authority).is_err() => {
+            return Err(ExportError::NoAuthority(otlp_variable("CERTIFICATE").unwrap_or_default()));
+        }
         Some(authority) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority)),
         None => ClientTlsConfig::new().with_native_roots(),
     };

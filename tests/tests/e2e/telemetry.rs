@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use berth_proto::v1::{GetPodRequest, ScheduleRequest};
-use berth_tests::{Authority, Database, Server, ServerBuilder, eventually, free_port, manifests, node, pod};
+use berth_tests::{
+    Authority, Database, Server, ServerBuilder, cli, eventually, free_port, manifests, node, pod, repository,
+};
 use opentelemetry_proto::tonic::collector::trace::v1::trace_service_server::{TraceService, TraceServiceServer};
 use opentelemetry_proto::tonic::collector::trace::v1::{ExportTraceServiceRequest, ExportTraceServiceResponse};
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, Span};
@@ -172,6 +174,16 @@ async fn an_absent_collector_stops_nothing_but_an_unsupported_protocol_is_refuse
 
     let refusal = exporting().env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json").refusal().await;
     assert!(refusal.contains("OTEL_EXPORTER_OTLP_PROTOCOL") && refusal.contains("grpc"), "{refusal}");
+}
+
+#[tokio::test]
+async fn an_authority_file_without_a_certificate_is_named() {
+    let (file, variable) = (repository().join("README.md"), "OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE");
+    let address = format!("https://127.0.0.1:{}", free_port());
+    let refusal = Server::builder().env("OTEL_EXPORTER_OTLP_ENDPOINT", &address).env(variable, &file).refusal().await;
+    assert!(refusal.contains(variable) && refusal.contains("no PEM certificate"), "{refusal}");
+    let output = cli(["get", "clusters", "--server", &address]).env("BERTH_TLS_CA", &file).run().await;
+    assert!(output.stderr.contains("README.md holds no PEM certificate"), "{output:?}");
 }
 
 #[tokio::test]
