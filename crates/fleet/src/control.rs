@@ -78,6 +78,7 @@ pub async fn act_on_job(fleet: &Fleet, caller: &Caller, call: JobCall) -> Result
             let hidden = || Error::RequestIdHidden { caller: caller.name().into() };
             return Some(first).filter(|first| caller.may(&first.cluster)).ok_or_else(hidden);
         }
+        recall_if_held(fleet, caller, &call).await?;
         let (cluster, queued) = locate(fleet, caller, &call).await?;
         let request = Control { call: call.clone(), queued };
         match fleet.router.call(&cluster, caller, ControlCall { rows: fleet.rows.clone(), request }).await {
@@ -95,6 +96,30 @@ fn not_found(job: &str, cluster: &str) -> Error {
     Error::JobNotFound(format!("the cluster {cluster} does not have {job}"))
 }
 
+/// The fleet queue lists and orders a held request by its own row, so a verb that changes the row is applied there.
+async fn recall_if_held(fleet: &Fleet, caller: &Caller, call: &JobCall) -> Result<()> {
+    let Action::Control(target, verb @ (Verb::Suspend | Verb::Reprioritise(_))) = &call.action else { return Ok(()) };
+    let store = &fleet.database.store;
+    let requests = match target {
+        Target::Array(array) => store.queued_array(&array.to_string()).await?,
+        Target::Job(_) => {
+            let rows = fleet.database.query(store.job_rows(&[&target.to_string()])).await?;
+            let mut requests = store.queued(&Vec::from_iter(rows.iter().map(|row| row.token))).await?;
+            // One job of a held array is changed alone, in its cluster.
+            requests.retain(|request| request.jobs.len() == 1);
+            requests
+        }
+    };
+    let is_meant = |cluster: &&str| caller.may(cluster) && ["", cluster].contains(&call.cluster.as_str());
+    for request in requests.iter().filter(|it| covers(caller, &it.terms) && *verb != Verb::Reprioritise(it.priority)) {
+        if let Some(cluster) = request.cluster.as_deref().filter(is_meant) {
+            check_queues(caller, request)?;
+            recall(fleet, cluster, request.token).await?;
+        }
+    }
+    Ok(())
+}
+
 /// The cluster that has the job. For a job in the fleet queue, one that records the call, and the job's request.
 async fn locate(fleet: &Fleet, caller: &Caller, call: &JobCall) -> Result<(String, Option<Token>)> {
     let (target, store) = (call.target(), &fleet.database.store);
@@ -105,7 +130,7 @@ async fn locate(fleet: &Fleet, caller: &Caller, call: &JobCall) -> Result<(Strin
         (_, Some(row)) if row.cluster.is_none() => store.queued(&[row.token]).await?,
         _ => Vec::new(),
     };
-    let waiting = waiting.into_iter().find(|request| covers(caller, &request.terms));
+    let waiting = waiting.into_iter().find(|request| request.cluster.is_none() && covers(caller, &request.terms));
     if !call.cluster.is_empty() {
         let cluster = wire::cluster_name(&call.cluster)?;
         caller.check(cluster)?;

@@ -256,9 +256,9 @@ impl Store {
             .collect()
     }
 
-    /// The requests that wait with jobs of this array, and are in no cluster.
+    /// The requests that wait with jobs of this array, held ones included.
     pub async fn queued_array(&self, array: &str) -> Result<Vec<Queued>> {
-        let sql = select_queued!("standing <> 'sent' AND cluster IS NULL AND terms::json ->> 'array' = $1");
+        let sql = select_queued!("standing <> 'sent' AND terms::json ->> 'array' = $1");
         self.fetch(Pool::Read, sqlx::query(sql).bind(array)).await?.iter().map(read_queued).collect()
     }
 

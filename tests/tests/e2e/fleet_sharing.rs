@@ -13,6 +13,10 @@ async fn held_in(server: &Server) -> Vec<String> {
     page.jobs.into_iter().map(|job| job.held_in).collect()
 }
 
+async fn first_entry(server: &Server) -> QueueEntry {
+    server.client().list_fleet_jobs(Default::default()).await.unwrap().jobs.remove(0).entry.unwrap()
+}
+
 /// A gang of two whole nodes waits. West, whose pod ends sooner, holds room for it.
 async fn with_held_gang() -> Server {
     let server = Server::start().await;
@@ -54,13 +58,24 @@ async fn a_held_job_goes_to_another_cluster_that_has_room_first() {
 async fn a_held_job_that_is_suspended_and_resumed_may_still_go_elsewhere() {
     let server = with_held_gang().await;
     server.run("suspend podgroup/default/train").await;
-    // By the time this has a hold, the fleet queue has seen the suspension.
+    assert_eq!((first_entry(&server).await.reason(), held_in(&server).await), (Reason::Suspended, vec![String::new()]));
     send(&server, queued(training("next", 2))).await;
-    eventually("it blocks no other hold", async || held_in(&server).await == ["west", "west"]).await;
+    eventually("it blocks no other hold", async || held_in(&server).await.contains(&"west".into())).await;
     server.run("cancel podgroup/default/next").await;
     server.run("resume podgroup/default/train").await;
     server.run("report succeeded pod/default/in-east").await;
     eventually("east has it", async || server.running("east").await.len() == 2).await;
+}
+
+#[tokio::test]
+async fn a_held_job_is_listed_with_its_new_priority_and_is_held_again() {
+    let server = with_held_gang().await;
+    let queue_time = first_entry(&server).await.queue_time;
+    server.run("reprioritise podgroup/default/train -7 --cluster west").await;
+    let entry = first_entry(&server).await;
+    assert_eq!((entry.priority, entry.queue_time), (-7, queue_time));
+    eventually("west holds room", async || held_in(&server).await == ["west"]).await;
+    server.verify().await;
 }
 
 #[tokio::test]
