@@ -39,10 +39,13 @@ impl Transaction<'_> {
         let (pods, now) = (&self.cluster.model.pods, self.context.now);
         let due: Vec<_> =
             pods.of_job(job).filter(|pod| pods[*pod].loss_deadline().is_some_and(|it| it <= now)).collect();
+        let timeout = self.context.config.queue().node_loss_timeout;
         for pod in due {
-            match self.context.config.queue().node_loss_timeout {
-                Some(_) => self.take_off_lost_node(pod),
-                None => self.set_loss(pod, None),
+            // The timeout may have been raised or turned off meanwhile.
+            let loss = self.cluster.model.pods[pod].loss().zip(timeout);
+            match loss.map(|(loss, timeout)| NodeLoss { until: loss.since + timeout, ..loss }) {
+                Some(loss) if loss.until <= now => self.take_off_lost_node(pod),
+                later => self.set_loss(pod, later),
             }
         }
     }

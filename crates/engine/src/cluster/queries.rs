@@ -113,9 +113,16 @@ impl Cluster {
             });
         }
         let mut diagnosis = Diagnosis { position, ..self.planner(job, &waiting, context).diagnose(job, &waiting) };
-        diagnosis.advice.extend(self.model.holds.get(job).map(|hold| match hold.room.len() {
-            0 => "Quota that is freed is held for it.".into(),
-            nodes => format!("Room that is freed on {nodes} node(s) is held for it."),
+        let hold = self.model.holds.get(job);
+        if let Some(&Hold { purpose: HoldPurpose::Replacement { until }, .. }) = hold {
+            let advice =
+                format!("It has lost a member. If it has no replacement at {until}, the rest is evicted if it may be.");
+            diagnosis.advice.push(advice);
+        }
+        diagnosis.advice.extend(hold.and_then(|hold| match (hold.room.len(), &hold.purpose) {
+            (0, HoldPurpose::Replacement { .. }) => None,
+            (0, _) => Some("Quota that is freed is held for it.".into()),
+            (nodes, _) => Some(format!("Room that is freed on {nodes} node(s) is held for it.")),
         }));
         Some(diagnosis)
     }

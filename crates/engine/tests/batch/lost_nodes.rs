@@ -1,5 +1,7 @@
 //! Nodes that stop answering, or are removed, under running pods.
 
+use std::time::Duration;
+
 use berth_engine::*;
 
 use crate::harness::*;
@@ -26,6 +28,30 @@ fn a_node_that_is_back_in_time_keeps_its_pods() {
     world.add([node("n0", 8)]);
     world.wait(3600);
     assert_eq!(world.outcomes_of("train-0"), [Outcome::Placed]);
+}
+
+#[test]
+fn a_timeout_that_is_raised_during_an_outage_applies_to_it() {
+    let mut world = with_gang(3);
+    world.add([unreachable("n0")]);
+    world.wait(100);
+    let mut world = world.policy(|policy| policy.node_loss_timeout = Some(Duration::from_secs(900)));
+    world.wait(799);
+    assert_eq!(world.outcomes_of("train-0"), [Outcome::Placed]);
+    world.wait(1);
+    assert_eq!(world.said("train-0", Outcome::Released), "The node n0 has been lost for 900 s.");
+}
+
+#[test]
+fn the_diagnosis_of_a_gang_says_that_it_has_lost_a_member() {
+    let mut world = with_gang(2);
+    world.add([unreachable("n0")]);
+    world.wait(300);
+    let until = world.now + Duration::from_secs(300);
+    let advice = world.ask(|cluster, context| cluster.diagnose(&Job::Gang(key("train")), &context)).unwrap().advice;
+    let expected =
+        format!("It has lost a member. If it has no replacement at {until}, the rest is evicted if it may be.");
+    assert_eq!(advice.last(), Some(&expected));
 }
 
 #[test]
