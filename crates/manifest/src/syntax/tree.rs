@@ -164,8 +164,10 @@ impl<'s> Slot<'_, 's> {
     fn push<E: de::Error>(&mut self, value: Value) -> Result<(), E> {
         let tree = &mut self.builder.tree;
         if self.depth > MAX_DEPTH || tree.nodes.len() >= MAX_VALUES || tree.text.len() > MAX_TREE_TEXT {
-            let problem =
-                format!("an object may nest {MAX_DEPTH} deep, and have {MAX_VALUES} values and 1 GiB of text");
+            let problem = match self.depth > MAX_DEPTH {
+                true => format!("an object nests more than {MAX_DEPTH} deep"),
+                false => format!("an object has more than {MAX_VALUES} values, or 1 GiB of text"),
+            };
             return Err(self.builder.fail(Error::limit(problem).into()));
         }
         tree.nodes.push(Node { key: self.key, value, end: tree.nodes.len() as u32 + 1 });
