@@ -79,6 +79,22 @@ async fn a_held_job_is_listed_with_its_new_priority_and_is_held_again() {
 }
 
 #[tokio::test]
+async fn a_held_array_is_suspended_and_resumed_whole() {
+    let server = Server::start().await;
+    cluster(&server, "west", &[8]).await;
+    server.configure_backlog("west", "holdAfterSeconds: 0").await;
+    server.schedule_in("west", pod("first").gpus(8).runs_for(600)).await;
+    let submit = server.cli("schedule -f - --clusters west --array 3 --max-running 1".split(' '));
+    assert_eq!(submit.stdin(text(pod("trial").gpus(8))).run().await.code, 3);
+    eventually("west holds room", async || held_in(&server).await == ["west"]).await;
+    server.run("suspend array/default/trial").await;
+    assert_eq!((first_entry(&server).await.reason(), server.pods("west").await.len()), (Reason::Suspended, 1));
+    server.run("resume array/default/trial").await;
+    eventually("west has them all again", async || server.pods("west").await.len() == 4).await;
+    server.verify().await;
+}
+
+#[tokio::test]
 async fn a_held_job_can_still_be_cancelled_as_a_fleet_job() {
     let server = with_held_gang().await;
     server.client().cancel_fleet_job(CancelFleetJobRequest { job: "podgroup/default/train".into() }).await.unwrap();
