@@ -56,6 +56,11 @@ impl JobCall {
         }
     }
 
+    /// The fleet queue lists and orders a held request by its own row, so a verb that changes the row is applied there.
+    fn recalls_held(&self) -> bool {
+        matches!(self.action, Action::Control(_, Verb::Suspend | Verb::Reprioritise(_)))
+    }
+
     fn digests(&self) -> Option<Digests> {
         (!self.request_id.is_empty()).then_some(Digests { without_file_names: self.digest, whole: self.digest })
     }
@@ -78,8 +83,12 @@ pub async fn act_on_job(fleet: &Fleet, caller: &Caller, call: JobCall) -> Result
             let hidden = || Error::RequestIdHidden { caller: caller.name().into() };
             return Some(first).filter(|first| caller.may(&first.cluster)).ok_or_else(hidden);
         }
-        recall_if_held(fleet, caller, &call).await?;
-        let (cluster, queued) = locate(fleet, caller, &call).await?;
+        let requests = queued_requests(fleet, caller, &call).await?;
+        if recall_held(fleet, caller, &call, &requests).await? {
+            continue;
+        }
+        let waiting = requests.into_iter().find(|request| request.cluster.is_none());
+        let (cluster, queued) = locate(fleet, caller, &call, waiting).await?;
         let request = Control { call: call.clone(), queued };
         match fleet.router.call(&cluster, caller, ControlCall { rows: fleet.rows.clone(), request }).await {
             Ok(Controlled(Some(reply))) => return Ok(reply),
@@ -96,41 +105,44 @@ fn not_found(job: &str, cluster: &str) -> Error {
     Error::JobNotFound(format!("the cluster {cluster} does not have {job}"))
 }
 
-/// The fleet queue lists and orders a held request by its own row, so a verb that changes the row is applied there.
-async fn recall_if_held(fleet: &Fleet, caller: &Caller, call: &JobCall) -> Result<()> {
-    let Action::Control(target, verb @ (Verb::Suspend | Verb::Reprioritise(_))) = &call.action else { return Ok(()) };
+/// The requests in the fleet queue that the call is about, and that the caller may see.
+async fn queued_requests(fleet: &Fleet, caller: &Caller, call: &JobCall) -> Result<Vec<Queued>> {
     let store = &fleet.database.store;
-    let requests = match target {
+    let mut requests = match call.target() {
         Target::Array(array) => store.queued_array(&array.to_string()).await?,
-        Target::Job(_) => {
-            let rows = fleet.database.query(store.job_rows(&[&target.to_string()])).await?;
-            let mut requests = store.queued(&Vec::from_iter(rows.iter().map(|row| row.token))).await?;
-            // One job of a held array is changed alone, in its cluster.
-            requests.retain(|request| request.jobs.len() == 1);
-            requests
-        }
+        job => match fleet.database.query(store.job_rows(&[&job.to_string()])).await?.pop() {
+            Some(row) if row.cluster.is_none() || call.recalls_held() => store.queued(&[row.token]).await?,
+            _ => Vec::new(),
+        },
     };
+    requests.retain(|request| covers(caller, &request.terms));
+    Ok(requests)
+}
+
+/// Returns whether any is back in the fleet queue, under a new token.
+async fn recall_held(fleet: &Fleet, caller: &Caller, call: &JobCall, requests: &[Queued]) -> Result<bool> {
+    let (Action::Control(target, verb), true) = (&call.action, call.recalls_held()) else { return Ok(false) };
+    // One job of a held array is changed alone, in its cluster.
+    let is_whole = |request: &Queued| matches!(target, Target::Array(_)) || request.jobs.len() == 1;
     let is_meant = |cluster: &&str| caller.may(cluster) && ["", cluster].contains(&call.cluster.as_str());
-    for request in requests.iter().filter(|it| covers(caller, &it.terms) && *verb != Verb::Reprioritise(it.priority)) {
+    let mut is_any_back = false;
+    for request in requests.iter().filter(|it| is_whole(it) && *verb != Verb::Reprioritise(it.priority)) {
         if let Some(cluster) = request.cluster.as_deref().filter(is_meant) {
             check_queues(caller, request)?;
-            recall(fleet, cluster, request.token).await?;
+            is_any_back |= recall(fleet, cluster, request.token).await?;
         }
     }
-    Ok(())
+    Ok(is_any_back)
 }
 
 /// The cluster that has the job. For a job in the fleet queue, one that records the call, and the job's request.
-async fn locate(fleet: &Fleet, caller: &Caller, call: &JobCall) -> Result<(String, Option<Token>)> {
-    let (target, store) = (call.target(), &fleet.database.store);
-    let name = target.to_string();
-    let row = fleet.database.query(store.job_rows(&[&name])).await?.pop();
-    let waiting = match (&target, &row) {
-        (Target::Array(array), _) => store.queued_array(&array.to_string()).await?,
-        (_, Some(row)) if row.cluster.is_none() => store.queued(&[row.token]).await?,
-        _ => Vec::new(),
-    };
-    let waiting = waiting.into_iter().find(|request| request.cluster.is_none() && covers(caller, &request.terms));
+async fn locate(
+    fleet: &Fleet,
+    caller: &Caller,
+    call: &JobCall,
+    waiting: Option<Queued>,
+) -> Result<(String, Option<Token>)> {
+    let name = call.target().to_string();
     if !call.cluster.is_empty() {
         let cluster = wire::cluster_name(&call.cluster)?;
         caller.check(cluster)?;

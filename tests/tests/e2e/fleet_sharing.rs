@@ -60,7 +60,7 @@ async fn a_held_job_that_is_suspended_and_resumed_may_still_go_elsewhere() {
     server.run("suspend podgroup/default/train").await;
     assert_eq!((first_entry(&server).await.reason(), held_in(&server).await), (Reason::Suspended, vec![String::new()]));
     send(&server, queued(training("next", 2))).await;
-    eventually("it blocks no other hold", async || held_in(&server).await.contains(&"west".into())).await;
+    eventually("it blocks no other hold", async || held_in(&server).await == ["", "west"]).await;
     server.run("cancel podgroup/default/next").await;
     server.run("resume podgroup/default/train").await;
     server.run("report succeeded pod/default/in-east").await;
